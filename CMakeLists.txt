@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(tc VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TC_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
+option(TC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${TC_WARNINGS_AS_ERRORS})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+add_compile_definitions(_GNU_SOURCE TC_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra
+                    "$<$<COMPILE_LANGUAGE:C>:-Wshadow;-Wmissing-prototypes>")
+
+find_package(Threads REQUIRED)
+
+add_subdirectory(runtime)
+if(TC_BUILD_COMPILER)
+  add_subdirectory(dialects)
+  add_subdirectory(lib)
+endif()
+add_subdirectory(tools)
+add_subdirectory(test)
