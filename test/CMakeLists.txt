@@ -1,0 +1,1 @@
+# Each folder that builds test programs. lit.cfg.py finds them in bin/.

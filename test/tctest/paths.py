@@ -1,0 +1,54 @@
+"""Where the tools are. lit imports this too, so it uses the standard library only."""
+
+import os
+import shutil
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TC_BUILD_DIR", ROOT / "build")).resolve()
+SHARED = ROOT.parent / "shared"
+LLVM_BIN = Path(os.environ.get("TC_LLVM_BIN", "/usr/lib/llvm-22/bin"))
+
+_CUDA_HOMES = [
+    Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if name in os.environ
+]
+_DEFAULT_CUDA_HOME = Path("/usr/local/cuda")
+
+# The CUDA folders come in the order in which tc-compile searches them.
+SEARCH_PATH = os.pathsep.join(
+    str(folder)
+    for folder in [
+        BUILD / "bin",
+        LLVM_BIN,
+        ROOT / ".venv/bin",
+        *(home / "bin" for home in _CUDA_HOMES),
+        os.environ["PATH"],
+        _DEFAULT_CUDA_HOME / "bin",
+    ]
+)
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name, path=SEARCH_PATH)
+
+
+def _include_folder(header: str, prefixes: list[Path]) -> Path | None:
+    folders = (prefix / "include" for prefix in prefixes)
+    return next((folder for folder in folders if (folder / header).exists()), None)
+
+
+CUDA_INCLUDE = _include_folder(
+    "cuda.h", [*_CUDA_HOMES, _DEFAULT_CUDA_HOME, Path("/usr")]
+)
+HIP_INCLUDE = _include_folder(
+    "hip/hip_runtime_api.h", [Path("/opt/rocm"), Path("/usr")]
+)
+
+# What a test may require, and whether this machine has it.
+FEATURES = {
+    "ptxas": find_program("ptxas") is not None,
+    "nvdisasm": find_program("nvdisasm") is not None,
+    "cuda-header": CUDA_INCLUDE is not None,
+    "hip-header": HIP_INCLUDE is not None,
+    "shared": SHARED.is_dir(),
+}
