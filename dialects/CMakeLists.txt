@@ -1,0 +1,40 @@
+find_path(TC_LLVM_ROOT include/mlir-c/IR.h REQUIRED HINTS /usr/lib/llvm-22
+          DOC "Where LLVM and MLIR 22 are installed")
+find_package(ZLIB REQUIRED)
+find_library(TC_ZSTD zstd REQUIRED)
+
+add_library(tc_mlir INTERFACE)
+target_include_directories(tc_mlir SYSTEM INTERFACE ${TC_LLVM_ROOT}/include)
+target_link_directories(tc_mlir INTERFACE ${TC_LLVM_ROOT}/lib)
+target_link_libraries(tc_mlir INTERFACE
+  "$<LINK_GROUP:RESCAN,MLIRCAPIRegisterEverything,MLIRCAPITarget,MLIRCAPILinalg,MLIRCAPILLVM,MLIRCAPITransforms,MLIRCAPIIR>"
+  lldELF lldCommon MLIR LLVM ZLIB::ZLIB ${TC_ZSTD} Threads::Threads)
+
+add_library(tc_dialects STATIC
+  bridge/ir.cpp
+  bridge/passes.cpp
+  bridge/toolchain.cpp)
+target_include_directories(tc_dialects PUBLIC .)
+target_include_directories(tc_dialects SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+# Nothing here is hot, and optimizing MLIR's templates takes most of a build.
+# Hidden inlines keep these slow copies from replacing libMLIR's own.
+target_compile_options(tc_dialects PRIVATE -O0 -fvisibility-inlines-hidden)
+target_link_libraries(tc_dialects PUBLIC tc_mlir)
+
+# Generates FOLDER/NAME_{dialect,ops}.{h,cpp}.inc from FOLDER/NAME.td.
+function(tc_generate_dialect folder name)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/${name}.td)
+  set(generators dialect-decls dialect-defs op-decls op-defs)
+  set(suffixes dialect.h dialect.cpp ops.h ops.cpp)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  foreach(generator suffix IN ZIP_LISTS generators suffixes)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${folder}/${name}_${suffix}.inc)
+    add_custom_command(OUTPUT ${output} DEPENDS ${source} VERBATIM
+      COMMAND ${TC_LLVM_ROOT}/bin/mlir-tblgen -gen-${generator}
+              -I ${TC_LLVM_ROOT}/include ${source} -o ${output})
+    target_sources(tc_dialects PRIVATE ${output})
+  endforeach()
+endfunction()
+
+tc_generate_dialect(tc tc)
+target_sources(tc_dialects PRIVATE tc/dialect.cpp)

@@ -1,0 +1,51 @@
+#include "bridge/ir.h"
+
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Parser/Parser.h"
+
+MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
+                                   const char* file_name) {
+  const mlir::ParserConfig config(unwrap(context), /*verifyAfterParse=*/false);
+  return wrap(
+      mlir::parseSourceString<mlir::ModuleOp>(unwrap(source), config, file_name)
+          .release());
+}
+
+void bridge_emit_diagnostic(MlirDiagnosticSeverity severity, MlirLocation loc,
+                            const char* message) {
+  if (severity == MlirDiagnosticError) {
+    mlir::emitError(unwrap(loc), message);
+  } else if (severity == MlirDiagnosticWarning) {
+    mlir::emitWarning(unwrap(loc), message);
+  } else {
+    mlir::emitRemark(unwrap(loc), message);
+  }
+}
+
+void bridge_omit_ops_from_diagnostics(MlirContext context) {
+  unwrap(context)->printOpOnDiagnostic(false);
+}
+
+static mlir::DenseResourceElementsHandle handle_of(MlirAttribute resource) {
+  return llvm::cast<mlir::DenseResourceElementsAttr>(unwrap(resource))
+      .getRawHandle();
+}
+
+MlirStringRef bridge_resource_data(MlirAttribute resource) {
+  const mlir::AsmResourceBlob* blob = handle_of(resource).getBlob();
+  if (blob == nullptr) return {nullptr, 0};
+  return {blob->getData().data(), blob->getData().size()};
+}
+
+MlirStringRef bridge_resource_name(MlirAttribute resource) {
+  return wrap(handle_of(resource).getKey());
+}
+
+bool bridge_regions_equivalent(MlirRegion first, MlirRegion second) {
+  return mlir::OperationEquivalence::isRegionEquivalentTo(
+      unwrap(first), unwrap(second),
+      mlir::OperationEquivalence::IgnoreLocations);
+}

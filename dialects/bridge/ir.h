@@ -1,0 +1,33 @@
+// What MLIR's C API lacks for reading and comparing IR.
+#ifndef TC_BRIDGE_IR_H_
+#define TC_BRIDGE_IR_H_
+
+#include "mlir-c/Diagnostics.h"
+#include "mlir-c/IR.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Parses text or bytecode without verifying it. Text must be followed by a NUL.
+// Returns null after an error.
+MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
+                                   const char* file_name);
+
+void bridge_emit_diagnostic(MlirDiagnosticSeverity severity, MlirLocation loc,
+                            const char* message);
+// Keeps a dump of the op out of each of the verifier's errors.
+void bridge_omit_ops_from_diagnostics(MlirContext context);
+
+// For a dense_resource attribute. The data is null where it was elided.
+MlirStringRef bridge_resource_data(MlirAttribute resource);
+MlirStringRef bridge_resource_name(MlirAttribute resource);
+
+// Whether two regions differ in nothing but their locations.
+bool bridge_regions_equivalent(MlirRegion first, MlirRegion second);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // TC_BRIDGE_IR_H_

@@ -1,0 +1,33 @@
+#include "bridge/toolchain.h"
+
+#include <mutex>
+
+#include "lld/Common/Driver.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/CAPI/Utils.h"
+
+LLD_HAS_DRIVER(elf)
+
+bool bridge_run_lld(int argc, const char* const* argv,
+                    MlirStringCallback on_message, void* data) {
+  static std::mutex lld_globals;
+  const std::scoped_lock turn(lld_globals);
+  mlir::detail::CallbackOstream messages(on_message, data);
+  return lld::lldMain(llvm::ArrayRef(argv, argc), messages, messages,
+                      {{lld::Gnu, &lld::elf::link}})
+             .retCode == 0;
+}
+
+bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
+                         void* data) {
+  if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None) {
+    return false;
+  }
+  llvm::SmallVector<llvm::StringRef> features;
+  llvm::X86::getFeaturesForCPU(cpu, features);
+  for (const llvm::StringRef feature : features) {
+    on_feature(wrap(feature), data);
+  }
+  return true;
+}

@@ -1,0 +1,24 @@
+// What LLVM's C API lacks for building binaries.
+#ifndef TC_BRIDGE_TOOLCHAIN_H_
+#define TC_BRIDGE_TOOLCHAIN_H_
+
+#include "mlir-c/Support.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Runs ld.lld in this process; argv[0] is its name. Callers take turns.
+bool bridge_run_lld(int argc, const char* const* argv,
+                    MlirStringCallback on_message, void* data);
+
+// Calls `on_feature` with the name of each feature of an x86-64 CPU. False
+// where LLVM knows no such CPU.
+bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
+                         void* data);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // TC_BRIDGE_TOOLCHAIN_H_

@@ -1,0 +1,130 @@
+#ifndef TC_DIALECT
+#define TC_DIALECT
+
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tc_Dialect : Dialect {
+  let name = "tc";
+  let summary = "Kernels, launches, and what upstream dialects cannot say";
+  let cppNamespace = "::tc";
+}
+
+class Tc_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tc_Dialect, mnemonic, traits>;
+
+// Graph level.
+
+def Tc_OpaqueOp : Tc_Op<"opaque", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "An identity that nothing folds, fuses or hoists through";
+  let arguments = (ins AnyRankedTensor:$input);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}
+
+def Tc_CheckOp : Tc_Op<"check", [AllTypesMatch<["got", "want"]>]> {
+  let summary = "Fails the call, once it has ended, if two tensors differ";
+  let description = [{
+    With `exact` the bytes must be equal. Otherwise each pair is equal, or both
+    are NaN, or `want` is finite and `|got - want| <= atol + rtol * |want|`.
+  }];
+  let arguments = (ins AnyRankedTensor:$got, AnyRankedTensor:$want,
+      UnitAttr:$exact, OptionalAttr<F64Attr>:$atol,
+      OptionalAttr<F64Attr>:$rtol);
+  let assemblyFormat = "$got `,` $want attr-dict `:` type($got)";
+}
+
+def Tc_KernelOp : Tc_Op<"kernel", [IsolatedFromAbove, Pure, SingleBlock]> {
+  let summary = "Ops that become one piece of device code";
+  let description = [{
+    The region takes the operands as arguments and yields the results. `hero`
+    names the emitter, and `config` holds its tile sizes.
+
+    ```mlir
+    %y = tc.kernel "sigmoid_8_f32" hero "none" (%x)
+        : (tensor<8xf32>) -> tensor<8xf32> { ... }
+    ```
+  }];
+  let arguments = (ins StrAttr:$label, StrAttr:$hero,
+      OptionalAttr<DictionaryAttr>:$config, Variadic<AnyRankedTensor>:$inputs);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $label `hero` $hero ` ` `(` $inputs `)` (`config` $config^)?
+    attr-dict-with-keyword `:` functional-type($inputs, $outputs) $body
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tc_YieldOp : Tc_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {
+  let summary = "Ends a kernel with its results";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Tc_LaunchOp : Tc_Op<"launch", [Pure]> {
+  let summary = "Runs the kernel that the named module holds";
+  let description = [{
+    The kernel takes a pointer for each operand, then one for each result.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel,
+      Variadic<AnyRankedTensor>:$inputs);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let assemblyFormat = [{
+    $kernel `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs)
+  }];
+}
+
+// Inside kernels.
+
+def Tc_SharedMemoryOp : Tc_Op<"shared_memory", [Pure]> {
+  let summary = "The start of a block's shared memory, aligned to 16 bytes";
+  let results = (outs AnyType:$address);
+  let assemblyFormat = "attr-dict `:` type($address)";
+}
+
+def Tc_MmaOp : Tc_Op<"mma", [AllTypesMatch<["acc", "result"]>]> {
+  let summary = "A warp's matrix multiply-accumulate";
+  let description = [{
+    `instruction` names a row of the target's table, which says what elements
+    of the matrices each lane holds.
+  }];
+  let arguments = (ins StrAttr:$instruction, AnyVectorOfNonZeroRank:$lhs,
+      AnyVectorOfNonZeroRank:$rhs, AnyVectorOfNonZeroRank:$acc);
+  let results = (outs AnyVectorOfNonZeroRank:$result);
+  let assemblyFormat = [{
+    $instruction $lhs `,` $rhs `,` $acc attr-dict
+    `:` type($lhs) `,` type($rhs) `,` type($acc)
+  }];
+}
+
+def Tc_LoadMatricesOp : Tc_Op<"load_matrices"> {
+  let summary = "A warp's load of blocks of 8 rows by 16 bytes";
+  let description = [{
+    Lane `l` gives the shared address of row `l % 8` of block `l / 8`, and gets
+    one word of each block: word `l % 4` of row `l / 4`. With `transposed`, each
+    block is first transposed as 8 by 8 elements of 16 bits.
+  }];
+  let arguments = (ins AnyType:$address, UnitAttr:$transposed);
+  let results = (outs FixedVectorOfLengthAndType<[2, 4], [I32]>:$words);
+  let assemblyFormat = "$address attr-dict `:` type($address) `->` type($words)";
+}
+
+def Tc_DotOp : Tc_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>,
+                             AllTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "Adds to each i32 lane the products of the elements within it";
+  let description = [{
+    The operands hold four i8 or two i16 for each lane of `acc`. All are signed,
+    except that i8 elements of `lhs` are unsigned. The sum wraps.
+  }];
+  let arguments = (ins FixedVectorOfRankAndType<[1], [I8, I16]>:$lhs,
+      FixedVectorOfRankAndType<[1], [I8, I16]>:$rhs,
+      FixedVectorOfRankAndType<[1], [I32]>:$acc);
+  let results = (outs FixedVectorOfRankAndType<[1], [I32]>:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $acc attr-dict `:` type($lhs) `,` type($acc)
+  }];
+}
+
+#endif  // TC_DIALECT

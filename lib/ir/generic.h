@@ -1,0 +1,55 @@
+// Reads and builds linalg.generic ops on tensors of static shape.
+#ifndef TC_IR_GENERIC_H_
+#define TC_IR_GENERIC_H_
+
+#include "ir/builder.h"
+#include "mlir-c/AffineExpr.h"
+#include "mlir-c/AffineMap.h"
+
+typedef struct {
+  Op op;
+  int input_count;  // the operands after these are the `outs`
+  Shape loops;
+  bool is_reduction[MAX_DIMS];
+  bool has_reduction;
+} Generic;
+
+// False for any other op, a null one included.
+bool match_generic(Op op, Generic* out);
+MlirAffineMap indexing_map(Op generic, int operand_index);
+
+// An indexing map each of whose results is one loop, or the constant 0.
+enum { NO_LOOP = -1 };
+typedef struct {
+  int rank;
+  int loop[MAX_DIMS];
+} Projection;
+
+Projection identity_projection(int rank);
+MlirAffineMap projection_map(MlirContext context, int loop_count,
+                             Projection projection);
+// False where the operand's map is anything else. Loops of extent 1 come out as
+// NO_LOOP, so that `d0` and `0` compare equal on them.
+bool match_projection(const Generic* generic, int operand_index,
+                      Projection* out);
+// Whether the operand's elements pair off with the iterations of the parallel
+// loops. `out` is then its projection.
+bool match_one_to_one(const Generic* generic, int operand_index,
+                      Projection* out);
+
+typedef struct {
+  Values inputs;
+  Values outputs;
+  const MlirAffineMap* maps;  // one for each input, then each output
+  const bool* is_reduction;   // one for each loop; null where none is
+} GenericSpec;
+
+// `body` gets a builder in the new op's block, whose arguments are the
+// operands' elements. The caller ends it with linalg_yield.
+Op build_generic(Builder* b, GenericSpec spec, Builder* body);
+void linalg_yield(Builder* body, Values values);
+Value empty_tensor(Builder* b, Type type);
+// A linalg.fill of a new tensor.
+Value filled_tensor(Builder* b, Type type, Value scalar);
+
+#endif  // TC_IR_GENERIC_H_

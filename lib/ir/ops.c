@@ -1,0 +1,171 @@
+#include "ir/ops.h"
+
+#include <stdarg.h>
+
+#include "bridge/ir.h"
+
+const char* op_name(Op op) {
+  return mlirIdentifierStr(mlirOperationGetName(op)).data;
+}
+
+bool op_is(Op op, const char* name) {
+  return op.ptr && strcmp(op_name(op), name) == 0;
+}
+
+bool op_in_dialect(Op op, const char* dialect) {
+  size_t length = strlen(dialect);
+  return op.ptr && strncmp(op_name(op), dialect, length) == 0 &&
+         op_name(op)[length] == '.';
+}
+
+Attr get_attr(Op op, const char* name) {
+  return mlirOperationGetAttributeByName(op, string_ref(name));
+}
+
+void set_attr(Op op, const char* name, Attr value) {
+  mlirOperationSetAttributeByName(op, string_ref(name), value);
+}
+
+MlirBlock body_of(Op op) {
+  if (mlirOperationGetNumRegions(op) == 0) return (MlirBlock){0};
+  return mlirRegionGetFirstBlock(mlirOperationGetRegion(op, 0));
+}
+
+Op terminator_of(Op op) { return mlirBlockGetTerminator(body_of(op)); }
+
+Op defining_op(Value value) {
+  return mlirValueIsAOpResult(value) ? mlirOpResultGetOwner(value) : (Op){0};
+}
+
+bool has_uses(Value value) {
+  return !mlirOpOperandIsNull(mlirValueGetFirstUse(value));
+}
+
+bool has_one_use(Value value) {
+  return has_uses(value) && mlirOpOperandIsNull(mlirOpOperandGetNextUse(
+                                mlirValueGetFirstUse(value)));
+}
+
+bool defined_inside(Value value, Op op) {
+  Op definer = defining_op(value);
+  Op parent = mlirBlockGetParentOperation(
+      definer.ptr ? mlirOperationGetBlock(definer)
+                  : mlirBlockArgumentGetOwner(value));
+  while (parent.ptr && !same_op(parent, op)) {
+    parent = mlirOperationGetParentOperation(parent);
+  }
+  return parent.ptr != NULL;
+}
+
+Attr constant_attr(Value value) {
+  Op op = defining_op(value);
+  return op_is(op, "arith.constant") ? get_attr(op, "value")
+                                     : mlirAttributeGetNull();
+}
+
+bool match_int(Value value, int64_t* out) {
+  Attr attr = constant_attr(value);
+  if (!attr.ptr || !mlirAttributeIsAInteger(attr)) return false;
+  *out = mlirIntegerAttrGetValueInt(attr);
+  return true;
+}
+
+typedef struct {
+  Op root;
+  const char* name;
+  OpArray found;
+} Collector;
+
+static MlirWalkResult collect_one(Op op, void* data) {
+  Collector* collector = data;
+  if (!same_op(op, collector->root) &&
+      (!collector->name || op_is(op, collector->name))) {
+    PUSH(collector->found, op);
+  }
+  return MlirWalkResultAdvance;
+}
+
+OpArray collect_ops(Op root, const char* name) {
+  Collector collector = {.root = root, .name = name};
+  mlirOperationWalk(root, collect_one, &collector, MlirWalkPostOrder);
+  return collector.found;
+}
+
+void replace_op(Op op, Value replacement) {
+  mlirValueReplaceAllUsesOfWith(result(op, 0), replacement);
+  mlirOperationDestroy(op);
+}
+
+void erase_unused_ops(MlirBlock block) {
+  OpArray ops = {0};
+  FOR_EACH_OP(op, block) { PUSH(ops, op); }
+  for (int i = ops.count - 1; i >= 0; i--) {
+    bool needed = result_count(ops.items[i]) == 0;
+    for (int r = 0; r < result_count(ops.items[i]); r++) {
+      needed |= has_uses(result(ops.items[i], r));
+    }
+    if (!needed) mlirOperationDestroy(ops.items[i]);
+  }
+  free(ops.items);
+}
+
+static void report(MlirDiagnosticSeverity severity, MlirLocation loc,
+                   const char* format, va_list arguments) {
+  char* message = NULL;
+  if (vasprintf(&message, format, arguments) < 0) abort();
+  bridge_emit_diagnostic(severity, loc, message);
+  free(message);
+}
+
+#define REPORT(severity)                    \
+  va_list arguments;                        \
+  va_start(arguments, format);              \
+  report(severity, loc, format, arguments); \
+  va_end(arguments)
+
+bool error_at(MlirLocation loc, const char* format, ...) {
+  REPORT(MlirDiagnosticError);
+  return false;
+}
+
+void warning_at(MlirLocation loc, const char* format, ...) {
+  REPORT(MlirDiagnosticWarning);
+}
+
+void remark_at(MlirLocation loc, const char* format, ...) {
+  REPORT(MlirDiagnosticRemark);
+}
+
+MlirLocation file_location(MlirLocation loc) {
+  if (mlirLocationIsAFileLineColRange(loc)) return loc;
+  if (mlirLocationIsAName(loc)) {
+    return file_location(mlirLocationNameGetChildLoc(loc));
+  }
+  if (mlirLocationIsACallSite(loc)) {
+    return file_location(mlirLocationCallSiteGetCallee(loc));
+  }
+  MlirLocation found = {0};
+  if (mlirLocationIsAFused(loc)) {
+    unsigned count = mlirLocationFusedGetNumLocations(loc);
+    MlirLocation* parts = NEW(MlirLocation, count);
+    mlirLocationFusedGetLocations(loc, parts);
+    for (unsigned i = 0; i < count && !found.ptr; i++) {
+      found = file_location(parts[i]);
+    }
+    free(parts);
+  }
+  return found;
+}
+
+void append_location(Text* text, MlirLocation loc) {
+  MlirLocation position = file_location(loc);
+  if (!position.ptr) return;
+  append_callback(
+      mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(position)),
+      text);
+  int line = mlirLocationFileLineColRangeGetStartLine(position);
+  if (line > 0) {
+    append_format(text, ":%d:%d", line,
+                  mlirLocationFileLineColRangeGetStartColumn(position));
+  }
+}
