@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from tctest import paths
+
+# The tests already take every core; BLAS threads would only spin against them.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 def pytest_configure(config):

@@ -7,9 +7,8 @@ module = compile_program(text, tmp_path, "cpu,sim:sm_80")
 import dataclasses
 import functools
 import os
-import re
 import shlex
-import struct
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from tctest import paths
+from tctest.module_file import ModuleFile
 from tctest.tensors import Array, TensorType
 
 SIM_TARGETS = ["sim:sm_80", "sim:sm_90a", "sim:gfx942"]
@@ -70,37 +70,13 @@ def _load(path: Path, tensor: TensorType) -> Array:
     return array
 
 
-def _read_result_types(path: Path) -> dict[str, list[TensorType]]:
-    """Each function's results, read as tc/module_format.h lays them out."""
-    header = (paths.ROOT / "runtime/include/tc/element_type.h").read_text()
-    elements = {int(n): e for n, e in re.findall(r'X\(\w+, (\d+), "(.+)"', header)}
-    data = path.read_bytes()
-    (section_count,) = struct.unpack_from("<I", data, 20)
-    offsets = {}
-    for entry in range(32, 32 * (section_count + 1), 32):
-        kind, record_size, offset, size = struct.unpack_from("<IIQQ", data, entry)
-        offsets[kind] = range(offset, offset + size, record_size)
-    strings, tensors, functions = (offsets.get(kind, range(0)) for kind in (1, 2, 3))
-
-    def tensor_at(offset: int) -> TensorType:
-        element, rank, *dims = struct.unpack_from("<II8q", data, offset)
-        return TensorType(tuple(dims[:rank]), elements[element])
-
-    types = {}
-    for offset in functions:
-        name, first, arguments, results = struct.unpack_from("<4I", data, offset)
-        text = data[strings[name] : data.index(0, strings[name])].decode()
-        types[text] = [tensor_at(at) for at in tensors[first + arguments :][:results]]
-    return types
-
-
 @dataclasses.dataclass
 class Module:
     path: Path
 
     @functools.cached_property
     def result_types(self) -> dict[str, list[TensorType]]:
-        return _read_result_types(self.path)
+        return ModuleFile(self.path).result_types()
 
     def run(
         self,
@@ -126,9 +102,7 @@ class Module:
             *flags,
         )
         results = list(map(_load, outputs, types))
-        for file in folder.iterdir():
-            file.unlink()
-        folder.rmdir()
+        shutil.rmtree(folder)
         return results
 
 

@@ -1,0 +1,55 @@
+"""Reads what tests need from a .tcm, as tc/module_format.h lays it out."""
+
+import re
+import struct
+from pathlib import Path
+
+from tctest import paths
+from tctest.tensors import TensorType
+
+_STRINGS, _TENSORS, _FUNCTIONS, _TARGETS = 1, 2, 3, 4
+_HEADER_BYTES = _SECTION_BYTES = 32
+
+_ELEMENT_NAMES = {
+    int(number): name
+    for number, name in re.findall(
+        r'X\(\w+, (\d+), "(.+)"',
+        (paths.ROOT / "runtime/include/tc/element_type.h").read_text(),
+    )
+}
+
+
+class ModuleFile:
+    def __init__(self, path: Path) -> None:
+        self._data = path.read_bytes()
+        self._record_offsets = {_TENSORS: range(0), _FUNCTIONS: range(0)}
+        (section_count,) = self._unpack("I", 20)
+        for i in range(section_count):
+            entry = _HEADER_BYTES + i * _SECTION_BYTES
+            kind, record_size, offset, size = self._unpack("IIQQ", entry)
+            self._record_offsets[kind] = range(offset, offset + size, record_size)
+
+    def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
+        return struct.unpack_from(f"<{layout}", self._data, offset)
+
+    def _records(self, section: int, layout: str) -> list[tuple[int, ...]]:
+        return [self._unpack(layout, at) for at in self._record_offsets[section]]
+
+    def _string(self, offset: int) -> str:
+        start = self._record_offsets[_STRINGS][offset]
+        return self._data[start : self._data.index(0, start)].decode()
+
+    def result_types(self) -> dict[str, list[TensorType]]:
+        tensors = [
+            TensorType(tuple(dims[:rank]), _ELEMENT_NAMES[element])
+            for element, rank, *dims in self._records(_TENSORS, "II8q")
+        ]
+        return {
+            self._string(name): tensors[first + arguments :][:results]
+            for name, first, arguments, results in self._records(_FUNCTIONS, "4I")
+        }
+
+    def kernel_counts(self) -> dict[str, int]:
+        """By the name of each target."""
+        targets = self._records(_TARGETS, "8I")
+        return {self._string(name): count for name, *_, count in targets}

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Sourced by the other scripts here. Each function installs only what is missing.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cd "$root"
+
+# A build folder that was configured for Make stays that way.
+export CMAKE_GENERATOR=Ninja
+
+install_debian_packages() {
+  local missing=() as_root=() package
+  for package in "$@"; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "error: this script needs Debian. Install the equivalents of" \
+      "${missing[*]}, then build with CMake." >&2
+    exit 1
+  fi
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  # One unreachable source fails the update; the install says if that matters.
+  "${as_root[@]}" apt-get -qq update || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Takes the names of further packages.
+install_toolchain() {
+  install_debian_packages cmake g++ ninja-build clang-22 libclang-rt-22-dev \
+    liblld-22-dev libmlir-22-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools \
+    mlir-22-tools zlib1g-dev "$@"
+}
+
+# Takes the name of a dependency group in pyproject.toml.
+install_python_packages() {
+  install_debian_packages python3-venv
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  local install=(.venv/bin/pip install --quiet --disable-pip-version-check)
+  "${install[@]}" 'pip>=25.1'
+  "${install[@]}" --group "$1"
+}
+
+# Takes the names of CMake targets.
+build() {
+  cmake -S . -B build --log-level=WARNING
+  cmake --build build --parallel "$(nproc)" --target "$@"
+}

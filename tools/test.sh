@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Installs and builds tc, then runs every test and lint. See --help.
+source "$(dirname "$0")/setup.sh"
+install_toolchain clang-format-22 clang-tidy-22 libamdhip64-dev
+install_python_packages test
+ln -sfr .venv/lib/python3*/site-packages/nvidia/cu*/bin/nvdisasm .venv/bin/
+exec .venv/bin/python test/suite.py "$@"
