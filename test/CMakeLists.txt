@@ -1,1 +1,2 @@
 # Each folder that builds test programs. lit.cfg.py finds them in bin/.
+add_subdirectory(benchmarks)

@@ -10,7 +10,7 @@ from tctest.tensors import TensorType
 _STRINGS, _TENSORS, _FUNCTIONS, _TARGETS = 1, 2, 3, 4
 _HEADER_BYTES = _SECTION_BYTES = 32
 
-_ELEMENT_NAMES = {
+ELEMENT_NAMES = {
     int(number): name
     for number, name in re.findall(
         r'X\(\w+, (\d+), "(.+)"',
@@ -41,7 +41,7 @@ class ModuleFile:
 
     def result_types(self) -> dict[str, list[TensorType]]:
         tensors = [
-            TensorType(tuple(dims[:rank]), _ELEMENT_NAMES[element])
+            TensorType(tuple(dims[:rank]), ELEMENT_NAMES[element])
             for element, rank, *dims in self._records(_TENSORS, "II8q")
         ]
         return {

@@ -1,0 +1,5 @@
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_executable(fma-peak fma_peak.c)
+  target_compile_options(fma-peak PRIVATE -O3)
+  target_link_libraries(fma-peak PRIVATE Threads::Threads)
+endif()

@@ -1,0 +1,274 @@
+"""Times tc's CPU matmuls beside ONNX Runtime's and NumPy's, as Markdown.
+
+docs/testing.md describes the method.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import importlib.metadata
+import itertools
+import math
+import multiprocessing
+import os
+import re
+import signal
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+import threadpoolctl
+
+import contenders
+from contenders import Contender, Problem
+from tctest import reference
+from tctest.reference import Bounded
+from tctest.tensors import Array, Shape
+from tctest.tools import call
+
+SHAPES = ["1024x1024x1024", "128x3072x768", "1x4096x4096", "197x768x768", "10x64x128"]
+WARM_UP_SECONDS = 0.005
+TURN_SECONDS = 0.02
+MIN_CALLS_PER_TURN = 3
+
+SetUp = Callable[[Problem], Contender]
+LIBRARIES: dict[str, SetUp] = {
+    "tc": contenders.tc,
+    "ONNX Runtime": contenders.onnx_runtime,
+    "NumPy": contenders.numpy,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    name: str
+    set_up: SetUp
+    problem: Problem
+    want: Bounded
+
+
+def time_calls(function: Callable[[], object], seconds: float, least: int) -> float:
+    """The median of at least `least` calls, made for at least `seconds`."""
+    stamps = [time.perf_counter()]
+    while len(stamps) <= least or stamps[-1] - stamps[0] < seconds:
+        function()
+        stamps.append(time.perf_counter())
+    return float(np.median(np.diff(stamps)))
+
+
+def serve(set_up: SetUp, problem: Problem, parent: Connection) -> None:
+    """Sends each alternative's result; then their times, whenever asked."""
+    contender = set_up(problem)
+    results = []
+    for alternative in contender.calls:
+        alternative()
+        results.append(contender.read_result().copy())
+    parent.send(results)
+    while parent.recv():
+        times = []
+        for alternative in contender.calls:
+            time_calls(alternative, WARM_UP_SECONDS, 1)
+            times.append(time_calls(alternative, TURN_SECONDS, MIN_CALLS_PER_TURN))
+        parent.send(times)
+
+
+@contextlib.contextmanager
+def worker(entry: Entry) -> Iterator[Callable[[], list[float]]]:
+    """Checks an entry's results, and yields a function that gives it one turn.
+
+    Between turns its process is stopped, so that its threads cannot spin.
+    """
+    context = multiprocessing.get_context("spawn")
+    child, parent = context.Pipe()
+    process = context.Process(target=serve, args=(entry.set_up, entry.problem, parent))
+    process.start()
+    parent.close()
+    pid = process.pid
+    assert pid is not None
+
+    def stop() -> None:
+        os.kill(pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def take_turn() -> list[float]:
+        os.kill(pid, signal.SIGCONT)
+        child.send(True)
+        times: list[float] = child.recv()
+        stop()
+        return times
+
+    try:
+        for result in child.recv():
+            if fault := entry.want.mismatch(result):
+                sys.exit(f"error: {entry.name} gives a wrong result: {fault}")
+        stop()
+        yield take_turn
+    except EOFError:
+        sys.exit("error: a contender failed")
+    finally:
+        process.kill()
+        process.join()
+
+
+def measure_peak(threads: int) -> tuple[float, str]:
+    """GFLOP/s, and the instruction set."""
+    rate, instructions = call("fma-peak", str(threads)).stdout.split()
+    return float(rate), instructions
+
+
+def race(entries: Sequence[Entry], rounds: int) -> tuple[list[float], float]:
+    """Each entry's seconds for a call, and the FMA peak in the same rounds."""
+    times: list[list[list[float]]] = [[] for _ in entries]
+    peaks = []
+    with contextlib.ExitStack() as stack:
+        turns = [stack.enter_context(worker(entry)) for entry in entries]
+        orders = itertools.cycle(itertools.permutations(range(len(entries))))
+        for order in itertools.islice(orders, rounds):
+            for i in order:
+                times[i].append(turns[i]())
+            peaks.append(measure_peak(entries[0].problem.threads)[0])
+    seconds = [float(np.median(each, axis=0).min()) for each in times]
+    return seconds, statistics.median(peaks)
+
+
+def make_data(shape: Shape, element: str) -> tuple[Array, Array, Bounded]:
+    m, n, k = shape
+    generator = np.random.default_rng(0)
+    shapes = [(m, k), (k, n)]
+    if element == "i8":
+        a, b = (generator.integers(-128, 128, each, np.int8) for each in shapes)
+        return a, b, Bounded.of((a.astype(np.float64) @ b).astype(np.int32))
+    a, b = (generator.uniform(-1, 1, each).astype(np.float32) for each in shapes)
+    return a, b, reference.matmul(Bounded.of(a), Bounded.of(b))
+
+
+def make_entries(
+    libraries: Sequence[str], shape: Shape, element: str, threads: int, weights: str
+) -> list[Entry]:
+    a, b, want = make_data(shape, element)
+    problem = Problem(a, b, want.type, threads, weights == "constant")
+    return [Entry(name, LIBRARIES[name], problem, want) for name in libraries]
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_heading(*figures: str) -> None:
+    print_row("MxNxK", "threads", "weights", *figures)
+    print_row("---", "---:", "---", *["---:"] * len(figures))
+
+
+def spell(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+def giga_ops(shape: Shape, seconds: Sequence[float]) -> list[float]:
+    return [2 * math.prod(shape) / each / 1e9 for each in seconds]
+
+
+def compare_with_peers(options: argparse.Namespace) -> None:
+    print("\nf32, in GFLOP/s:\n")
+    print_heading(*LIBRARIES, "tc / faster peer", "FMA peak", "tc / peak")
+    ratios = []
+    for shape, threads, weights in itertools.product(
+        options.shapes, options.threads, options.weights
+    ):
+        entries = make_entries([*LIBRARIES], shape, "f32", threads, weights)
+        seconds, peak = race(entries, options.rounds)
+        ours, *peers = rates = giga_ops(shape, seconds)
+        ratios.append(ours / max(peers))
+        figures = [f"{rate:.1f}" for rate in rates]
+        figures += [f"{ratios[-1]:.2f}", f"{peak:.1f}", f"{ours / peak:.0%}"]
+        print_row(spell(shape), threads, weights, *figures)
+    mean = statistics.geometric_mean(ratios)
+    print(f"\ntc / faster peer: geometric mean {mean:.2f}, lowest {min(ratios):.2f}.")
+
+
+def report_call_overhead(options: argparse.Namespace) -> None:
+    entries = make_entries([*LIBRARIES], (1, 1, 1), "f32", 1, "constant")
+    seconds, _ = race(entries, min(options.rounds, 5))
+    costs = (
+        f"{x * 1e6:.1f} µs in {e.name}" for e, x in zip(entries, seconds, strict=True)
+    )
+    print(
+        "\nEvery time includes one call from Python. A 1x1x1 matmul, which is "
+        f"only that, takes {', '.join(costs)}."
+    )
+
+
+def compare_i8_with_f32(options: argparse.Namespace) -> None:
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    vnni = "has" if flags & {"avx512_vnni", "avx_vnni"} else "lacks"
+    print(f"\ntc's i8 (checked exact) and f32, in GOP/s. This CPU {vnni} VNNI.\n")
+    print_heading("i8", "f32", "i8 / f32")
+    shape = options.shapes[0]
+    for threads, weights in itertools.product(options.threads, options.weights):
+        entries = [
+            *make_entries(["tc"], shape, "i8", threads, weights),
+            *make_entries(["tc"], shape, "f32", threads, weights),
+        ]
+        i8, f32 = giga_ops(shape, race(entries, options.rounds)[0])
+        figures = [f"{i8:.1f}", f"{f32:.1f}", f"{i8 / f32:.2f}"]
+        print_row(spell(shape), threads, weights, *figures)
+
+
+def describe_machine() -> None:
+    (model, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    libraries = ", ".join(
+        f"{library['internal_api']} {library['version']} {library.get('architecture')}"
+        for library in threadpoolctl.threadpool_info()
+    )
+    print(
+        f"{model}, {len(os.sched_getaffinity(0))} cores, {measure_peak(1)[1]}. "
+        f"ONNX Runtime {importlib.metadata.version('onnxruntime')}, "
+        f"NumPy {np.__version__} ({libraries})."
+    )
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_shape(text: str) -> Shape:
+    m, n, k = map(positive, text.split("x"))
+    return m, n, k
+
+
+def main() -> None:
+    parts = {
+        "f32": compare_with_peers,
+        "overhead": report_call_overhead,
+        "i8": compare_i8_with_f32,
+    }
+    kinds = ["constant", "run-time"]
+    parser = argparse.ArgumentParser(prog="tools/benchmark.sh", description=__doc__)
+    parser.add_argument(
+        "--shapes",
+        nargs="+",
+        type=parse_shape,
+        default=list(map(parse_shape, SHAPES)),
+        metavar="MxNxK",
+        help="i8 is timed on the first",
+    )
+    parser.add_argument("--threads", nargs="+", type=positive, default=[1, 2])
+    parser.add_argument("--weights", nargs="+", choices=kinds, default=kinds)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
+    parser.add_argument("--rounds", type=positive, default=24)
+    options = parser.parse_args()
+
+    # This process is never stopped, so its BLAS must have no threads to spin.
+    threadpoolctl.threadpool_limits(1)
+    describe_machine()
+    for part in options.parts:
+        parts[part](options)
+
+
+if __name__ == "__main__":
+    main()
