@@ -1,0 +1,24 @@
+// The device memory that a prepared module owns: weights, and what its prepare
+// step makes of them.
+#ifndef TC_RUNTIME_CORE_CONSTANT_POOL_H_
+#define TC_RUNTIME_CORE_CONSTANT_POOL_H_
+
+#include "core/device.h"
+
+typedef struct {
+  const tc_module* module;
+  tc_device* device;
+  struct tc_constant* newest;
+} tc_constant_pool;
+
+tc_status tc_constant_pool_allocate(tc_constant_pool* pool, size_t size,
+                                    tc_device_address* out);
+// The CPU reads a weight where it is mapped. Other devices get a copy.
+tc_status tc_constant_pool_add_weight(tc_constant_pool* pool, size_t index,
+                                      tc_device_address* out);
+// No queued work may still use the memory.
+tc_status tc_constant_pool_release(tc_constant_pool* pool,
+                                   tc_device_address address);
+void tc_constant_pool_clear(tc_constant_pool* pool);
+
+#endif  // TC_RUNTIME_CORE_CONSTANT_POOL_H_

@@ -1,0 +1,151 @@
+#include <stdlib.h>
+
+#include "core/buffer.h"
+#include "core/failure.h"
+#include "core/host_call.h"
+
+struct tc_context {
+  tc_host_call call;
+  // Each has room for any function of the module.
+  tc_host_tensor* arguments;
+  tc_buffer** results;
+};
+
+static tc_status allocate_operands(tc_context* context,
+                                   const tc_module* module) {
+  size_t room = 1;
+  for (size_t i = 0; i < module->function_count; i++) {
+    const tc_function* function = &module->functions[i];
+    if (function->argument_count > room) room = function->argument_count;
+    if (function->result_count > room) room = function->result_count;
+  }
+  context->arguments = calloc(room, sizeof(tc_host_tensor));
+  context->results = (tc_buffer**)calloc(room, sizeof(tc_buffer*));
+  return context->arguments && context->results ? NULL : tc_out_of_memory();
+}
+
+tc_status tc_context_create(const tc_prepared_module* prepared,
+                            const tc_context_options* options,
+                            tc_context** out) {
+  *out = NULL;
+  TC_TRY(tc_check_options(options, sizeof *options));
+  tc_context* context = calloc(1, sizeof *context);
+  if (!context) return tc_out_of_memory();
+  tc_status status = tc_host_call_init(&context->call, prepared);
+  if (!status) status = allocate_operands(context, prepared->module);
+  if (status) {
+    tc_context_free(context);
+    return status;
+  }
+  *out = context;
+  return NULL;
+}
+
+void tc_context_free(tc_context* context) {
+  if (!context) return;
+  tc_host_call_destroy(&context->call);
+  free(context->arguments);
+  free((void*)context->results);
+  free(context);
+}
+
+static tc_status check_buffer(const tc_context* context,
+                              const tc_buffer* buffer,
+                              const tc_tensor_type* type) {
+  if (!buffer || !tc_tensor_type_equal(&buffer->type, type)) {
+    return tc_fail(TC_STATUS_INVALID_ARGUMENT, "expected %s, got %s",
+                   tc_tensor_type_text(type).text,
+                   buffer ? tc_tensor_type_text(&buffer->type).text : "NULL");
+  }
+  if (buffer->device != context->call.device) {
+    return tc_fail(TC_STATUS_INVALID_ARGUMENT,
+                   "the buffer belongs to another device");
+  }
+  return NULL;
+}
+
+static tc_status check_count(const char* what, size_t expected, size_t got) {
+  if (expected == got) return NULL;
+  return tc_fail(TC_STATUS_INVALID_ARGUMENT, "expected %zu %s%s, got %zu",
+                 expected, what, expected == 1 ? "" : "s", got);
+}
+
+static tc_status bind_arguments(tc_context* context,
+                                const tc_function* function,
+                                tc_buffer* const* arguments) {
+  for (size_t i = 0; i < function->argument_count; i++) {
+    const tc_buffer* buffer = arguments[i];
+    tc_status status = check_buffer(context, buffer, &function->arguments[i]);
+    if (status) return tc_add_context(status, "argument %zu", i);
+    context->arguments[i] =
+        (tc_host_tensor){buffer->memory.address, buffer->type.dims};
+  }
+  return NULL;
+}
+
+static bool contains(tc_buffer* const* buffers, size_t count,
+                     const tc_buffer* buffer) {
+  for (size_t i = 0; i < count; i++) {
+    if (buffers[i] == buffer) return true;
+  }
+  return false;
+}
+
+static tc_status bind_results(tc_context* context, const tc_function* function,
+                              tc_buffer* const* arguments,
+                              tc_buffer* const* results) {
+  for (size_t i = 0; i < function->result_count; i++) {
+    context->results[i] = results[i];
+    if (!results[i]) continue;
+    tc_status status = check_buffer(context, results[i], &function->results[i]);
+    if (!status && (contains(arguments, function->argument_count, results[i]) ||
+                    contains(results, i, results[i]))) {
+      status = tc_fail(TC_STATUS_INVALID_ARGUMENT,
+                       "the buffer is also an argument or another result");
+    }
+    if (status) return tc_add_context(status, "result %zu", i);
+  }
+  return NULL;
+}
+
+// Leaves the results in the context.
+static tc_status run(tc_context* context, const tc_function* function) {
+  tc_host_call* call = &context->call;
+  const tc_prepared_module* prepared = call->prepared;
+  call->function = function;
+  call->results = context->results;
+  prepared->functions[function - prepared->module->functions](
+      &tc_host_entries, call, prepared->constants, context->arguments);
+  TC_TRY(tc_host_call_finish(call));
+  if (contains(context->results, function->result_count, NULL)) {
+    return tc_fail(TC_STATUS_BAD_MODULE, "the host code leaves out a result");
+  }
+  return NULL;
+}
+
+static bool has_function(const tc_module* module, const tc_function* function) {
+  uintptr_t offset = (uintptr_t)function - (uintptr_t)module->functions;
+  return offset < module->function_count * sizeof *function;
+}
+
+tc_status tc_context_call(tc_context* context, const tc_function* function,
+                          tc_buffer* const* arguments, size_t argument_count,
+                          tc_buffer** results, size_t result_count) {
+  if (!has_function(context->call.prepared->module, function)) {
+    return tc_fail(TC_STATUS_INVALID_ARGUMENT,
+                   "the function is not one of the context's module");
+  }
+  TC_TRY(check_count("argument", function->argument_count, argument_count));
+  TC_TRY(check_count("result", function->result_count, result_count));
+  TC_TRY(bind_arguments(context, function, arguments));
+  TC_TRY(bind_results(context, function, arguments, results));
+  tc_status status = run(context, function);
+  for (size_t i = 0; i < result_count; i++) {
+    if (!status) {
+      results[i] = context->results[i];
+    } else if (!results[i]) {
+      tc_buffer_free(context->results[i]);
+    }
+  }
+  return status;
+}

@@ -1,0 +1,85 @@
+// What a driver implements.
+#ifndef TC_RUNTIME_CORE_DEVICE_H_
+#define TC_RUNTIME_CORE_DEVICE_H_
+
+#include "core/host_code.h"
+#include "core/module.h"
+#include "tc/host_abi.h"
+
+// Each driver has its own of these two: a target's kernels, loaded and ready to
+// launch, and the state of one caller's ordered work.
+typedef struct tc_kernel_set tc_kernel_set;
+typedef struct tc_queue tc_queue;
+
+// Any thread may call any entry, but a queue has one user at a time. What
+// `load_kernels` and `create_queue` leave in `*out` is the caller's to destroy,
+// after a failure too.
+typedef struct {
+  void (*destroy)(tc_device* device);
+  // Fails if the device cannot run this target of its driver. `*out_rank` is
+  // higher for one that suits it better. NULL where the host code's features
+  // decide.
+  tc_status (*rank_target)(const tc_device* device, const char* arch,
+                           int* out_rank);
+
+  tc_status (*allocate)(tc_device* device, size_t size, tc_device_address* out);
+  void (*release)(tc_device* device, tc_device_address address, size_t size);
+  // These two return once the copy is done. They wait for no queue.
+  tc_status (*write)(tc_device* device, tc_device_address to, const void* from,
+                     size_t size);
+  tc_status (*read)(tc_device* device, void* to, tc_device_address from,
+                    size_t size);
+
+  tc_status (*load_kernels)(tc_device* device, const tc_module* module,
+                            const tc_file_target* target,
+                            const tc_host_code* host_code, tc_kernel_set** out);
+  void (*unload_kernels)(tc_kernel_set* kernels);
+
+  tc_status (*create_queue)(const tc_kernel_set* kernels, tc_queue** out);
+  void (*destroy_queue)(tc_queue* queue);
+  // These two may return before the work is done. `kernel` is in range, and the
+  // grid is not empty.
+  tc_status (*launch)(tc_queue* queue, size_t kernel, const int64_t* grid,
+                      const uint64_t* arguments);
+  tc_status (*copy)(tc_queue* queue, tc_device_address to,
+                    tc_device_address from, size_t size);
+  // Waits for the queue's work, then takes its error word and clears it.
+  tc_status (*finish)(tc_queue* queue, uint32_t* out_error_word);
+} tc_device_ops;
+
+// The first member of each driver's device.
+struct tc_device {
+  const tc_device_ops* ops;
+  tc_driver_kind driver;
+  size_t thread_count;
+  char description[128];
+};
+
+// Memory that knows its size. All zero when there is none.
+typedef struct {
+  tc_device_address address;
+  size_t size;
+} tc_allocation;
+
+// Gives a real address even for no bytes.
+tc_status tc_device_allocate(tc_device* device, size_t size,
+                             tc_allocation* out);
+void tc_device_release(tc_device* device, tc_allocation* allocation);
+
+// The best target that both the device and this CPU can run.
+tc_status tc_device_select_target(const tc_device* device,
+                                  const tc_module* module,
+                                  const tc_file_target** out);
+
+// The CPU's addresses are pointers.
+static inline void* tc_host_pointer(tc_device_address address) {
+  return (void*)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr)
+}
+
+static inline const tc_file_kernel* tc_target_kernel(
+    const tc_module* module, const tc_file_target* target, size_t index) {
+  return tc_module_record(module, TC_SECTION_KERNELS,
+                          target->first_kernel + index);
+}
+
+#endif  // TC_RUNTIME_CORE_DEVICE_H_

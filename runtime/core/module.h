@@ -1,0 +1,34 @@
+// A mapped .tcm file.
+#ifndef TC_RUNTIME_CORE_MODULE_H_
+#define TC_RUNTIME_CORE_MODULE_H_
+
+#include "tc/module_records.h"
+
+enum { TC_SECTION_KIND_END = TC_SECTION_WEIGHT_DATA + 1 };
+
+struct tc_module {
+  const char* bytes;  // the whole file
+  size_t size;
+  const tc_file_section* sections;
+  size_t section_count;
+  // Zeroed for a kind that is missing, and for code.
+  tc_file_section section_of_kind[TC_SECTION_KIND_END];
+  tc_tensor_type* tensor_types;
+  tc_function* functions;
+  size_t function_count;
+};
+
+// Given `bytes` and `size`, checks the whole file and finds its sections.
+tc_status tc_module_validate(tc_module* module);
+
+tc_tensor_type tc_tensor_type_from_record(const tc_file_tensor* record);
+
+const char* tc_module_section_bytes(const tc_module* module, size_t index);
+const char* tc_module_weight_bytes(const tc_module* module,
+                                   const tc_file_weight* weight);
+
+// Takes a weight's pages out of the process. Reading them brings them back.
+void tc_module_drop_weight(const tc_module* module,
+                           const tc_file_weight* weight);
+
+#endif  // TC_RUNTIME_CORE_MODULE_H_

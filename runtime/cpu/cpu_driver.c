@@ -1,0 +1,186 @@
+// The CPU as a device. Its queue does each piece of work at once.
+#include "cpu/cpu_driver.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/device.h"
+#include "core/failure.h"
+#include "cpu/host_memory.h"
+#include "cpu/thread_pool.h"
+
+enum {
+  MAX_THREADS = 4096,
+  // Hardware prefetchers run on to the end of a page.
+  SCRATCH_ALIGNMENT = 4096,
+};
+
+typedef struct {
+  tc_device base;
+  tc_thread_pool* pool;
+} cpu_device;
+
+typedef struct {
+  const cpu_device* device;
+  size_t scratch_stride;
+  tc_cpu_kernel_fn functions[];
+} cpu_kernel_set;
+
+typedef struct {
+  const cpu_kernel_set* kernels;
+  char* scratch;
+  size_t scratch_size;
+  uint32_t error_word;
+} cpu_queue;
+
+static void destroy(tc_device* device) {
+  tc_thread_pool_free(((cpu_device*)device)->pool);
+  free(device);
+}
+
+static tc_status allocate(tc_device* device, size_t size,
+                          tc_device_address* out) {
+  (void)device;
+  *out = (uintptr_t)tc_host_memory_allocate(size);
+  return *out ? NULL : tc_out_of_memory();
+}
+
+static void release(tc_device* device, tc_device_address address, size_t size) {
+  (void)device;
+  tc_host_memory_free(tc_host_pointer(address), size);
+}
+
+static tc_status write_memory(tc_device* device, tc_device_address to,
+                              const void* from, size_t size) {
+  (void)device;
+  memcpy(tc_host_pointer(to), from, size);
+  return NULL;
+}
+
+static tc_status read_memory(tc_device* device, void* to,
+                             tc_device_address from, size_t size) {
+  (void)device;
+  memcpy(to, tc_host_pointer(from), size);
+  return NULL;
+}
+
+static tc_status load_kernels(tc_device* device, const tc_module* module,
+                              const tc_file_target* target,
+                              const tc_host_code* host_code,
+                              tc_kernel_set** out) {
+  cpu_kernel_set* kernels = calloc(
+      1, sizeof *kernels + (target->kernel_count * sizeof(tc_cpu_kernel_fn)));
+  if (!kernels) return tc_out_of_memory();
+  *out = (tc_kernel_set*)kernels;
+  kernels->device = (const cpu_device*)device;
+  size_t scratch_bytes = 1;
+  for (size_t i = 0; i < target->kernel_count; i++) {
+    const tc_file_kernel* kernel = tc_target_kernel(module, target, i);
+    TC_TRY(tc_host_code_find(host_code, tc_module_string(module, kernel->name),
+                             (void*)&kernels->functions[i]));
+    if (kernel->scratch_bytes > scratch_bytes) {
+      scratch_bytes = kernel->scratch_bytes;
+    }
+  }
+  kernels->scratch_stride = tc_round_up(scratch_bytes, SCRATCH_ALIGNMENT);
+  return NULL;
+}
+
+static void unload_kernels(tc_kernel_set* kernels) { free(kernels); }
+
+static tc_status create_queue(const tc_kernel_set* set, tc_queue** out) {
+  const cpu_kernel_set* kernels = (const cpu_kernel_set*)set;
+  cpu_queue* queue = calloc(1, sizeof *queue);
+  if (!queue) return tc_out_of_memory();
+  *out = (tc_queue*)queue;
+  queue->kernels = kernels;
+  queue->scratch_size =
+      kernels->scratch_stride * kernels->device->base.thread_count;
+  queue->scratch = tc_host_memory_allocate(queue->scratch_size);
+  return queue->scratch ? NULL : tc_out_of_memory();
+}
+
+static void destroy_queue(tc_queue* handle) {
+  cpu_queue* queue = (cpu_queue*)handle;
+  tc_host_memory_free(queue->scratch, queue->scratch_size);
+  free(queue);
+}
+
+static tc_status launch(tc_queue* handle, size_t kernel, const int64_t* grid,
+                        const uint64_t* arguments) {
+  cpu_queue* queue = (cpu_queue*)handle;
+  uint32_t task_count = 0;
+  if (__builtin_mul_overflow(grid[0], grid[1], &task_count) ||
+      __builtin_mul_overflow(task_count, grid[2], &task_count)) {
+    return tc_fail(TC_STATUS_DEVICE_ERROR, "the launch has 2^32 tasks or more");
+  }
+  const cpu_kernel_set* kernels = queue->kernels;
+  tc_cpu_job job = {.kernel = kernels->functions[kernel],
+                    .arguments = arguments,
+                    .error_word = &queue->error_word,
+                    .scratch = queue->scratch,
+                    .scratch_stride = kernels->scratch_stride};
+  tc_thread_pool_run(kernels->device->pool, &job, task_count);
+  return NULL;
+}
+
+static tc_status copy(tc_queue* queue, tc_device_address to,
+                      tc_device_address from, size_t size) {
+  (void)queue;
+  memmove(tc_host_pointer(to), tc_host_pointer(from), size);
+  return NULL;
+}
+
+static tc_status finish(tc_queue* handle, uint32_t* out_error_word) {
+  cpu_queue* queue = (cpu_queue*)handle;
+  *out_error_word = queue->error_word;
+  queue->error_word = 0;
+  return NULL;
+}
+
+static const tc_device_ops cpu_ops = {
+    .destroy = destroy,
+    .allocate = allocate,
+    .release = release,
+    .write = write_memory,
+    .read = read_memory,
+    .load_kernels = load_kernels,
+    .unload_kernels = unload_kernels,
+    .create_queue = create_queue,
+    .destroy_queue = destroy_queue,
+    .launch = launch,
+    .copy = copy,
+    .finish = finish,
+};
+
+static tc_status count_processors(size_t* out) {
+  cpu_set_t allowed[MAX_THREADS / CPU_SETSIZE];
+  if (sched_getaffinity(0, sizeof allowed, allowed) != 0) {
+    return tc_system_failure("cannot count the processors");
+  }
+  *out = (size_t)CPU_COUNT_S(sizeof allowed, allowed);
+  return NULL;
+}
+
+tc_status tc_cpu_device_open(size_t thread_count, tc_device** out) {
+  if (thread_count == 0) TC_TRY(count_processors(&thread_count));
+  if (thread_count > MAX_THREADS) {
+    return tc_fail(TC_STATUS_INVALID_ARGUMENT,
+                   "expected at most %d threads, got %zu", MAX_THREADS,
+                   thread_count);
+  }
+  cpu_device* device = malloc(sizeof *device);
+  if (!device) return tc_out_of_memory();
+  device->base = (tc_device){.ops = &cpu_ops,
+                             .driver = TC_DRIVER_CPU,
+                             .thread_count = thread_count,
+                             .description = "cpu"};
+  tc_status status = tc_thread_pool_create(thread_count, &device->pool);
+  if (status) {
+    free(device);
+    return status;
+  }
+  *out = &device->base;
+  return NULL;
+}

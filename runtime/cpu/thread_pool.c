@@ -1,0 +1,285 @@
+// Each thread has a share: a range of tasks in one atomic word. It takes tasks
+// from the front of its own, and when that is empty it moves the back half of
+// another's into it. A launch ends when its tasks have run, whoever ran them,
+// so it never waits for a thread that is asleep or has not been scheduled.
+//
+// A worker reads its job only after it has taken a task, and reports its tasks
+// only when it is done with the job. The launch cannot end in between, which is
+// all that keeps one launch apart from the next.
+#include "cpu/thread_pool.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core/failure.h"
+#include "cpu/host_memory.h"
+
+enum {
+  // Long enough to span the gaps within a call and between calls in a loop.
+  SPIN_NANOSECONDS = 200000,
+  SPINS_PER_CLOCK_READ = 64,
+  SPINS_BEFORE_YIELD = 1024,
+};
+
+typedef struct {
+  // One cache line brings a worker the news of a launch and all that it needs.
+  alignas(TC_FALSE_SHARING_BYTES) _Atomic uint64_t share;
+  tc_cpu_job job;
+  uint32_t thread_count;  // that take part in this launch
+  bool may_steal;
+
+  alignas(TC_FALSE_SHARING_BYTES) _Atomic uint32_t asleep;  // a futex
+  uint32_t index;
+  tc_thread_pool* pool;
+  pthread_t thread;
+} worker;
+
+struct tc_thread_pool {
+  uint32_t thread_count;
+  uint32_t started_count;
+  atomic_bool stopping;
+
+  alignas(TC_FALSE_SHARING_BYTES) atomic_bool busy;
+  // These two count the tasks that other threads than the caller's run, over
+  // all launches. They wrap around together.
+  uint32_t tasks_awaited;
+  alignas(TC_FALSE_SHARING_BYTES) _Atomic uint32_t tasks_reported;
+
+  worker workers[];  // the first stands for the caller
+};
+
+static uint64_t make_share(uint32_t first, uint32_t end) {
+  return (uint64_t)end << 32 | first;
+}
+static uint32_t share_first(uint64_t share) { return (uint32_t)share; }
+static uint32_t share_end(uint64_t share) { return (uint32_t)(share >> 32); }
+static uint32_t share_size(uint64_t share) {
+  return share_end(share) - share_first(share);
+}
+
+static bool take_own_task(worker* self, uint32_t* out_task) {
+  uint64_t share = atomic_load(&self->share);
+  while (share_size(share) > 0) {
+    if (atomic_compare_exchange_weak(&self->share, &share, share + 1)) {
+      *out_task = share_first(share);
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool steal_tasks(worker* self, worker* victim, uint32_t* out_task) {
+  uint64_t share = atomic_load(&victim->share);
+  while (share_size(share) > 0) {
+    uint32_t middle = share_first(share) + (share_size(share) / 2);
+    if (atomic_compare_exchange_weak(&victim->share, &share,
+                                     make_share(share_first(share), middle))) {
+      atomic_store_explicit(&self->share,
+                            make_share(middle + 1, share_end(share)),
+                            memory_order_release);
+      *out_task = middle;
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool take_task(worker* self, uint32_t* out_task) {
+  if (take_own_task(self, out_task)) return true;
+  if (!self->may_steal) return false;
+  uint32_t victim = self->index;
+  for (uint32_t tried = 1; tried < self->thread_count; tried++) {
+    if (++victim == self->thread_count) victim = 0;
+    if (steal_tasks(self, &self->pool->workers[victim], out_task)) return true;
+  }
+  return false;
+}
+
+// Runs `task`, then all that it can take. Returns how many it ran.
+static uint32_t run_tasks(worker* self, uint32_t task, int64_t previous_task) {
+  const tc_cpu_job job = self->job;
+  char* scratch = job.scratch + (self->index * job.scratch_stride);
+  uint32_t count = 0;
+  do {
+    job.kernel(job.arguments, task, previous_task, scratch, job.error_word);
+    previous_task = task;
+    count++;
+  } while (take_task(self, &task));
+  return count;
+}
+
+static int64_t nanoseconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (now.tv_sec * INT64_C(1000000000)) + now.tv_nsec;
+}
+
+static bool is_wanted(worker* self) {
+  return share_size(atomic_load(&self->share)) > 0 ||
+         atomic_load(&self->pool->stopping);
+}
+
+static bool spin_until_wanted(worker* self) {
+  int64_t deadline = 0;
+  for (;;) {
+    for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
+      if (is_wanted(self)) return true;
+      __builtin_ia32_pause();
+    }
+    int64_t now = nanoseconds_now();
+    if (deadline == 0) deadline = now + SPIN_NANOSECONDS;
+    if (now >= deadline) return false;
+  }
+}
+
+static void sleep_unless_wanted(worker* self) {
+  atomic_store(&self->asleep, 1);
+  if (!is_wanted(self)) {
+    syscall(SYS_futex, &self->asleep, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
+  }
+  atomic_store(&self->asleep, 0);
+}
+
+static void wake(worker* sleeper) {
+  if (!atomic_load(&sleeper->asleep)) return;
+  atomic_store(&sleeper->asleep, 0);
+  syscall(SYS_futex, &sleeper->asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+static void* work(void* argument) {
+  worker* self = argument;
+  tc_thread_pool* pool = self->pool;
+  while (!atomic_load(&pool->stopping)) {
+    uint32_t task = 0;
+    if (take_own_task(self, &task)) {
+      atomic_fetch_add(&pool->tasks_reported, run_tasks(self, task, -1));
+    } else if (!spin_until_wanted(self)) {
+      sleep_unless_wanted(self);
+    }
+  }
+  return NULL;
+}
+
+// A thread's share depends only on the tasks, so that from call to call it
+// finds its data in its own cache. The caller has already taken `first`.
+static void deal_tasks(tc_thread_pool* pool, const tc_cpu_job* job,
+                       uint32_t first, uint32_t end) {
+  uint32_t tasks = end - first;
+  uint32_t threads = tasks < pool->thread_count ? tasks : pool->thread_count;
+  uint32_t quotient = tasks / threads;
+  uint32_t remainder = tasks % threads;
+  for (uint32_t i = threads; i-- > 0;) {
+    worker* member = &pool->workers[i];
+    uint32_t start = end - quotient - (i < remainder);
+    member->job = *job;
+    member->thread_count = threads;
+    // With a task each, only a late worker's is left, and the caller takes it.
+    member->may_steal = i == 0 || tasks > threads;
+    if (i > 0) {
+      atomic_store_explicit(&member->share, make_share(start, end),
+                            memory_order_release);
+    } else {
+      // Also orders the stores above before the look for sleepers.
+      atomic_store(&member->share, make_share(start + 1, end));
+    }
+    end = start;
+  }
+  for (uint32_t i = 1; i < threads; i++) wake(&pool->workers[i]);
+}
+
+static void await_tasks(tc_thread_pool* pool, uint32_t count) {
+  pool->tasks_awaited += count;
+  for (int spins = 0;
+       atomic_load(&pool->tasks_reported) != pool->tasks_awaited;) {
+    if (spins < SPINS_BEFORE_YIELD) {
+      spins++;
+      __builtin_ia32_pause();
+    } else {
+      sched_yield();  // the worker may be waiting for this very processor
+    }
+  }
+}
+
+static bool try_to_reserve(tc_thread_pool* pool) {
+  return pool->thread_count > 1 &&
+         !atomic_load_explicit(&pool->busy, memory_order_relaxed) &&
+         !atomic_exchange_explicit(&pool->busy, true, memory_order_acquire);
+}
+
+void tc_thread_pool_run(tc_thread_pool* pool, const tc_cpu_job* job,
+                        uint32_t task_count) {
+  for (uint32_t task = 0; task < task_count; task++) {
+    int64_t previous_task = (int64_t)task - 1;
+    uint32_t remaining = task_count - task;
+    if (remaining > 1 && try_to_reserve(pool)) {
+      deal_tasks(pool, job, task, task_count);
+      await_tasks(
+          pool, remaining - run_tasks(&pool->workers[0], task, previous_task));
+      atomic_store_explicit(&pool->busy, false, memory_order_release);
+      return;
+    }
+    job->kernel(job->arguments, task, previous_task, job->scratch,
+                job->error_word);
+  }
+}
+
+// Returns an errno. Workers block signals, which belong to the application.
+static int start_workers(tc_thread_pool* pool) {
+  sigset_t all;
+  sigset_t original;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &original);
+  int error = 0;
+  while (!error && pool->started_count < pool->thread_count) {
+    worker* member = &pool->workers[pool->started_count];
+    error = pthread_create(&member->thread, NULL, work, member);
+    if (!error) pool->started_count++;
+  }
+  pthread_sigmask(SIG_SETMASK, &original, NULL);
+  return error;
+}
+
+static size_t pool_size(size_t thread_count) {
+  return sizeof(tc_thread_pool) + (thread_count * sizeof(worker));
+}
+
+tc_status tc_thread_pool_create(size_t thread_count, tc_thread_pool** out) {
+  *out = NULL;
+  tc_thread_pool* pool = tc_host_memory_allocate(pool_size(thread_count));
+  if (!pool) return tc_out_of_memory();
+  memset(pool, 0, pool_size(thread_count));
+  pool->thread_count = (uint32_t)thread_count;
+  pool->started_count = 1;
+  for (uint32_t i = 0; i < pool->thread_count; i++) {
+    pool->workers[i].index = i;
+    pool->workers[i].pool = pool;
+  }
+  int error = start_workers(pool);
+  if (error) {
+    tc_thread_pool_free(pool);
+    errno = error;
+    return tc_system_failure("cannot start a thread");
+  }
+  *out = pool;
+  return NULL;
+}
+
+void tc_thread_pool_free(tc_thread_pool* pool) {
+  if (!pool) return;
+  atomic_store(&pool->stopping, true);
+  for (uint32_t i = 1; i < pool->started_count; i++) {
+    wake(&pool->workers[i]);
+    pthread_join(pool->workers[i].thread, NULL);
+  }
+  tc_host_memory_free(pool, pool_size(pool->thread_count));
+}

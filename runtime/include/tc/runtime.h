@@ -1,0 +1,141 @@
+// Loads compiled modules and runs their functions.
+//
+//   module + device -> prepared module -> context -> call
+//
+// An object borrows those that it was made from, so free it before them. A
+// function that makes one sets `*out` to NULL when it fails, and freeing NULL
+// does nothing. Modules, devices and prepared modules may be shared between
+// threads; a context serves one call at a time.
+#ifndef TC_RUNTIME_H_
+#define TC_RUNTIME_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tc/status.h"
+#include "tc/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tc_module tc_module;
+typedef struct tc_device tc_device;
+typedef struct tc_prepared_module tc_prepared_module;
+typedef struct tc_context tc_context;
+typedef struct tc_buffer tc_buffer;
+
+// Options grow at their end. Set `size` to the struct's; a field left zero has
+// its default, and NULL stands for all the defaults.
+typedef struct {
+  size_t size;
+} tc_module_options;
+
+typedef struct {
+  size_t size;
+  // On the CPU, counting the caller's. Default: one for each processor that
+  // the calling thread may run on.
+  size_t thread_count;
+} tc_device_options;
+
+typedef struct {
+  size_t size;
+} tc_prepare_options;
+
+typedef struct {
+  size_t size;
+} tc_context_options;
+
+// Modules
+
+// Maps and validates a .tcm file, which must not be rewritten in place while it
+// is open. A module holds native code: trust it as you would a shared library.
+TC_API tc_status tc_module_open(const char* path,
+                                const tc_module_options* options,
+                                tc_module** out);
+// The same for a file's bytes, which are copied.
+TC_API tc_status tc_module_from_bytes(const void* data, size_t size,
+                                      const tc_module_options* options,
+                                      tc_module** out);
+TC_API void tc_module_free(tc_module* module);
+
+// Belongs to its module, and may gain fields at its end.
+typedef struct {
+  const char* name;
+  size_t argument_count;
+  const tc_tensor_type* arguments;
+  size_t result_count;
+  const tc_tensor_type* results;
+} tc_function;
+
+TC_API size_t tc_module_function_count(const tc_module* module);
+// NULL past the last one.
+TC_API const tc_function* tc_module_function(const tc_module* module,
+                                             size_t index);
+TC_API tc_status tc_module_find_function(const tc_module* module,
+                                         const char* name,
+                                         const tc_function** out);
+
+// Devices
+
+// `name` is "cpu", "cuda[:N]", "rocm[:N]" or "sim[:ARCH]".
+TC_API tc_status tc_device_open(const char* name,
+                                const tc_device_options* options,
+                                tc_device** out);
+// Opens the first of cuda, rocm, cpu and sim that can run the module.
+TC_API tc_status tc_device_open_best(const tc_module* module,
+                                     const tc_device_options* options,
+                                     tc_device** out);
+TC_API void tc_device_free(tc_device* device);
+// "cpu", "sim", or the name that a GPU's driver gives it.
+TC_API const char* tc_device_description(const tc_device* device);
+// 1 on any device but the CPU.
+TC_API size_t tc_device_thread_count(const tc_device* device);
+
+// Buffers: tensors in a device's memory.
+
+// The contents start undefined.
+TC_API tc_status tc_buffer_create(tc_device* device, const tc_tensor_type* type,
+                                  tc_buffer** out);
+TC_API void tc_buffer_free(tc_buffer* buffer);
+TC_API const tc_tensor_type* tc_buffer_type(const tc_buffer* buffer);
+// These copy the whole buffer, whose size `size` must be, before they return.
+TC_API tc_status tc_buffer_write(tc_buffer* buffer, const void* data,
+                                 size_t size);
+TC_API tc_status tc_buffer_read(const tc_buffer* buffer, void* data,
+                                size_t size);
+
+// Running
+
+// Picks the target that suits the device best, loads its code, and uploads or
+// packs the weights.
+TC_API tc_status tc_module_prepare(const tc_module* module, tc_device* device,
+                                   const tc_prepare_options* options,
+                                   tc_prepared_module** out);
+TC_API void tc_prepared_module_free(tc_prepared_module* prepared);
+// The target that was picked, such as "cuda:sm_80".
+TC_API const char* tc_prepared_module_target(
+    const tc_prepared_module* prepared);
+
+TC_API tc_status tc_context_create(const tc_prepared_module* prepared,
+                                   const tc_context_options* options,
+                                   tc_context** out);
+TC_API void tc_context_free(tc_context* context);
+
+// Runs a function of the context's module, and returns when the device is done.
+//
+// Each entry of `results` is a buffer to overwrite, which the call uses for
+// nothing else, or NULL to get a new one that the caller then owns. Passing the
+// same array again makes a call that allocates nothing. After a failure, the
+// entries that were NULL are NULL, and the others' contents are undefined.
+TC_API tc_status tc_context_call(tc_context* context,
+                                 const tc_function* function,
+                                 tc_buffer* const* arguments,
+                                 size_t argument_count, tc_buffer** results,
+                                 size_t result_count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // TC_RUNTIME_H_
