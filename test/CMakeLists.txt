@@ -1,2 +1,5 @@
 # Each folder that builds test programs. lit.cfg.py finds them in bin/.
 add_subdirectory(benchmarks)
+if(TARGET tc-compile)
+  add_subdirectory(bundle)
+endif()

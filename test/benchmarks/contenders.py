@@ -104,7 +104,9 @@ def onnx_runtime(problem: Problem) -> Contender:
     for name in inputs:
         binding.bind_ortvalue_input(name, values[name])
     binding.bind_ortvalue_output("out", values["out"])
-    call = functools.partial(session.run_with_iobinding, binding, ort.RunOptions())
+    # The public method's checks, in Python, cost as much as a small matmul.
+    run = session._sess.run_with_iobinding
+    call = functools.partial(run, binding._iobinding, ort.RunOptions())
     # This also keeps alive the values, which own what is bound.
     return Contender([call], lambda: values["out"].numpy())
 
