@@ -1,0 +1,200 @@
+#include "counters.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+  WIDEST_ACCESS = 16,
+  SECTOR_BYTES = 32,
+  BANK_BYTES = 4,
+  BANK_COUNT = 32,
+  STREAMS_PER_SITE = 4,  // global or shared, read or write
+};
+
+typedef enum {
+  GLOBAL_BYTES_READ,
+  GLOBAL_BYTES_WRITTEN,
+  GLOBAL_REQUESTS,
+  GLOBAL_SECTORS,
+  UNCOALESCED_REQUESTS,
+  SHARED_BYTES_READ,
+  SHARED_BYTES_WRITTEN,
+  SHARED_REQUESTS,
+  BANK_CONFLICTS,
+  COUNTER_COUNT,
+} counter;
+
+static const char* const counter_names[COUNTER_COUNT] = {
+    "global_bytes_read",    "global_bytes_written", "global_requests",
+    "global_sectors",       "uncoalesced_requests", "shared_bytes_read",
+    "shared_bytes_written", "shared_requests",      "bank_conflicts"};
+
+typedef struct {
+  uint64_t lanes;
+  uint32_t width;
+  uint64_t addresses[SIM_MAX_LANES];
+} request;
+
+// The open requests of one kind of access at one site.
+typedef struct stream {
+  request* requests;
+  size_t count;
+  size_t capacity;
+  uint32_t lane;    // the latest to record
+  size_t position;  // of that lane in `requests`
+  bool shared;
+  struct stream* next_open;
+} stream;
+
+struct sim_counters {
+  uint64_t totals[COUNTER_COUNT];
+  stream* open;
+  size_t stream_count;
+  stream streams[];
+};
+
+sim_counters* sim_counters_create(uint64_t site_count) {
+  size_t stream_count = site_count * STREAMS_PER_SITE;
+  sim_counters* counters =
+      calloc(1, sizeof *counters + (stream_count * sizeof(stream)));
+  if (counters) counters->stream_count = stream_count;
+  return counters;
+}
+
+void sim_counters_destroy(sim_counters* counters) {
+  for (size_t i = 0; counters && i < counters->stream_count; i++) {
+    free(counters->streams[i].requests);
+  }
+  free(counters);
+}
+
+static request* next_request(stream* s, uint32_t width) {
+  if (s->position == s->capacity) {
+    size_t capacity = (2 * s->capacity) + 1;
+    request* grown = reallocarray(s->requests, capacity, sizeof *grown);
+    if (!grown) return NULL;
+    s->requests = grown;
+    s->capacity = capacity;
+  }
+  if (s->position == s->count) {
+    s->requests[s->count].lanes = 0;
+    s->requests[s->count++].width = width;
+  }
+  return &s->requests[s->position++];
+}
+
+bool sim_counters_record(sim_counters* counters, const sim_traffic* traffic) {
+  counter read = traffic->shared ? SHARED_BYTES_READ : GLOBAL_BYTES_READ;
+  counters->totals[read + traffic->write] += traffic->size;
+  stream* s = &counters->streams[(traffic->site * STREAMS_PER_SITE) +
+                                 (2 * traffic->shared) + traffic->write];
+  if (s->count == 0) {
+    s->shared = traffic->shared;
+    s->next_open = counters->open;
+    counters->open = s;
+  }
+  if (s->count == 0 || s->lane != traffic->lane) s->position = 0;
+  s->lane = traffic->lane;
+  // A back end splits what is wider than its alignment or any instruction.
+  uint32_t width = MIN(traffic->alignment, WIDEST_ACCESS);
+  for (uint64_t done = 0; done < traffic->size; done += width) {
+    while (width > traffic->size - done) width /= 2;
+    request* r = next_request(s, width);
+    if (!r) return false;
+    r->lanes |= (uint64_t)1 << traffic->lane;
+    r->addresses[traffic->lane] = traffic->address + done;
+  }
+  return true;
+}
+
+// Lists the distinct `unit`-byte pieces of memory in which `lanes` start.
+static size_t distinct_units(const request* r, uint64_t lanes, uint64_t unit,
+                             uint64_t units[SIM_MAX_LANES]) {
+  size_t count = 0;
+  for (; lanes; lanes &= lanes - 1) {
+    uint64_t candidate = r->addresses[__builtin_ctzll(lanes)] / unit;
+    size_t i = count;
+    while (i > 0 && units[i - 1] != candidate) i--;
+    if (i == 0) units[count++] = candidate;
+  }
+  return count;
+}
+
+static void count_global(uint64_t* totals, const request* r) {
+  uint64_t units[SIM_MAX_LANES];
+  size_t sectors = distinct_units(r, r->lanes, SECTOR_BYTES, units);
+  size_t bytes = (size_t)__builtin_popcountll(r->lanes) * r->width;
+  totals[GLOBAL_REQUESTS]++;
+  totals[GLOBAL_SECTORS] += sectors;
+  // One more is allowed for a contiguous range that starts inside a sector.
+  totals[UNCOALESCED_REQUESTS] += sectors > howmany(bytes, SECTOR_BYTES) + 1;
+}
+
+// Consecutive lanes are served together, as many as could fill the banks once.
+// A wide access is aligned, so it meets another in all of its banks or in none.
+static void count_shared(uint64_t* totals, const request* r) {
+  uint32_t unit = MAX(r->width, BANK_BYTES);
+  uint32_t phase_lanes = BANK_COUNT * BANK_BYTES / unit;
+  uint64_t phase = ((uint64_t)1 << phase_lanes) - 1;
+  totals[SHARED_REQUESTS]++;
+  for (; phase; phase <<= phase_lanes) {
+    uint64_t units[SIM_MAX_LANES];
+    size_t count = distinct_units(r, r->lanes & phase, unit, units);
+    uint32_t depth[BANK_COUNT] = {0};
+    uint32_t passes = 1;
+    for (size_t i = 0; i < count; i++) {
+      uint32_t bank_depth = ++depth[units[i] % phase_lanes];
+      passes = MAX(passes, bank_depth);
+    }
+    totals[BANK_CONFLICTS] += passes - 1;
+  }
+}
+
+void sim_counters_close_requests(sim_counters* counters) {
+  for (stream* s = counters->open; s; s = s->next_open) {
+    for (size_t i = 0; i < s->count; i++) {
+      (s->shared ? count_shared : count_global)(counters->totals,
+                                                &s->requests[i]);
+    }
+    s->count = 0;
+  }
+  counters->open = NULL;
+}
+
+void sim_counters_add(sim_counters* sum, const sim_counters* other) {
+  for (int i = 0; i < COUNTER_COUNT; i++) sum->totals[i] += other->totals[i];
+}
+
+static void write_line(FILE* file, const sim_counters* counters,
+                       const sim_launch* launch) {
+  fputs("{\"kernel\": \"", file);
+  for (const char* c = launch->function->kernel->name; *c; c++) {
+    bool plain = (unsigned char)*c >= ' ' && *c != '"' && *c != '\\';
+    fprintf(file, plain ? "%c" : "\\u%04x", *c);
+  }
+  fprintf(file,
+          "\", \"architecture\": \"%s\", \"grid\": [%u, %u, %u], "
+          "\"block\": [%u, %u, %u]",
+          launch->function->architecture->name, launch->grid[0],
+          launch->grid[1], launch->grid[2], launch->block[0], launch->block[1],
+          launch->block[2]);
+  for (int i = 0; i < COUNTER_COUNT; i++) {
+    fprintf(file, ", \"%s\": %" PRIu64, counter_names[i], counters->totals[i]);
+  }
+  fputs("}\n", file);
+}
+
+sim_status sim_counters_write(const sim_counters* counters,
+                              const sim_launch* launch, const char* path) {
+  FILE* file = fopen(path, "ae");
+  if (file) {
+    write_line(file, counters, launch);
+    if (fclose(file) == 0) return SIM_SUCCESS;
+  }
+  return sim_fail(SIM_OPERATING_SYSTEM, "TC_SIM_COUNTERS: cannot write %s: %s",
+                  path, strerror(errno));
+}

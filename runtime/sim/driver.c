@@ -1,0 +1,245 @@
+#include "driver.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "launch.h"
+#include "memory.h"
+
+enum { FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8 };
+
+// One device runs every architecture's images, each under its own limits. It
+// describes itself as the largest NVIDIA one.
+static const struct {
+  int attribute;
+  int value;
+} device_attributes[] = {
+    {1, SIM_MAX_THREADS},  // threads in a block
+    {8, 48 * 1024},        // shared bytes in a block
+    {10, 32},              // warp size
+    {16, 132},             // multiprocessors
+    {75, 9},               // compute capability, major
+    {76, 0},               // and minor
+    {97, 227 * 1024},      // shared bytes in a block, after opting in
+};
+
+// The lock guards memory and launches: the device does one thing at a time.
+static struct {
+  pthread_mutex_t lock;
+  int references;
+} primary_context = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static _Thread_local void* current_context;
+
+// Takes the lock, even on failure. A missing context is an error here as it is
+// in CUDA, so that a caller who forgets it finds out without a GPU.
+static sim_status enter(void) {
+  pthread_mutex_lock(&primary_context.lock);
+  if (current_context && primary_context.references > 0) return SIM_SUCCESS;
+  return sim_fail(SIM_INVALID_CONTEXT, "the thread has no current context");
+}
+
+static sim_status leave(sim_status status) {
+  pthread_mutex_unlock(&primary_context.lock);
+  return status;
+}
+
+static sim_status check_device(int device) {
+  if (device == 0) return SIM_SUCCESS;
+  return sim_fail(SIM_INVALID_DEVICE, "the simulator has no device %d", device);
+}
+
+static sim_status null_handle(const char* kind) {
+  return sim_fail(SIM_INVALID_HANDLE, "the %s is null", kind);
+}
+
+sim_status tcsimInit(unsigned flags) {
+  if (flags == 0) return SIM_SUCCESS;
+  return sim_fail(SIM_INVALID_VALUE, "expected flags 0, got %u", flags);
+}
+
+sim_status tcsimGetErrorString(sim_status status, const char** message) {
+  *message = sim_status_message(status);
+  return SIM_SUCCESS;
+}
+
+sim_status tcsimDeviceGetCount(int* count) {
+  *count = 1;
+  return SIM_SUCCESS;
+}
+
+sim_status tcsimDeviceGet(int* device, int ordinal) {
+  *device = ordinal;
+  return check_device(ordinal);
+}
+
+sim_status tcsimDeviceGetName(char* name, int capacity, int device) {
+  if (capacity > 0) snprintf(name, capacity, "tc simulator");
+  return check_device(device);
+}
+
+sim_status tcsimDeviceGetAttribute(int* value, int attribute, int device) {
+  size_t count = sizeof device_attributes / sizeof *device_attributes;
+  for (size_t i = 0; i < count; i++) {
+    if (device_attributes[i].attribute != attribute) continue;
+    *value = device_attributes[i].value;
+    return check_device(device);
+  }
+  return sim_fail(SIM_INVALID_VALUE, "unknown device attribute %d", attribute);
+}
+
+sim_status tcsimDevicePrimaryCtxRetain(void** context, int device) {
+  sim_status status = check_device(device);
+  if (status != SIM_SUCCESS) return status;
+  pthread_mutex_lock(&primary_context.lock);
+  primary_context.references++;
+  *context = &primary_context;
+  return leave(SIM_SUCCESS);
+}
+
+sim_status tcsimDevicePrimaryCtxRelease(int device) {
+  sim_status status = check_device(device);
+  if (status != SIM_SUCCESS) return status;
+  pthread_mutex_lock(&primary_context.lock);
+  if (primary_context.references == 0) {
+    return leave(sim_fail(SIM_INVALID_CONTEXT, "the context is not retained"));
+  }
+  if (--primary_context.references == 0) sim_launch_free_workers();
+  return leave(SIM_SUCCESS);
+}
+
+sim_status tcsimCtxSetCurrent(void* context) {
+  if (context && context != &primary_context) {
+    return sim_fail(SIM_INVALID_CONTEXT, "not the simulator's context");
+  }
+  current_context = context;
+  return SIM_SUCCESS;
+}
+
+sim_status tcsimModuleLoadData(sim_module** module, const void* image) {
+  sim_status status = enter();
+  return leave(status == SIM_SUCCESS ? sim_module_load(image, module) : status);
+}
+
+sim_status tcsimModuleGetFunction(sim_function** function, sim_module* module,
+                                  const char* name) {
+  if (!module) return null_handle("module");
+  return sim_module_find(module, name, function);
+}
+
+sim_status tcsimModuleUnload(sim_module* module) {
+  if (!module) return null_handle("module");
+  pthread_mutex_lock(&primary_context.lock);
+  sim_module_unload(module);
+  return leave(SIM_SUCCESS);
+}
+
+sim_status tcsimFuncSetAttribute(sim_function* function, int attribute,
+                                 int value) {
+  if (!function) return null_handle("function");
+  if (attribute != FUNCTION_MAX_DYNAMIC_SHARED_BYTES) {
+    return sim_fail(SIM_INVALID_VALUE, "unknown function attribute %d",
+                    attribute);
+  }
+  pthread_mutex_lock(&primary_context.lock);
+  return leave(sim_function_allow_dynamic_shared(function, value));
+}
+
+sim_status tcsimLaunchKernel(sim_function* function, unsigned grid_x,
+                             unsigned grid_y, unsigned grid_z, unsigned block_x,
+                             unsigned block_y, unsigned block_z,
+                             unsigned shared_bytes, void* stream,
+                             void** parameters, void** extra) {
+  (void)stream;
+  if (!function) return null_handle("function");
+  if (extra) {
+    return sim_fail(SIM_INVALID_VALUE,
+                    "the simulator takes kernelParams, not extra");
+  }
+  sim_launch launch = {function,
+                       {grid_x, grid_y, grid_z},
+                       {block_x, block_y, block_z},
+                       shared_bytes,
+                       parameters};
+  sim_status status = enter();
+  return leave(status == SIM_SUCCESS ? sim_launch_run(&launch) : status);
+}
+
+sim_status tcsimMemAlloc(uint64_t* address, size_t size) {
+  sim_status status = enter();
+  if (status == SIM_SUCCESS) status = sim_memory_allocate(size, address);
+  return leave(status);
+}
+
+sim_status tcsimMemFree(uint64_t address) {
+  pthread_mutex_lock(&primary_context.lock);
+  return leave(sim_memory_free(address));
+}
+
+// Enters, and maps a range. `*data` stays NULL if there is nothing to transfer.
+static sim_status enter_range(uint64_t address, size_t size, void** data) {
+  *data = NULL;
+  sim_status status = enter();
+  if (status != SIM_SUCCESS || size == 0) return status;
+  return sim_memory_map(address, size, data);
+}
+
+sim_status tcsimMemcpyHtoDAsync(uint64_t to, const void* from, size_t size,
+                                void* stream) {
+  (void)stream;
+  void* target;
+  sim_status status = enter_range(to, size, &target);
+  if (target) memcpy(target, from, size);
+  return leave(status);
+}
+
+sim_status tcsimMemcpyDtoHAsync(void* to, uint64_t from, size_t size,
+                                void* stream) {
+  (void)stream;
+  void* source;
+  sim_status status = enter_range(from, size, &source);
+  if (source) memcpy(to, source, size);
+  return leave(status);
+}
+
+sim_status tcsimMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t size,
+                                void* stream) {
+  (void)stream;
+  void* source;
+  void* target = NULL;
+  sim_status status = enter_range(from, size, &source);
+  if (source) status = sim_memory_map(to, size, &target);
+  if (target) memmove(target, source, size);
+  return leave(status);
+}
+
+sim_status tcsimMemsetD8Async(uint64_t to, unsigned char value, size_t size,
+                              void* stream) {
+  (void)stream;
+  void* target;
+  sim_status status = enter_range(to, size, &target);
+  if (target) memset(target, value, size);
+  return leave(status);
+}
+
+// Work is done when it is submitted, so a stream is only a distinct handle.
+sim_status tcsimStreamCreate(void** stream, unsigned flags) {
+  (void)flags;
+  sim_status status = leave(enter());
+  if (status != SIM_SUCCESS) return status;
+  *stream = malloc(1);
+  return *stream ? SIM_SUCCESS : sim_fail(SIM_OUT_OF_MEMORY, "out of memory");
+}
+
+sim_status tcsimStreamDestroy(void* stream) {
+  if (!stream) return null_handle("stream");
+  free(stream);
+  return SIM_SUCCESS;
+}
+
+sim_status tcsimStreamSynchronize(void* stream) {
+  (void)stream;
+  return SIM_SUCCESS;
+}

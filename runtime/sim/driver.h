@@ -1,0 +1,56 @@
+// The simulator's exports: CUDA's driver API, with `tcsim` in place of `cu`.
+//
+// Calls finish before they return, so a launch reports its own fault and the
+// device stays usable. GetErrorString then gives the calling thread the report.
+#ifndef TC_RUNTIME_SIM_DRIVER_H_
+#define TC_RUNTIME_SIM_DRIVER_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "module.h"
+#include "status.h"
+
+#pragma GCC visibility push(default)
+
+sim_status tcsimInit(unsigned flags);
+sim_status tcsimGetErrorString(sim_status status, const char** message);
+
+sim_status tcsimDeviceGetCount(int* count);
+sim_status tcsimDeviceGet(int* device, int ordinal);
+sim_status tcsimDeviceGetName(char* name, int capacity, int device);
+sim_status tcsimDeviceGetAttribute(int* value, int attribute, int device);
+sim_status tcsimDevicePrimaryCtxRetain(void** context, int device);
+sim_status tcsimDevicePrimaryCtxRelease(int device);
+sim_status tcsimCtxSetCurrent(void* context);
+
+sim_status tcsimModuleLoadData(sim_module** module, const void* image);
+sim_status tcsimModuleGetFunction(sim_function** function, sim_module* module,
+                                  const char* name);
+sim_status tcsimModuleUnload(sim_module* module);
+sim_status tcsimFuncSetAttribute(sim_function* function, int attribute,
+                                 int value);
+sim_status tcsimLaunchKernel(sim_function* function, unsigned grid_x,
+                             unsigned grid_y, unsigned grid_z, unsigned block_x,
+                             unsigned block_y, unsigned block_z,
+                             unsigned shared_bytes, void* stream,
+                             void** parameters, void** extra);
+
+sim_status tcsimMemAlloc(uint64_t* address, size_t size);
+sim_status tcsimMemFree(uint64_t address);
+sim_status tcsimMemcpyHtoDAsync(uint64_t to, const void* from, size_t size,
+                                void* stream);
+sim_status tcsimMemcpyDtoHAsync(void* to, uint64_t from, size_t size,
+                                void* stream);
+sim_status tcsimMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t size,
+                                void* stream);
+sim_status tcsimMemsetD8Async(uint64_t to, unsigned char value, size_t size,
+                              void* stream);
+
+sim_status tcsimStreamCreate(void** stream, unsigned flags);
+sim_status tcsimStreamDestroy(void* stream);
+sim_status tcsimStreamSynchronize(void* stream);
+
+#pragma GCC visibility pop
+
+#endif  // TC_RUNTIME_SIM_DRIVER_H_

@@ -1,0 +1,178 @@
+#include "launch.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "block.h"
+#include "counters.h"
+
+enum { MAX_WORKERS = 8, DEFAULT_TIMEOUT_SECONDS = 30 };
+
+typedef struct {
+  uint64_t block_count;
+  atomic_uint_fast64_t next_block;
+  atomic_bool failed;
+} block_queue;
+
+typedef struct {
+  sim_block block;
+  block_queue* queue;
+  pthread_t thread;
+} worker;
+
+static worker workers[MAX_WORKERS];
+
+static sim_status refuse(const sim_launch* launch, const char* quantity,
+                         const char* axis, uint64_t value, const char* relation,
+                         uint64_t limit) {
+  return sim_fail(SIM_INVALID_VALUE,
+                  "invalid launch of kernel %s on %s: %s%s is %" PRIu64
+                  ", expected %s%" PRIu64,
+                  launch->function->kernel->name,
+                  launch->function->architecture->name, quantity, axis, value,
+                  relation, limit);
+}
+
+static sim_status check_axis(const sim_launch* launch, int axis) {
+  const sim_architecture* limits = launch->function->architecture;
+  const char* name = (const char*[]){" x", " y", " z"}[axis];
+  uint64_t grid = launch->grid[axis];
+  uint64_t block = launch->block[axis];
+  uint64_t max_block = axis == 2 ? limits->max_block_z : SIM_MAX_THREADS;
+  uint64_t required = launch->function->kernel->required_block[axis];
+  if (grid == 0 || grid > limits->max_grid[axis]) {
+    return refuse(launch, "grid size", name, grid, "1 to ",
+                  limits->max_grid[axis]);
+  }
+  if (block == 0 || block > max_block) {
+    return refuse(launch, "block size", name, block, "1 to ", max_block);
+  }
+  if (required != 0 && block != required) {
+    return refuse(launch, "block size", name, block, "the declared ", required);
+  }
+  if (grid * block > limits->max_threads_per_axis) {
+    return refuse(launch, "the thread count along", name, grid * block,
+                  "at most ", limits->max_threads_per_axis);
+  }
+  return SIM_SUCCESS;
+}
+
+static uint64_t volume(const uint32_t size[3]) {
+  uint64_t product;
+  bool overflow =
+      __builtin_mul_overflow((uint64_t)size[0] * size[1], size[2], &product);
+  return overflow ? UINT64_MAX : product;
+}
+
+static sim_status check_limits(const sim_launch* launch) {
+  for (int axis = 0; axis < 3; axis++) {
+    sim_status status = check_axis(launch, axis);
+    if (status != SIM_SUCCESS) return status;
+  }
+  const sim_function* function = launch->function;
+  uint64_t threads = volume(launch->block);
+  uint64_t declared = function->kernel->max_threads;
+  uint64_t limit = declared ? MIN(declared, SIM_MAX_THREADS) : SIM_MAX_THREADS;
+  if (threads > limit) {
+    return refuse(launch, "the thread count of a block", "", threads,
+                  "at most ", limit);
+  }
+  if (launch->dynamic_shared_bytes > function->max_dynamic_shared_bytes) {
+    return refuse(launch, "dynamic shared memory", "",
+                  launch->dynamic_shared_bytes, "at most ",
+                  function->max_dynamic_shared_bytes);
+  }
+  return SIM_SUCCESS;
+}
+
+static sim_status read_timeout(double* seconds) {
+  const char* text = getenv("TC_SIM_TIMEOUT");
+  *seconds = DEFAULT_TIMEOUT_SECONDS;
+  if (!text || !*text) return SIM_SUCCESS;
+  char* end;
+  *seconds = strtod(text, &end);
+  if (!*end && *seconds > 0) return SIM_SUCCESS;
+  return sim_fail(SIM_INVALID_VALUE,
+                  "TC_SIM_TIMEOUT: expected a positive number of seconds, got "
+                  "'%s'",
+                  text);
+}
+
+// Blocks are claimed in order and a claimed block always runs, so the lowest
+// faulty block is found whatever the timing.
+static void* run_blocks(void* argument) {
+  worker* self = argument;
+  while (!self->queue->failed) {
+    uint64_t index = self->queue->next_block++;
+    if (index >= self->queue->block_count) break;
+    if (!sim_block_run(&self->block, index)) self->queue->failed = true;
+  }
+  return NULL;
+}
+
+static int count_workers(uint64_t block_count) {
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) return 1;
+  int available = MIN(CPU_COUNT(&cpus), MAX_WORKERS);
+  return (int)MIN((uint64_t)available, block_count);
+}
+
+static void run_workers(int count) {
+  int started = 1;
+  while (started < count &&
+         pthread_create(&workers[started].thread, NULL, run_blocks,
+                        &workers[started]) == 0) {
+    started++;
+  }
+  run_blocks(&workers[0]);
+  for (int i = 1; i < started; i++) pthread_join(workers[i].thread, NULL);
+}
+
+static sim_status first_fault(int worker_count) {
+  const sim_block* first = NULL;
+  for (int i = 0; i < worker_count; i++) {
+    const sim_block* block = &workers[i].block;
+    if (block->status == SIM_SUCCESS) continue;
+    if (!first || block->index < first->index) first = block;
+  }
+  return first ? sim_fail(first->status, "%s", first->report) : SIM_SUCCESS;
+}
+
+static sim_status write_counters(const sim_launch* launch, int worker_count,
+                                 const char* path) {
+  for (int i = 1; i < worker_count; i++) {
+    sim_counters_add(workers[0].block.counters, workers[i].block.counters);
+  }
+  return sim_counters_write(workers[0].block.counters, launch, path);
+}
+
+sim_status sim_launch_run(const sim_launch* launch) {
+  double timeout = 0;
+  sim_status status = check_limits(launch);
+  if (status == SIM_SUCCESS) status = read_timeout(&timeout);
+  if (status != SIM_SUCCESS) return status;
+
+  const char* counters_path = getenv("TC_SIM_COUNTERS");
+  bool counting = counters_path && *counters_path;
+  block_queue queue = {.block_count = volume(launch->grid)};
+  int worker_count = count_workers(queue.block_count);
+  for (int i = 0; i < worker_count; i++) {
+    workers[i].queue = &queue;
+    if (!sim_block_prepare(&workers[i].block, launch, timeout, counting)) {
+      return sim_fail(SIM_OUT_OF_MEMORY, "out of memory launching kernel %s",
+                      launch->function->kernel->name);
+    }
+  }
+  run_workers(worker_count);
+  status = first_fault(worker_count);
+  if (status != SIM_SUCCESS || !counting) return status;
+  return write_counters(launch, worker_count, counters_path);
+}
+
+void sim_launch_free_workers(void) {
+  for (int i = 0; i < MAX_WORKERS; i++) sim_block_destroy(&workers[i].block);
+}
