@@ -56,7 +56,7 @@ def test_a_failure_does_not_stop_the_rest(bundle):
     first, second, *_ = json.loads((bundle / "manifest.json").read_text())["cases"]
     for case, key, change in [
         (first, "exact0", lambda x: np.nan_to_num(x, posinf=0, neginf=0) + 1000),
-        (second, "input0", lambda x: np.append(x, x.dtype.type(0))),
+        (second, "input0", lambda x: x[:-1]),
     ]:
         path = bundle / f"cases/{case['name']}.npz"
         arrays = dict(np.load(path))

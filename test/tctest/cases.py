@@ -53,7 +53,7 @@ _MPS_TYPES = [("f32", "f32"), ("f16", "f16"), ("bf16", "bf16")]
 _LINALG_TYPES = [
     *_MPS_TYPES,
     *[("f32", "f32"), ("f16", "f32"), ("bf16", "f32"), ("i8", "i32")] * 2,
-    ("i8", "i32"),
+    ("ui8", "i32"),
     ("f64", "f64"),
     ("i32", "i32"),
 ]
@@ -298,14 +298,15 @@ def _linalg_contraction(
     draft: _Draft, op: str, loops: str, indices: Sequence[str], explicit_maps: bool
 ) -> list[Value]:
     element, result_element = draft.deal("types", _LINALG_TYPES)
+    unsigned = (False, False)
+    if element == "ui8" and op not in _FIXED_OPS:
+        unsigned = (True, op != "generic" or draft.random.random() < 0.3)
+    element = element.removeprefix("u")  # Ops carry the sign, not tensors.
     extents = {i: draft.random.choice([1, 2, 3, 4]) for i in loops if i not in "mnk"}
     extents |= _matmul_extents(draft, math.prod(extents.values()))
     shapes = [tuple(extents[loop] for loop in each) for each in indices[:2]]
     a, b = _factors(draft, shapes, element)
     start = _start(draft, {loop: extents[loop] for loop in indices[2]}, result_element)
-    unsigned = (False, False)
-    if element == "i8" and op not in _FIXED_OPS and draft.random.random() < 0.4:
-        unsigned = (True, op != "generic" or draft.random.random() < 0.3)
     operands = (a, indices[0]), (b, indices[1]), (start, indices[2])
     result = draft.function.contraction(op, loops, operands, explicit_maps, unsigned)
     # `outs` is only a starting value: its other users see it unchanged.
