@@ -48,12 +48,14 @@ _LARGE_SHAPES = {
 }
 _MAX_BATCHED_WORK = 8_000_000  # multiply-adds
 
+# Which of two i8 inputs are unsigned.
+_UNSIGNED = {"ui8": (True, True), "ui8 by i8": (True, False)}
 # The types of the inputs and of the result.
 _MPS_TYPES = [("f32", "f32"), ("f16", "f16"), ("bf16", "bf16")]
 _LINALG_TYPES = [
     *_MPS_TYPES,
     *[("f32", "f32"), ("f16", "f32"), ("bf16", "f32"), ("i8", "i32")] * 2,
-    ("ui8", "i32"),
+    *[(element, "i32") for element in _UNSIGNED],
     ("f64", "f64"),
     ("i32", "i32"),
 ]
@@ -298,10 +300,10 @@ def _linalg_contraction(
     draft: _Draft, op: str, loops: str, indices: Sequence[str], explicit_maps: bool
 ) -> list[Value]:
     element, result_element = draft.deal("types", _LINALG_TYPES)
-    unsigned = (False, False)
-    if element == "ui8" and op not in _FIXED_OPS:
-        unsigned = (True, op != "generic" or draft.random.random() < 0.3)
-    element = element.removeprefix("u")  # Ops carry the sign, not tensors.
+    unsigned = _UNSIGNED.get(element, (False, False))
+    if any(unsigned):
+        element = "i8"  # Ops carry the sign, not tensors.
+        op = op if all(unsigned) and op not in _FIXED_OPS else "generic"
     extents = {i: draft.random.choice([1, 2, 3, 4]) for i in loops if i not in "mnk"}
     extents |= _matmul_extents(draft, math.prod(extents.values()))
     shapes = [tuple(extents[loop] for loop in each) for each in indices[:2]]
