@@ -2,6 +2,21 @@ add_library(tc_compiler STATIC
   opt.c
   passes.c
 
+  import/common.c
+  import/complete.c
+  import/contract.c
+  import/convert.c
+  import/guards.c
+  import/inline.c
+  import/iree.c
+  import/legalize.c
+  import/mps.c
+  import/read.c
+  import/scalars.c
+  import/scan.c
+  import/signs.c
+  import/widen.c
+
   ir/builder.c
   ir/generic.c
   ir/ops.c

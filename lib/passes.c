@@ -7,7 +7,10 @@
 #include "mlir-c/RegisterEverything.h"
 
 static const PassDefinition* const passes[] = {
-    NULL,
+    &inline_calls_pass,
+    &convert_input_pass,
+    &legalize_pass,
+    &check_imported_pass,
 };
 
 static const struct {
@@ -15,13 +18,16 @@ static const struct {
   const char* summary;
   const char* passes;
 } pipelines[] = {
-    {"tc-import", "Turn the input into legal linalg on tensors", "cse"},
+    {"tc-import", "Turn the input into legal linalg on tensors",
+     "tc-inline-calls,symbol-dce,tc-convert-input,"
+     "convert-elementwise-to-linalg,canonicalize,tc-legalize,tc-check-"
+     "imported"},
 };
 
 static void register_passes(void) {
   mlirRegisterAllPasses();
   for (int i = 0; i < COUNT_OF(passes); i++) {
-    if (passes[i]) bridge_register_pass(passes[i]);
+    bridge_register_pass(passes[i]);
   }
   for (int i = 0; i < COUNT_OF(pipelines); i++) {
     bridge_register_pipeline(pipelines[i].name, pipelines[i].summary,
@@ -35,5 +41,8 @@ MlirDialectRegistry create_registry(void) {
   MlirDialectRegistry registry = mlirDialectRegistryCreate();
   mlirRegisterAllDialects(registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__tc__(), registry);
+  mlirDialectHandleInsertDialect(mlirGetDialectHandle__mps__(), registry);
+  mlirDialectHandleInsertDialect(mlirGetDialectHandle__check__(), registry);
+  mlirDialectHandleInsertDialect(mlirGetDialectHandle__util__(), registry);
   return registry;
 }

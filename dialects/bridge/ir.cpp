@@ -44,6 +44,17 @@ MlirStringRef bridge_resource_name(MlirAttribute resource) {
   return wrap(handle_of(resource).getKey());
 }
 
+MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type) {
+  if (auto integer = llvm::dyn_cast<mlir::IntegerAttr>(unwrap(literal))) {
+    return wrap(mlir::IntegerAttr::get(unwrap(type), integer.getValue()));
+  }
+  auto shaped = llvm::cast<mlir::ShapedType>(unwrap(type));
+  if (auto dense = llvm::dyn_cast<mlir::DenseElementsAttr>(unwrap(literal))) {
+    return wrap(dense.bitcast(shaped.getElementType()));
+  }
+  return wrap(mlir::DenseResourceElementsAttr::get(shaped, handle_of(literal)));
+}
+
 bool bridge_regions_equivalent(MlirRegion first, MlirRegion second) {
   return mlir::OperationEquivalence::isRegionEquivalentTo(
       unwrap(first), unwrap(second),

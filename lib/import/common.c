@@ -1,0 +1,181 @@
+#include "import/steps.h"
+#include "mlir-c/Dialect/Linalg.h"
+
+bool check_function(Op function) {
+  MlirLocation loc = location_of(function);
+  if (!op_is(function, "func.func")) {
+    return error_at(loc, "'%s' is not supported outside a function",
+                    op_name(function));
+  }
+  const char* name = attr_string(get_attr(function, "sym_name"));
+  MlirBlock body = body_of(function);
+  if (!body.ptr) return error_at(loc, "function @%s has no body", name);
+  Op last = mlirBlockGetTerminator(body);
+  if (!op_is(last, "func.return")) {
+    return error_at(location_of(last), "'%s' is not supported", op_name(last));
+  }
+  return !mlirBlockGetNextInRegion(body).ptr ||
+         error_at(loc, "function @%s has several blocks: not supported", name);
+}
+
+bool for_each_function(Op module, bool (*step)(Op function)) {
+  if (!op_is(module, "builtin.module")) {
+    return error_at(location_of(module), "import runs on a module");
+  }
+  FOR_EACH_OP(function, body_of(module)) {
+    if (!check_function(function) || !step(function)) return false;
+  }
+  return true;
+}
+
+bool is_public(Op function) {
+  Attr visibility = get_attr(function, "sym_visibility");
+  return !visibility.ptr || strcmp(attr_string(visibility), "public") == 0;
+}
+
+void update_signature(Op function) {
+  MlirBlock body = body_of(function);
+  Op last = terminator_of(function);
+  TypeArray inputs = {0};
+  TypeArray results = {0};
+  for (int i = 0; i < argument_count(body); i++) {
+    PUSH(inputs, type_of(argument(body, i)));
+  }
+  for (int i = 0; i < operand_count(last); i++) {
+    PUSH(results, type_of(operand(last, i)));
+  }
+  Type type = mlirFunctionTypeGet(context_of(function), inputs.count,
+                                  inputs.items, results.count, results.items);
+  set_attr(function, "function_type", mlirTypeAttrGet(type));
+  free(inputs.items);
+  free(results.items);
+}
+
+MlirLocation blame(Op op) {
+  if (file_location(location_of(op)).ptr) return location_of(op);
+  if (op_is(op, "arith.constant") && has_uses(result(op, 0))) {
+    return blame(mlirOpOperandGetOwner(mlirValueGetFirstUse(result(op, 0))));
+  }
+  Op parent = mlirOperationGetParentOperation(op);
+  return parent.ptr ? blame(parent) : location_of(op);
+}
+
+bool is_literal(Attr value) {
+  return mlirAttributeIsAInteger(value) || mlirAttributeIsAFloat(value) ||
+         mlirAttributeIsADenseIntElements(value) ||
+         mlirAttributeIsADenseFPElements(value) ||
+         mlirAttributeIsADenseResourceElements(value);
+}
+
+bool check_literal(Op op) {
+  Attr value = get_attr(op, "value");
+  return !value.ptr || is_literal(value) ||
+         error_at(blame(op),
+                  "%s: a value that is not a number, dense<...> or "
+                  "dense_resource<...> is not supported",
+                  op_name(op));
+}
+
+Value as_tensor(Builder* b, Value value) {
+  if (is_tensor(value)) return value;
+  Op definer = defining_op(value);
+  if (op_is(definer, "tensor.extract") && operand_count(definer) == 1) {
+    return operand(definer, 0);
+  }
+  return filled_tensor(b, tensor_type((Shape){0}, type_of(value)), value);
+}
+
+Value constant_or_fill(Builder* b, Attr value) {
+  if (!mlirAttributeIsADenseElements(value)) return constant(b, value);
+  Type type = mlirAttributeGetType(value);
+  if (element_count(type) == 0) return empty_tensor(b, type);
+  if (!mlirDenseElementsAttrIsSplat(value)) return constant(b, value);
+  return filled_tensor(b, type,
+                       constant(b, mlirDenseElementsAttrGetSplatValue(value)));
+}
+
+Projection broadcast_projection(Shape shape, Shape full) {
+  Projection projection = {.rank = shape.rank};
+  for (int dim = 0; dim < shape.rank; dim++) {
+    int loop = full.rank - shape.rank + dim;
+    projection.loop[dim] = shape.dims[dim] == full.dims[loop] ? loop : NO_LOOP;
+  }
+  return projection;
+}
+
+Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body) {
+  Shape full = shape_of(type);
+  MlirAffineMap maps[MAX_ELEMENTWISE_INPUTS + 1];
+  for (int i = 0; i <= inputs.count; i++) {
+    Shape shape = i < inputs.count ? shape_of(type_of(inputs.items[i])) : full;
+    maps[i] = projection_map(b->context, full.rank,
+                             broadcast_projection(shape, full));
+  }
+  GenericSpec spec = {inputs, VALUES(empty_tensor(b, type)), maps, NULL};
+  return result(build_generic(b, spec, body), 0);
+}
+
+bool is_splat_op(Op op) {
+  return op_is(op, "tensor.splat") ||
+         (op_is(op, "tensor.from_elements") && operand_count(op) == 1);
+}
+
+bool is_structured(Op op) {
+  return op_in_dialect(op, "linalg") &&
+         mlirLinalgGetIndexingMapsAttribute(op).ptr;
+}
+
+static MlirAffineMap map_at(Attr maps, int index) {
+  return mlirAffineMapAttrGetValue(mlirArrayAttrGetElement(maps, index));
+}
+
+bool find_reductions(Op op, bool is_reduction[MAX_DIMS]) {
+  Generic generic;
+  if (match_generic(op, &generic)) {
+    memcpy(is_reduction, generic.is_reduction, sizeof generic.is_reduction);
+    return generic.has_reduction;
+  }
+  MlirAffineMap map =
+      map_at(mlirLinalgGetIndexingMapsAttribute(op), operand_count(op) - 1);
+  bool found = false;
+  for (int loop = 0; loop < mlirAffineMapGetNumDims(map); loop++) {
+    is_reduction[loop] = true;
+    for (int dim = 0; dim < mlirAffineMapGetNumResults(map); dim++) {
+      is_reduction[loop] &= !mlirAffineExprIsFunctionOfDim(
+          mlirAffineMapGetResult(map, dim), loop);
+    }
+    found |= is_reduction[loop];
+  }
+  return found;
+}
+
+Op generalize(Op op) {
+  if (op_is(op, "linalg.generic")) return op;
+  int count = operand_count(op);
+  int input_count = count - result_count(op);
+  Attr map_attrs = mlirLinalgGetIndexingMapsAttribute(op);
+  Value* operands = NEW(Value, count);
+  MlirAffineMap* maps = NEW(MlirAffineMap, count);
+  for (int i = 0; i < count; i++) {
+    operands[i] = operand(op, i);
+    maps[i] = map_at(map_attrs, i);
+  }
+  bool is_reduction[MAX_DIMS];
+  find_reductions(op, is_reduction);
+  GenericSpec spec = {{input_count, operands},
+                      {result_count(op), operands + input_count},
+                      maps,
+                      is_reduction};
+  Builder b = builder_before(op);
+  Builder unused_body;
+  Op generic = build_generic(&b, spec, &unused_body);
+  mlirRegionTakeBody(mlirOperationGetRegion(generic, 0),
+                     mlirOperationGetRegion(op, 0));
+  for (int i = 0; i < result_count(op); i++) {
+    mlirValueReplaceAllUsesOfWith(result(op, i), result(generic, i));
+  }
+  mlirOperationDestroy(op);
+  free(operands);
+  free(maps);
+  return generic;
+}

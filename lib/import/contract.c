@@ -1,0 +1,253 @@
+// What later stages may assume of an imported program, as a pass that refuses
+// anything else.
+#include "bridge/ir.h"
+#include "import/steps.h"
+#include "mlir-c/Dialect/Linalg.h"
+#include "passes.h"
+
+enum { MAX_SIGNATURE_RANK = 8, MAX_BYTES_LOG2 = 46, MAX_BODY_BITS = 128 };
+
+// Legalizing removes scalars and splats, so before it they are allowed.
+typedef enum { BEFORE_LEGALIZING, AFTER_LEGALIZING } Phase;
+
+static bool is_tensor_element(Type type) {
+  if (mlirTypeIsAInteger(type)) {
+    int bits = bit_width(type);
+    return bits == 1 || bits == 8 || bits == 16 || bits == 32 || bits == 64;
+  }
+  return mlirTypeIsAIndex(type) || mlirTypeIsAF16(type) ||
+         mlirTypeIsABF16(type) || mlirTypeIsAF32(type) || mlirTypeIsAF64(type);
+}
+
+// An extent of 0 counts as 1, since strides must not overflow either.
+static bool is_too_large(Type type) {
+  Shape shape = shape_of(type);
+  int64_t bytes = element_bytes(type);
+  for (int dim = 0; dim < shape.rank; dim++) {
+    if (__builtin_mul_overflow(bytes, max64(shape.dims[dim], 1), &bytes)) {
+      return true;
+    }
+  }
+  return bytes >> MAX_BYTES_LOG2 != 0;
+}
+
+// Null where the type is supported.
+static const char* objection_to(Type type) {
+  if (mlirTypeIsAMemRef(type) || mlirTypeIsAUnrankedMemRef(type)) {
+    return "tc compiles programs on tensors, not memrefs";
+  }
+  if (!mlirTypeIsATensor(type)) {
+    return is_tensor_element(type)
+               ? NULL
+               : "expected a tensor, or one of its elements";
+  }
+  if (!mlirShapedTypeHasStaticShape(type)) return "shapes must be static";
+  if (!is_tensor_element(element_of(type))) {
+    return "elements must be i1, i8, i16, i32, i64, index, f16, bf16, f32 or "
+           "f64";
+  }
+  if (mlirRankedTensorTypeGetEncoding(type).ptr) return "it has an encoding";
+  if (mlirShapedTypeGetRank(type) > MAX_DIMS) return "its rank is too high";
+  return is_too_large(type) ? "it takes 64 TiB or more" : NULL;
+}
+
+bool is_supported_type(Type type) { return !objection_to(type); }
+
+bool check_type(MlirLocation loc, Type type) {
+  const char* objection = objection_to(type);
+  return !objection || error_at(loc, "%s is not supported: %s",
+                                type_name(type).text, objection);
+}
+
+static bool check_signless_type(Op op, Type type) {
+  Type element = element_of(type);
+  if (is_supported_type(type) &&
+      (!mlirTypeIsAInteger(element) || mlirIntegerTypeIsSignless(element))) {
+    return true;
+  }
+  return check_type(blame(op), type) &&
+         error_at(blame(op), "%s is not supported here: it has a sign",
+                  type_name(type).text);
+}
+
+static bool check_body_type(Op op, Type type) {
+  if (mlirTypeIsAShaped(type)) {
+    return error_at(blame(op), "%s is not supported inside a linalg op",
+                    type_name(type).text);
+  }
+  return (mlirTypeIsAInteger(type) && mlirIntegerTypeIsSignless(type) &&
+          bit_width(type) > 0 && bit_width(type) <= MAX_BODY_BITS) ||
+         check_signless_type(op, type);
+}
+
+static bool is_scalar_op(Op op) {
+  return op_in_dialect(op, "arith") || op_in_dialect(op, "math") ||
+         op_is(op, "tensor.extract");
+}
+
+static bool check_is_constant(Op user, Value scalar) {
+  return constant_attr(scalar).ptr ||
+         error_at(blame(user),
+                  "'%s' on a scalar that is not constant is not supported",
+                  op_name(user));
+}
+
+static bool check_body_op(Op op, Op parent, Phase phase) {
+  if (!is_scalar_op(op) && !op_is(op, "linalg.index") &&
+      !op_is(op, "linalg.yield")) {
+    return error_at(blame(op), "'%s' is not supported inside a linalg op",
+                    op_name(op));
+  }
+  for (int i = 0; i < result_count(op); i++) {
+    if (!check_body_type(op, type_of(result(op, i)))) return false;
+  }
+  for (int i = 0; phase == AFTER_LEGALIZING && i < operand_count(op); i++) {
+    Value used = operand(op, i);
+    if (!is_tensor(used) && !defined_inside(used, parent) &&
+        !check_is_constant(op, used)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool check_structured(Op op, Phase phase) {
+  if (result_count(op) == 0) {
+    return error_at(blame(op), "'%s' with no result is not supported",
+                    op_name(op));
+  }
+  Attr maps = mlirLinalgGetIndexingMapsAttribute(op);
+  if (mlirAffineMapGetNumDims(mlirAffineMapAttrGetValue(
+          mlirArrayAttrGetElement(maps, 0))) > MAX_DIMS) {
+    return error_at(blame(op), "more than %d loops are not supported",
+                    MAX_DIMS);
+  }
+  for (int i = 0; i < operand_count(op); i++) {
+    Value used = operand(op, i);
+    if (phase == AFTER_LEGALIZING && !is_tensor(used) &&
+        !check_is_constant(op, used)) {
+      return false;
+    }
+  }
+  FOR_EACH_OP(nested, body_of(op)) {
+    if (!check_body_op(nested, op, phase)) return false;
+  }
+  return true;
+}
+
+static bool check_resource(Op op, Attr value) {
+  MlirStringRef name = bridge_resource_name(value);
+  MlirStringRef data = bridge_resource_data(value);
+  Type type = mlirAttributeGetType(value);
+  if (!data.data && byte_size(type) > 0) {
+    return error_at(blame(op),
+                    "dense_resource<%.*s> has no data: it was elided, or the "
+                    "file's dialect_resources section is missing",
+                    (int)name.length, name.data);
+  }
+  return (int64_t)data.length == byte_size(type) ||
+         error_at(blame(op),
+                  "dense_resource<%.*s>: expected %lld bytes for %s, got %zu",
+                  (int)name.length, name.data, (long long)byte_size(type),
+                  type_name(type).text, data.length);
+}
+
+static bool check_constant(Op op, Phase phase) {
+  Attr value = get_attr(op, "value");
+  Type type = type_of(result(op, 0));
+  if (!mlirTypeIsAShaped(type)) {
+    return check_body_type(op, type) && check_literal(op);
+  }
+  if (!check_signless_type(op, type) || !check_literal(op)) return false;
+  if (mlirAttributeIsADenseResourceElements(value)) {
+    return check_resource(op, value);
+  }
+  return phase == BEFORE_LEGALIZING || !mlirDenseElementsAttrIsSplat(value) ||
+         error_at(blame(op), "a splat constant is not supported after import");
+}
+
+static bool is_supported_op(Op op, Phase phase) {
+  static const char* const names[] = {
+      "func.return",           "tc.check",     "tc.opaque",
+      "tensor.collapse_shape", "tensor.empty", "tensor.expand_shape",
+  };
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    if (op_is(op, names[i])) return true;
+  }
+  return is_structured(op) ||
+         (phase == BEFORE_LEGALIZING &&
+          (is_splat_op(op) || (is_scalar_op(op) && !is_tensor(result(op, 0)))));
+}
+
+static bool check_op(Op op, Phase phase) {
+  if (op_is(op, "arith.constant")) return check_constant(op, phase);
+  // A cast that did not fold is better explained by its type.
+  bool supported = is_supported_op(op, phase);
+  for (int i = 0; i < result_count(op); i++) {
+    if ((supported || op_is(op, "tensor.cast")) &&
+        !check_signless_type(op, type_of(result(op, i)))) {
+      return false;
+    }
+  }
+  if (!supported) {
+    return error_at(blame(op), "'%s' is not supported", op_name(op));
+  }
+  return !is_structured(op) || check_structured(op, phase);
+}
+
+static bool check_signature_type(Op op, Type type, Phase phase) {
+  if (!check_signless_type(op, type)) return false;
+  if (phase == AFTER_LEGALIZING && !mlirTypeIsATensor(type)) {
+    return error_at(
+        blame(op), "a scalar argument or result is not supported after import");
+  }
+  return shape_of(type).rank <= MAX_SIGNATURE_RANK ||
+         error_at(blame(op),
+                  "%s is not supported: arguments and results have at most %d "
+                  "dimensions",
+                  type_name(type).text, MAX_SIGNATURE_RANK);
+}
+
+static bool check_contents(Op function, Phase phase) {
+  MlirBlock body = body_of(function);
+  for (int i = 0; i < argument_count(body); i++) {
+    if (!check_signature_type(function, type_of(argument(body, i)), phase)) {
+      return false;
+    }
+  }
+  FOR_EACH_OP(op, body) {
+    if (!check_op(op, phase)) return false;
+  }
+  Op last = terminator_of(function);
+  for (int i = 0; i < operand_count(last); i++) {
+    if (!check_signature_type(last, type_of(operand(last, i)), phase)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool check_before_legalizing(Op function) {
+  return check_contents(function, BEFORE_LEGALIZING);
+}
+
+static bool check_imported(Op function) {
+  return is_public(function)
+             ? check_contents(function, AFTER_LEGALIZING)
+             : error_at(blame(function),
+                        "a private function is not supported after import");
+}
+
+static bool run(Op module, RunningPass* pass) {
+  (void)pass;
+  return for_each_function(module, check_imported) &&
+         (mlirBlockGetFirstOperation(body_of(module)).ptr ||
+          error_at(location_of(module), "the program has no public function"));
+}
+
+const PassDefinition check_imported_pass = {
+    .name = "tc-check-imported",
+    .summary = "Refuse what the stages after import cannot compile",
+    .run = run,
+    .dialects = "",
+};

@@ -1,0 +1,44 @@
+// Turns the input dialects into linalg and tc ops on signless types.
+#include "import/steps.h"
+#include "passes.h"
+
+// A name with a dot is some dialect's annotation. Any other that the op does
+// not declare may be a flag that changes its meaning.
+static bool check_attributes(Op op) {
+  for (int i = 0; i < mlirOperationGetNumDiscardableAttributes(op); i++) {
+    const char* name =
+        mlirIdentifierStr(mlirOperationGetDiscardableAttribute(op, i).name)
+            .data;
+    if (!strchr(name, '.')) {
+      return error_at(blame(op), "%s: unknown attribute '%s'", op_name(op),
+                      name);
+    }
+  }
+  return true;
+}
+
+static bool convert_function(Op function) {
+  FOR_EACH_OP(op, body_of(function)) {
+    if ((op_in_dialect(op, "mps") || op_in_dialect(op, "check") ||
+         op_in_dialect(op, "util")) &&
+        !check_attributes(op)) {
+      return false;
+    }
+  }
+  if (!convert_mps_ops(function)) return false;
+  drop_signs(function);
+  update_signature(function);
+  return convert_iree_ops(function);
+}
+
+static bool run(Op module, RunningPass* pass) {
+  (void)pass;
+  return for_each_function(module, convert_function);
+}
+
+const PassDefinition convert_input_pass = {
+    .name = "tc-convert-input",
+    .summary = "Turn mps and IREE ops into linalg, and drop integers' signs",
+    .run = run,
+    .dialects = "arith linalg math tc tensor",
+};

@@ -1,0 +1,37 @@
+// Rewrites what tc supports into the few forms that later stages know.
+#include "import/steps.h"
+#include "passes.h"
+
+static void turn_splats_into_fills(Op function) {
+  FOR_EACH_OP(op, body_of(function)) {
+    Builder b = builder_before(op);
+    if (is_splat_op(op)) {
+      replace_op(op, filled_tensor(&b, type_of(result(op, 0)), operand(op, 0)));
+    } else if (op_is(op, "arith.constant") && is_tensor(result(op, 0))) {
+      b.loc = blame(op);
+      replace_op(op, constant_or_fill(&b, get_attr(op, "value")));
+    }
+  }
+}
+
+static bool legalize_function(Op function) {
+  if (!check_before_legalizing(function)) return false;
+  turn_splats_into_fills(function);
+  remove_top_level_scalars(function);
+  guard_against_traps(function);
+  widen_half_sums(function);
+  erase_unused_ops(body_of(function));
+  return true;
+}
+
+static bool run(Op module, RunningPass* pass) {
+  (void)pass;
+  return for_each_function(module, legalize_function);
+}
+
+const PassDefinition legalize_pass = {
+    .name = "tc-legalize",
+    .summary = "Remove scalars and traps, and widen half-precision sums",
+    .run = run,
+    .dialects = "arith linalg tensor",
+};

@@ -1,0 +1,321 @@
+#include "import/read.h"
+
+#include <ctype.h>
+
+#include "bridge/ir.h"
+#include "import/complete.h"
+#include "import/scan.h"
+
+typedef struct {
+  MlirContext context;
+  const char* file_name;
+  MlirStringRef source;
+  Scan scan;
+  // How many regions the text leaves open, and where its last token starts.
+  int open_regions;
+  MlirLocation end;
+  // The first error of any step, held back so that it can be reworded.
+  MlirLocation error_location;
+  Text error;
+} Reader;
+
+static const char mid_op[] = "the text stops in the middle of an op";
+
+static bool has_prefix(MlirStringRef text, const char* prefix) {
+  return text.length >= strlen(prefix) &&
+         memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+static MlirLocation location_in(const Reader* r, const char* at) {
+  const char* line = r->source.data;
+  unsigned number = 1;
+  for (const char* newline; (newline = memchr(line, '\n', at - line));) {
+    line = newline + 1;
+    number++;
+  }
+  return mlirLocationFileLineColGet(r->context, string_ref(r->file_name),
+                                    number, at - line + 1);
+}
+
+static MlirLocation start_of_file(const Reader* r) {
+  return location_in(r, r->source.data);
+}
+
+static bool is_cut(const Reader* r) { return r->scan.open[0] != '\0'; }
+
+// Repairing the text. Lines and columns stay where they were, so that errors
+// point into the user's file.
+
+// A cut dump has lost the definitions of its location aliases, and those of an
+// mps graph point into the framework's sources.
+static bool is_repaired(const Reader* r, Span span) {
+  return span.kind != LOCATION || is_cut(r) || r->scan.has_mps_ops;
+}
+
+static void append_repaired(Text* text, Span span) {
+  if (span.kind == BARE_FUNC) {
+    append_format(text, "func.func");
+    return;
+  }
+  for (size_t i = 0; i < span.text.length; i++) {
+    append_bytes(text, span.text.data[i] == '\n' ? "\n" : " ", 1);
+  }
+}
+
+// Takes each open bracket for a region's. A func.return goes first: where it
+// lands tells what was open, and it keeps a cut op from reading on.
+static void close_regions(Reader* r, Text* text) {
+  append_format(text, "\n\"func.return\"() : () -> ()\n");
+  for (int i = (int)strlen(r->scan.open) - 1; i >= 0; i--) {
+    if (r->scan.open[i] != '{') continue;
+    bool is_generic = i > 0 && r->scan.open[i - 1] == '(';
+    append_format(text, is_generic ? "}) : () -> ()\n" : "}\n");
+    r->open_regions++;
+  }
+}
+
+// Empty where the source needs no repair.
+static Text repaired_text(Reader* r) {
+  Text text = {0};
+  const char* copied = r->source.data;
+  for (int i = 0; i < r->scan.spans.count; i++) {
+    Span span = r->scan.spans.items[i];
+    if (!is_repaired(r, span)) continue;
+    append_bytes(&text, copied, span.text.data - copied);
+    append_repaired(&text, span);
+    copied = span.text.data + span.text.length;
+  }
+  if (text.data || is_cut(r)) {
+    append_bytes(&text, copied, r->source.data + r->source.length - copied);
+  }
+  if (is_cut(r)) close_regions(r, &text);
+  return text;
+}
+
+// Parsing.
+
+static bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
+  return error_at(loc,
+                  strncmp(name, "mps.", 4) == 0
+                      ? "tc does not support the op '%.*s'"
+                      : "unknown op '%.*s'",
+                  length, name);
+}
+
+static bool check_ops_are_known(Op module) {
+  OpArray ops = collect_ops(module, NULL);
+  bool ok = true;
+  for (int i = 0; ok && i < ops.count; i++) {
+    MlirStringRef name = string_ref(op_name(ops.items[i]));
+    ok = mlirContextIsRegisteredOperation(context_of(module), name) ||
+         refuse_unknown_op(location_of(ops.items[i]), name.data,
+                           (int)name.length);
+  }
+  free(ops.items);
+  return ok;
+}
+
+// Unknown dialects are let in, so that the error can be about the op and not
+// about one of its attributes or types.
+static MlirModule parse(const Reader* r, MlirStringRef source) {
+  bool was_allowed = mlirContextGetAllowUnregisteredDialects(r->context);
+  mlirContextSetAllowUnregisteredDialects(r->context, true);
+  MlirModule module = bridge_parse_unverified(r->context, source, r->file_name);
+  mlirContextSetAllowUnregisteredDialects(r->context, was_allowed);
+  return module;
+}
+
+static bool check_text(const Reader* r) {
+  if (r->scan.problem) return error_at(r->end, "%s", r->scan.problem);
+  return r->scan.last_token.length > 0 ||
+         error_at(start_of_file(r), "the file is empty: it holds no program");
+}
+
+static MlirModule parse_text(Reader* r) {
+  if (has_prefix(r->source, "\xff\xfe") || has_prefix(r->source, "\xfe\xff") ||
+      (r->source.length >= 2 && !r->source.data[0] != !r->source.data[1])) {
+    error_at(start_of_file(r),
+             "the file is encoded as UTF-16 or UTF-32; save it as UTF-8");
+    return (MlirModule){0};
+  }
+  if (has_prefix(r->source, "\xef\xbb\xbf")) {
+    r->source = mlirStringRefCreate(r->source.data + 3, r->source.length - 3);
+  }
+  r->scan = scan_text(r->context, r->source);
+  if (r->scan.problem || is_cut(r)) {
+    r->end = location_in(r, r->scan.last_token.data);
+  }
+  if (!check_text(r)) return (MlirModule){0};
+  Text repaired = repaired_text(r);
+  MlirModule module = parse(
+      r, repaired.data ? mlirStringRefCreate(repaired.data, repaired.length)
+                       : r->source);
+  free(repaired.data);
+  return module;
+}
+
+// Text that stops early.
+
+// `: i3` and `arith.constant 10` parse, but are what is left of something else.
+static bool ends_in_whole_token(const Reader* r) {
+  static const char* const endings[] = {
+      "bf16", "f16", "f32",   "f64",  "false",  "i16",         "i32",
+      "i64",  "i8",  "index", "true", "return", "func.return",
+  };
+  MlirStringRef token = r->scan.last_token;
+  if (!isalnum((unsigned char)token.data[0])) return true;
+  for (int i = 0; i < COUNT_OF(endings); i++) {
+    if (string_is(token, endings[i])) return true;
+  }
+  return string_is(token, "i1") && token.data[token.length] != '\0';
+}
+
+// Removes the return that close_regions added. `out` becomes the function in
+// which the text stops, or null where it stops between functions.
+static bool find_cut_function(const Reader* r, Op module, Op* out) {
+  OpArray returns = collect_ops(module, "func.return");
+  Op parent = {0};
+  if (returns.count > 0) {
+    Op marker = returns.items[returns.count - 1];
+    parent = mlirOperationGetParentOperation(marker);
+    mlirOperationDestroy(marker);
+  }
+  free(returns.items);
+  if (op_is(parent, "func.func")) *out = parent;
+  return ((out->ptr || op_is(parent, "builtin.module")) &&
+          ends_in_whole_token(r)) ||
+         error_at(r->end, mid_op);
+}
+
+static void warn_of(const Reader* r, const Assumptions* assumed) {
+  if (!is_cut(r) && !assumed->function.ptr) return;
+  const struct {
+    const char* what;
+    int count;
+  } parts[] = {
+      {"open regions are closed", r->open_regions},
+      {"placeholders become arguments in order", assumed->placeholders},
+      {"computed tensors that nothing uses become results", assumed->results},
+  };
+  Text list = {0};
+  for (int i = 0; i < COUNT_OF(parts); i++) {
+    if (parts[i].count == 0) continue;
+    append_format(&list, "%s%s (%d)", list.data ? ", " : "", parts[i].what,
+                  parts[i].count);
+  }
+  warning_at(is_cut(r) ? r->end : location_of(assumed->function),
+             "%s; assumed: %s",
+             is_cut(r) ? "the text stops early" : "the graph has no return",
+             list.data ? list.data : "it returns nothing");
+  free(list.data);
+}
+
+// The whole module.
+
+static bool check_is_one_program(const Reader* r, Op module) {
+  if (get_attr(module, "tc.stage").ptr) return true;
+  bool has_function = false;
+  Op inner = {0};
+  FOR_EACH_OP(op, body_of(module)) {
+    bool is_module = op_is(op, "builtin.module");
+    if ((is_module && has_function) || inner.ptr) {
+      return error_at(location_of(op),
+                      "the file holds several modules or IR dumps, and another "
+                      "starts here; keep only one");
+    }
+    if (is_module) inner = op;
+    has_function |= op_is(op, "func.func");
+  }
+  if (inner.ptr) {
+    return error_at(location_of(inner), "a nested module is not supported");
+  }
+  return has_function ||
+         error_at(start_of_file(r), "the program has no function");
+}
+
+static bool finish(const Reader* r, Op module, Assumptions* assumed) {
+  Op cut_function = {0};
+  return (!is_cut(r) || find_cut_function(r, module, &cut_function)) &&
+         check_ops_are_known(module) && check_is_one_program(r, module) &&
+         complete_functions(module, cut_function, assumed) &&
+         mlirOperationVerify(module);
+}
+
+// Errors.
+
+static MlirLogicalResult hold_first_error(MlirDiagnostic diagnostic,
+                                          void* data) {
+  Reader* r = data;
+  if (!r->error_location.ptr &&
+      mlirDiagnosticGetSeverity(diagnostic) == MlirDiagnosticError) {
+    r->error_location = mlirDiagnosticGetLocation(diagnostic);
+    mlirDiagnosticPrint(diagnostic, append_callback, &r->error);
+  }
+  return mlirLogicalResultSuccess();
+}
+
+static int line_of(MlirLocation position) {
+  return mlirLocationFileLineColRangeGetStartLine(position);
+}
+
+static bool is_before(MlirLocation first, MlirLocation second) {
+  if (line_of(first) != line_of(second)) {
+    return line_of(first) < line_of(second);
+  }
+  return mlirLocationFileLineColRangeGetStartColumn(first) <
+         mlirLocationFileLineColRangeGetStartColumn(second);
+}
+
+// The op that the parser's `message` says it does not know; null where it says
+// something else.
+static const char* unknown_custom_op(const char* message) {
+  static const char lead[] = "custom op '";
+  const char* name = strstr(message, lead);
+  return name && (strstr(message, "' is unknown") ||
+                  strstr(message, "not found for custom op"))
+             ? name + strlen(lead)
+             : NULL;
+}
+
+static void report_error(const Reader* r) {
+  const char* message = r->error.data ? r->error.data : "cannot read the file";
+  MlirLocation loc = r->error_location.ptr ? file_location(r->error_location)
+                                           : r->error_location;
+  if (!loc.ptr) loc = start_of_file(r);
+  const char* unknown = unknown_custom_op(message);
+  if (is_cut(r) && !is_before(loc, r->end)) {
+    error_at(r->end, mid_op);
+  } else if (unknown) {
+    refuse_unknown_op(loc, unknown, (int)strcspn(unknown, "'"));
+  } else if (strstr(message, "redefinition of symbol")) {
+    error_at(loc, "%s; if the file holds several IR dumps, keep only one",
+             message);
+  } else if (is_cut(r) && (line_of(loc) == line_of(r->end) ||
+                           strstr(message, "an operation with no results"))) {
+    error_at(loc, "%s; perhaps %s", message, mid_op);
+  } else {
+    error_at(loc, "%s", message);
+  }
+}
+
+MlirModule read_program(MlirContext context, MlirStringRef source,
+                        const char* file_name) {
+  Reader r = {.context = context, .file_name = file_name, .source = source};
+  MlirDiagnosticHandlerID handler =
+      mlirContextAttachDiagnosticHandler(context, hold_first_error, &r, NULL);
+  MlirModule module =
+      has_prefix(source, "ML\xefR") ? parse(&r, source) : parse_text(&r);
+  Assumptions assumed = {0};
+  bool ok = module.ptr && finish(&r, mlirModuleGetOperation(module), &assumed);
+  mlirContextDetachDiagnosticHandler(context, handler);
+  if (ok) {
+    warn_of(&r, &assumed);
+  } else {
+    report_error(&r);
+    if (module.ptr) mlirModuleDestroy(module);
+    module.ptr = NULL;
+  }
+  free(r.scan.spans.items);
+  free(r.error.data);
+  return module;
+}

@@ -1,0 +1,204 @@
+#include "import/scan.h"
+
+#include <assert.h>
+
+#include "ir/pointer_map.h"
+
+typedef struct {
+  Scan scan;
+  MlirContext context;
+  const char* end;
+  int depth;
+  bool stopped;
+
+  bool has_seen_region;
+  bool in_second_dump;
+  // Of the loc(...) that is open, if any.
+  const char* location_start;
+  int location_depth;
+  // An affine expression is a tree as deep as it has operators.
+  int operators;
+  // An alias nests its definition wherever it is used.
+  PointerMap alias_depths;
+  const void* alias_being_defined;
+} Scanner;
+
+static bool starts_with(const char* at, const char* prefix) {
+  return strncmp(at, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_word_character(char c) {
+  return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') ||
+         (c >= 'A' && c <= 'Z') || c == '_' || c == '.' || c == '$';
+}
+
+static void refuse(Scanner* s, const char* problem) {
+  s->scan.problem = problem;
+  s->stopped = true;
+}
+
+static void add_span(Scanner* s, SpanKind kind, const char* start,
+                     const char* end) {
+  PUSH(s->scan.spans, (Span){kind, {start, end - start}});
+}
+
+static void reach_depth(Scanner* s, int64_t depth) {
+  static_assert(MAX_NESTING == 500, "the message states the limit");
+  if (depth > MAX_NESTING) refuse(s, "the text nests more than 500 deep");
+  if (s->alias_being_defined) {
+    MapItem* deepest = map_insert(&s->alias_depths, s->alias_being_defined);
+    deepest->number = max64(deepest->number, depth);
+  }
+}
+
+static void open_bracket(Scanner* s, char bracket) {
+  reach_depth(s, s->depth + 1);
+  if (s->stopped) return;
+  s->scan.open[s->depth++] = bracket;
+  s->has_seen_region |= bracket == '{' && !s->alias_being_defined;
+}
+
+static void close_bracket(Scanner* s, char opener, const char* after) {
+  // A '<' that was never closed was a comparison.
+  while (s->depth > 0 && s->scan.open[s->depth - 1] == '<') s->depth--;
+  if (s->depth == 0 || s->scan.open[--s->depth] != opener) {
+    s->stopped = true;
+  } else if (s->location_start && s->depth == s->location_depth) {
+    add_span(s, LOCATION, s->location_start, after);
+    s->location_start = NULL;
+  }
+}
+
+static void see_alias(Scanner* s, MlirStringRef name, const char* next) {
+  const void* key = mlirIdentifierGet(s->context, name).ptr;
+  const MapItem* depth = map_find(&s->alias_depths, key);
+  if (s->depth == 0 && *next == '=') {
+    s->alias_being_defined = key;
+  } else if (depth) {
+    reach_depth(s, s->depth + depth->number);
+  }
+}
+
+static void see_word(Scanner* s, MlirStringRef word) {
+  const char* after = word.data + word.length;
+  if (word.data[0] <= '9' && word.data[0] >= '0') return;
+  const char* next = after + strspn(after, " \t");
+  if (word.data[0] == '#' || word.data[0] == '!') {
+    see_alias(s, word, next);
+  } else if (string_is(word, "loc") && *next == '(') {
+    if (s->location_start || s->alias_being_defined) return;
+    s->location_start = word.data;
+    s->location_depth = s->depth;
+  } else if (string_is(word, "func") && !s->location_start &&
+             (*next == '@' || starts_with(next, "private ") ||
+              starts_with(next, "public "))) {
+    add_span(s, BARE_FUNC, word.data, after);
+  } else if (string_is(word, "mod") || string_is(word, "floordiv") ||
+             string_is(word, "ceildiv")) {
+    reach_depth(s, ++s->operators);
+  }
+}
+
+static void see_punctuation(Scanner* s, const char* at) {
+  switch (*at) {
+    case '(':
+    case '[':
+    case '{':
+    case '<':
+      open_bracket(s, *at);
+      break;
+    case ')':
+      close_bracket(s, '(', at + 1);
+      break;
+    case ']':
+      close_bracket(s, '[', at + 1);
+      break;
+    case '}':
+      close_bracket(s, '{', at + 1);
+      break;
+    case '>':
+      s->depth -= s->depth > 0 && s->scan.open[s->depth - 1] == '<';
+      break;
+    case '+':
+    case '-':
+    case '*':
+      reach_depth(s, ++s->operators);
+      break;
+    case ',':
+    case ':':
+    case '=':
+      s->operators = 0;
+      break;
+    default:
+      if ((unsigned char)*at < 0x80) break;
+      refuse(s,
+             "a character that is not ASCII is outside any string; copying "
+             "from a web page can bring in no-break spaces and curly quotes");
+  }
+}
+
+// Hex weights are most of a large file, and strcspn crosses them quickly.
+static const char* skip_string(Scanner* s, const char* at) {
+  for (at++; at < s->end;) {
+    at += strcspn(at, "\"\\\n");
+    if (*at == '"') return at + 1;
+    if (*at == '\n') {
+      s->stopped = true;
+      return at;
+    }
+    at += *at == '\\' ? 2 : 1;
+  }
+  return s->end;
+}
+
+// Returns the end of the token that starts at `at`.
+static const char* scan_token(Scanner* s, const char* at) {
+  const char* after = at + 1;
+  if (s->in_second_dump) {
+    refuse(s,
+           "the file holds several IR dumps, and another starts here; keep "
+           "only one");
+  } else if (*at == '"') {
+    s->scan.has_mps_ops |= starts_with(after, "mps.");
+    after = skip_string(s, at);
+  } else if (is_word_character(*at) || *at == '%' || *at == '#' || *at == '!' ||
+             *at == '^' || *at == '@') {
+    while (is_word_character(*after)) after++;
+    see_word(s, mlirStringRefCreate(at, after - at));
+  } else if (*at == '-' && *after == '>') {
+    after++;
+  } else {
+    see_punctuation(s, at);
+  }
+  s->scan.last_token = mlirStringRefCreate(at, after - at);
+  return after;
+}
+
+static const char* skip_line(Scanner* s, const char* at) {
+  const char* after = at + strcspn(at, "\r\n");
+  static const char banner[] = "IR Dump ";
+  if (s->has_seen_region && memmem(at, after - at, banner, strlen(banner))) {
+    s->in_second_dump = true;
+  }
+  if (*at != '/') add_span(s, DECORATION, at, after);
+  return after;
+}
+
+Scan scan_text(MlirContext context, MlirStringRef text) {
+  Scanner s = {.context = context, .end = text.data + text.length};
+  for (const char* at = text.data; at < s.end && !s.stopped;) {
+    if (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t' || !*at) {
+      if (*at == '\n' && s.depth == 0) s.alias_being_defined = NULL;
+      at++;
+    } else if ((*at == '/' && at[1] == '/') ||
+               (*at == '`' && starts_with(at, "```")) ||
+               (*at == '*' && starts_with(at, "*** IR Dump "))) {
+      at = skip_line(&s, at);
+    } else {
+      at = scan_token(&s, at);
+    }
+  }
+  s.scan.open[s.stopped ? 0 : s.depth] = '\0';
+  map_free(&s.alias_depths);
+  return s.scan;
+}

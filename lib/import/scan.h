@@ -1,0 +1,39 @@
+// One quick pass over MLIR text, before the parser, to see what state it is in.
+// It knows tokens and brackets, and no grammar.
+#ifndef TC_IMPORT_SCAN_H_
+#define TC_IMPORT_SCAN_H_
+
+#include "ir/support.h"
+#include "mlir-c/IR.h"
+
+// MLIR parses, verifies and prints by recursion.
+enum { MAX_NESTING = 500 };
+
+typedef enum {
+  DECORATION,  // a Markdown fence, or a banner that is not a comment
+  LOCATION,    // loc(...) on an op or argument
+  BARE_FUNC,   // how dumps of 2022 spell func.func
+} SpanKind;
+
+typedef struct {
+  SpanKind kind;
+  MlirStringRef text;
+} Span;
+
+typedef struct {
+  // Why the text cannot be parsed, at `last_token`; null where it may be.
+  const char* problem;
+  // Empty where the text has none.
+  MlirStringRef last_token;
+  // The brackets that the text leaves open, outermost first, as a string. Empty
+  // where a bracket or quote has no match, which the parser will point out.
+  char open[MAX_NESTING + 1];
+  bool has_mps_ops;
+  // In order. The caller frees the items.
+  ARRAY(Span) spans;
+} Scan;
+
+// A NUL follows `text`.
+Scan scan_text(MlirContext context, MlirStringRef text);
+
+#endif  // TC_IMPORT_SCAN_H_

@@ -1,0 +1,66 @@
+// The steps of import's passes, and what they share. Those that return a bool
+// return false after one error.
+#ifndef TC_IMPORT_STEPS_H_
+#define TC_IMPORT_STEPS_H_
+
+#include "ir/generic.h"
+
+// common.c
+
+// Runs `step` on each op of `module`, refusing any that check_function does.
+bool for_each_function(Op module, bool (*step)(Op function));
+// Refuses all but a func.func of one block that ends in a return.
+bool check_function(Op function);
+bool is_public(Op function);
+// Makes the function's type that of its block's arguments and its return.
+void update_signature(Op function);
+// Where to report on `op`. Folding strips constants of their locations.
+MlirLocation blame(Op op);
+// An integer, a float, dense<...> or dense_resource<...>.
+bool is_literal(Attr value);
+// Refuses an op whose attribute `value`, if it has one, is anything else.
+bool check_literal(Op op);
+// A scalar as a tensor of rank 0; a tensor as it is.
+Value as_tensor(Builder* b, Value value);
+// An arith.constant of `value`, or a fill where that is a splat tensor.
+Value constant_or_fill(Builder* b, Attr value);
+// How NumPy reads `shape` when it broadcasts it to `full`, whose dimensions are
+// the loops.
+Projection broadcast_projection(Shape shape, Shape full);
+// A generic over a new tensor of `type`, to which `inputs` broadcast. `body` is
+// as in build_generic.
+enum { MAX_ELEMENTWISE_INPUTS = 2 };
+Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body);
+// An op that makes a tensor of copies of its one operand.
+bool is_splat_op(Op op);
+// A named linalg op, generic, map or reduce.
+bool is_structured(Op op);
+// Marks the loops of a structured op that index none of its results, and
+// returns whether there is one.
+bool find_reductions(Op op, bool is_reduction[MAX_DIMS]);
+// Replaces a structured op with a generic, which takes over its body. A named
+// op's body is implied by its name, so this must come before any change to it.
+Op generalize(Op op);
+
+// contract.c
+
+// A scalar or static tensor that a kernel can hold. Integers may have a sign.
+bool is_supported_type(Type type);
+bool check_type(MlirLocation loc, Type type);
+// Refuses what legalizing cannot bring into the form that later stages take.
+bool check_before_legalizing(Op function);
+
+// The steps of tc-convert-input, in order.
+
+// Leaves signs on integer types, even where arith forbids them.
+bool convert_mps_ops(Op function);
+void drop_signs(Op function);
+bool convert_iree_ops(Op function);
+
+// The steps of tc-legalize, in order.
+
+void remove_top_level_scalars(Op function);
+void guard_against_traps(Op function);
+void widen_half_sums(Op function);
+
+#endif  // TC_IMPORT_STEPS_H_
