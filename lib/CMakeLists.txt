@@ -23,6 +23,10 @@ add_library(tc_compiler STATIC
   ir/pointer_map.c
   ir/support.c
   ir/types.c
+
+  link/simulator_instrument.c
+  link/simulator_intrinsics.c
+  link/simulator_rewrite.c
 )
 target_include_directories(tc_compiler PUBLIC include PRIVATE .)
 target_link_libraries(tc_compiler PRIVATE tc_dialects tc_format_headers m)

@@ -1,0 +1,20 @@
+// Makes a kernel's body call the simulator for all that a host cannot do
+// faithfully or safely: memory accesses, GPU intrinsics, traps and loops.
+#ifndef TC_LIB_LINK_SIMULATOR_INSTRUMENT_H_
+#define TC_LIB_LINK_SIMULATOR_INSTRUMENT_H_
+
+#include <llvm-c/Types.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+// Moves the body of `kernel`, whose variables must be addresses by now, into a
+// new function with the signature of tc_sim_kernel's `run`. Returns NULL, with
+// a message in `*error` for the caller to free, if something is not modelled.
+LLVMValueRef tc_instrument_kernel(LLVMValueRef kernel, bool amd,
+                                  uint32_t* site_count, char** error);
+
+// Says in `*error` that `what` is not modelled, and returns false.
+bool tc_simulator_lacks(char** error, const char* what, const char* name,
+                        LLVMValueRef kernel);
+
+#endif  // TC_LIB_LINK_SIMULATOR_INSTRUMENT_H_

@@ -1,0 +1,375 @@
+// Gives each kernel's variables their simulated addresses, has its body
+// instrumented, and describes the result in a tc_sim_image.
+#include "link/simulator_rewrite.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/DebugInfo.h>
+#include <llvm-c/Error.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/support.h"
+#include "link/simulator_instrument.h"
+#include "tc/simulator_abi.h"
+
+enum { SHARED_ADDRESS_SPACE = 3 };
+
+typedef struct {
+  LLVMValueRef function;
+  // Constants of tc_sim_variable; NULL for a gap.
+  LLVMValueRef variables[TC_SIM_MAX_VARIABLES];
+  unsigned variable_count;
+} Kernel;
+
+typedef struct {
+  LLVMModuleRef module;
+  LLVMContextRef context;
+  LLVMTargetMachineRef host;
+  const char* arch;
+  char** error;
+  ARRAY(Kernel) kernels;
+} Rewriter;
+
+static const char* name_of(LLVMValueRef value) {
+  size_t length;
+  return LLVMGetValueName2(value, &length);
+}
+
+static unsigned attribute_kind(const char* name) {
+  return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
+static void add_attribute(const Rewriter* r, LLVMValueRef function,
+                          const char* name) {
+  LLVMAddAttributeAtIndex(
+      function, LLVMAttributeFunctionIndex,
+      LLVMCreateEnumAttribute(r->context, attribute_kind(name), 0));
+}
+
+static bool is_kernel(LLVMValueRef function) {
+  unsigned convention = LLVMGetFunctionCallConv(function);
+  return !LLVMIsDeclaration(function) &&
+         (convention == LLVMPTXKernelCallConv ||
+          convention == LLVMAMDGPUKERNELCallConv);
+}
+
+static void retarget(const Rewriter* r) {
+  char* triple = LLVMGetTargetMachineTriple(r->host);
+  LLVMSetTarget(r->module, triple);
+  LLVMDisposeMessage(triple);
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(r->host);
+  LLVMSetModuleDataLayout(r->module, layout);
+  LLVMDisposeTargetData(layout);
+  LLVMStripModuleDebugInfo(r->module);
+}
+
+static void run_passes(const Rewriter* r, const char* pipeline) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMCantFail(LLVMRunPasses(r->module, pipeline, NULL, options));
+  LLVMDisposePassBuilderOptions(options);
+}
+
+// Leaves each kernel one function whose accesses are all unconditional. With no
+// target machine, no masked access is legal: each is split, as it is for a GPU.
+static void flatten(const Rewriter* r) {
+  for (LLVMValueRef function = LLVMGetFirstFunction(r->module); function;
+       function = LLVMGetNextFunction(function)) {
+    if (LLVMIsDeclaration(function) || is_kernel(function)) continue;
+    LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                   attribute_kind("noinline"));
+    add_attribute(r, function, "alwaysinline");
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+  }
+  run_passes(r,
+             "always-inline,globaldce,function(scalarize-masked-mem-intrin)");
+}
+
+static void collect_kernels(Rewriter* r) {
+  for (LLVMValueRef function = LLVMGetFirstFunction(r->module); function;
+       function = LLVMGetNextFunction(function)) {
+    if (is_kernel(function)) PUSH(r->kernels, (Kernel){.function = function});
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Constants for the image. Every field of its structs takes 8 bytes.
+
+static LLVMValueRef number(const Rewriter* r, uint64_t value) {
+  return LLVMConstInt(LLVMInt64TypeInContext(r->context), value, false);
+}
+
+static LLVMValueRef null_pointer(const Rewriter* r) {
+  return LLVMConstNull(LLVMPointerTypeInContext(r->context, 0));
+}
+
+static LLVMValueRef record(const Rewriter* r, LLVMValueRef* fields,
+                           size_t count) {
+  return LLVMConstStructInContext(r->context, fields, count, false);
+}
+
+static LLVMValueRef pointer_to(const Rewriter* r, LLVMValueRef constant) {
+  LLVMValueRef global = LLVMAddGlobal(r->module, LLVMTypeOf(constant), "");
+  LLVMSetInitializer(global, constant);
+  LLVMSetGlobalConstant(global, true);
+  LLVMSetLinkage(global, LLVMPrivateLinkage);
+  return global;
+}
+
+static LLVMValueRef string(const Rewriter* r, const char* text) {
+  return pointer_to(
+      r, LLVMConstStringInContext2(r->context, text, strlen(text), false));
+}
+
+//===----------------------------------------------------------------------===//
+// Variables: globals and allocas.
+
+typedef struct {
+  tc_sim_space space;
+  uint64_t size;
+  uint64_t alignment;
+  const char* name;
+  LLVMValueRef value;  // of a constant
+} Variable;
+
+static LLVMValueRef describe_variable(const Rewriter* r, Variable variable) {
+  LLVMValueRef fields[] = {
+      number(r, variable.space), number(r, variable.size),
+      number(r, variable.alignment), string(r, variable.name),
+      variable.value ? pointer_to(r, variable.value) : null_pointer(r)};
+  return record(r, fields, sizeof(tc_sim_variable) / 8);
+}
+
+static bool is_used_in(LLVMValueRef value, LLVMValueRef function) {
+  if (LLVMIsAInstruction(value)) {
+    return LLVMGetBasicBlockParent(LLVMGetInstructionParent(value)) == function;
+  }
+  for (LLVMUseRef use = LLVMGetFirstUse(value); use;
+       use = LLVMGetNextUse(use)) {
+    LLVMValueRef user = LLVMGetUser(use);
+    if (!LLVMIsAGlobalValue(user) && is_used_in(user, function)) return true;
+  }
+  return false;
+}
+
+// Replaces `pointer` by an address that is free in all kernels that use it.
+static bool assign_address(Rewriter* r, LLVMValueRef pointer,
+                           Variable variable) {
+  unsigned index = 0;
+  for (int i = 0; i < r->kernels.count; i++) {
+    Kernel* k = &r->kernels.items[i];
+    if (k->variable_count > index && is_used_in(pointer, k->function)) {
+      index = k->variable_count;
+    }
+  }
+  const char* problem = NULL;
+  if (variable.space == TC_SIM_UNUSED) {
+    problem = "the mutable or external global";
+  } else if (variable.size > TC_SIM_MAX_VARIABLE_SIZE) {
+    problem = "an array as large as";
+  } else if (index == TC_SIM_MAX_VARIABLES) {
+    problem = "so many arrays as to include";
+  }
+  LLVMValueRef description = describe_variable(r, variable);
+  for (int i = 0; i < r->kernels.count; i++) {
+    Kernel* k = &r->kernels.items[i];
+    if (!is_used_in(pointer, k->function)) continue;
+    if (problem) {
+      return tc_simulator_lacks(r->error, problem, variable.name, k->function);
+    }
+    k->variables[index] = description;
+    k->variable_count = index + 1;
+  }
+  uint64_t address = tc_sim_variable_address(index, variable.alignment);
+  LLVMReplaceAllUsesWith(
+      pointer, LLVMConstIntToPtr(number(r, address), LLVMTypeOf(pointer)));
+  return true;
+}
+
+static Variable variable_of_global(const Rewriter* r, LLVMValueRef global) {
+  LLVMTargetDataRef layout = LLVMGetModuleDataLayout(r->module);
+  Variable variable = {
+      .size = LLVMABISizeOfType(layout, LLVMGlobalGetValueType(global)),
+      .alignment = LLVMPreferredAlignmentOfGlobal(layout, global),
+      .name = name_of(global)};
+  if (LLVMGetPointerAddressSpace(LLVMTypeOf(global)) == SHARED_ADDRESS_SPACE) {
+    variable.space = variable.size ? TC_SIM_SHARED : TC_SIM_DYNAMIC_SHARED;
+  } else if (LLVMIsGlobalConstant(global) && LLVMGetInitializer(global)) {
+    variable.space = TC_SIM_CONSTANT;
+    variable.value = LLVMGetInitializer(global);
+  }
+  return variable;
+}
+
+// Goes backwards, since describing a variable appends globals.
+static bool replace_globals(Rewriter* r) {
+  LLVMValueRef previous = LLVMGetLastGlobal(r->module);
+  while (previous) {
+    LLVMValueRef global = previous;
+    previous = LLVMGetPreviousGlobal(global);
+    if (!assign_address(r, global, variable_of_global(r, global))) return false;
+    LLVMDeleteGlobal(global);
+  }
+  return true;
+}
+
+static bool replace_alloca(Rewriter* r, LLVMValueRef alloca,
+                           LLVMValueRef kernel) {
+  LLVMValueRef count = LLVMGetOperand(alloca, 0);
+  if (!LLVMIsAConstantInt(count)) {
+    return tc_simulator_lacks(r->error, "a run-time size in", "alloca", kernel);
+  }
+  uint64_t element_size = LLVMABISizeOfType(LLVMGetModuleDataLayout(r->module),
+                                            LLVMGetAllocatedType(alloca));
+  Variable variable = {.space = TC_SIM_PRIVATE,
+                       .size = element_size * LLVMConstIntGetZExtValue(count),
+                       .alignment = LLVMGetAlignment(alloca),
+                       .name = name_of(alloca)};
+  if (!assign_address(r, alloca, variable)) return false;
+  LLVMInstructionEraseFromParent(alloca);
+  return true;
+}
+
+static bool replace_allocas(Rewriter* r, LLVMValueRef kernel) {
+  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(kernel); block;
+       block = LLVMGetNextBasicBlock(block)) {
+    LLVMValueRef next = LLVMGetFirstInstruction(block);
+    while (next) {
+      LLVMValueRef alloca = LLVMIsAAllocaInst(next);
+      next = LLVMGetNextInstruction(next);
+      if (alloca && !replace_alloca(r, alloca, kernel)) return false;
+    }
+  }
+  return true;
+}
+
+static LLVMValueRef describe_variables(const Rewriter* r, Kernel* kernel) {
+  for (unsigned i = 0; i < kernel->variable_count; i++) {
+    if (kernel->variables[i]) continue;
+    kernel->variables[i] = describe_variable(r, (Variable){.name = ""});
+  }
+  return pointer_to(r, record(r, kernel->variables, kernel->variable_count));
+}
+
+//===----------------------------------------------------------------------===//
+// Kernels.
+
+// Reads an attribute of up to three comma-separated numbers, if there is one.
+// Those that it leaves out are 1.
+static bool read_sizes(LLVMValueRef kernel, const char* name,
+                       uint64_t sizes[3]) {
+  LLVMAttributeRef attribute = LLVMGetStringAttributeAtIndex(
+      kernel, LLVMAttributeFunctionIndex, name, strlen(name));
+  if (!attribute) return false;
+  unsigned length;
+  const char* text = LLVMGetStringAttributeValue(attribute, &length);
+  const char* end = text + length;
+  for (int i = 0; i < 3; i++) {
+    char* rest = NULL;
+    sizes[i] = text < end ? strtoull(text, &rest, 10) : 1;
+    if (rest) text = rest + 1;
+  }
+  return true;
+}
+
+static uint64_t declared_max_threads(LLVMValueRef kernel) {
+  uint64_t sizes[3];
+  if (read_sizes(kernel, "nvvm.maxntid", sizes)) {
+    return sizes[0] * sizes[1] * sizes[2];
+  }
+  return read_sizes(kernel, "amdgpu-flat-work-group-size", sizes) ? sizes[1]
+                                                                  : 0;
+}
+
+static void read_required_block(const Rewriter* r, LLVMValueRef kernel,
+                                uint64_t sizes[3]) {
+  if (read_sizes(kernel, "nvvm.reqntid", sizes)) return;
+  const char* name = "reqd_work_group_size";
+  unsigned kind = LLVMGetMDKindIDInContext(r->context, name, strlen(name));
+  size_t count;
+  LLVMValueMetadataEntry* entries = LLVMGlobalCopyAllMetadata(kernel, &count);
+  for (unsigned i = 0; i < count; i++) {
+    if (LLVMValueMetadataEntriesGetKind(entries, i) != kind) continue;
+    LLVMValueRef node = LLVMMetadataAsValue(
+        r->context, LLVMValueMetadataEntriesGetMetadata(entries, i));
+    for (unsigned axis = 0; axis < 3; axis++) {
+      sizes[axis] = LLVMConstIntGetZExtValue(LLVMGetOperand(node, axis));
+    }
+  }
+  LLVMDisposeValueMetadataEntries(entries);
+}
+
+static void set_host_attributes(const Rewriter* r, LLVMValueRef function) {
+  add_attribute(r, function, "nounwind");
+  // The host's own rounding to bf16 flushes subnormals, and a GPU's does not.
+  char* features = LLVMGetTargetMachineFeatureString(r->host);
+  char* narrowed = format_string("%s,-avx512bf16,-avxneconvert", features);
+  LLVMAddTargetDependentFunctionAttr(function, "target-features", narrowed);
+  free(narrowed);
+  LLVMDisposeMessage(features);
+}
+
+// Returns the kernel's tc_sim_kernel, or NULL.
+static LLVMValueRef rewrite_kernel(Rewriter* r, Kernel* kernel) {
+  if (!replace_allocas(r, kernel->function)) return NULL;
+  uint64_t block[3] = {0};
+  read_required_block(r, kernel->function, block);
+  bool amd = strncmp(r->arch, "gfx", strlen("gfx")) == 0;
+  uint32_t site_count;
+  LLVMValueRef run =
+      tc_instrument_kernel(kernel->function, amd, &site_count, r->error);
+  if (!run) return NULL;
+  set_host_attributes(r, run);
+  LLVMValueRef fields[] = {string(r, name_of(kernel->function)),
+                           run,
+                           number(r, declared_max_threads(kernel->function)),
+                           number(r, block[0]),
+                           number(r, block[1]),
+                           number(r, block[2]),
+                           number(r, site_count),
+                           number(r, kernel->variable_count),
+                           describe_variables(r, kernel)};
+  return record(r, fields, sizeof(tc_sim_kernel) / 8);
+}
+
+static void export_image(const Rewriter* r, LLVMValueRef* kernels) {
+  LLVMValueRef fields[] = {number(r, TC_SIM_ABI_VERSION), string(r, r->arch),
+                           number(r, r->kernels.count),
+                           pointer_to(r, record(r, kernels, r->kernels.count))};
+  LLVMValueRef image =
+      pointer_to(r, record(r, fields, sizeof(tc_sim_image) / 8));
+  LLVMSetLinkage(image, LLVMExternalLinkage);
+  LLVMSetValueName2(image, TC_SIM_IMAGE_SYMBOL, strlen(TC_SIM_IMAGE_SYMBOL));
+}
+
+static bool rewrite_kernels(Rewriter* r) {
+  LLVMValueRef* kernels = NEW(LLVMValueRef, r->kernels.count);
+  bool rewritten = true;
+  for (int i = 0; rewritten && i < r->kernels.count; i++) {
+    kernels[i] = rewrite_kernel(r, &r->kernels.items[i]);
+    rewritten = kernels[i] != NULL;
+  }
+  if (rewritten) {
+    // The emptied kernels and the GPU's intrinsics go, and free their names.
+    run_passes(r, "strip-dead-prototypes");
+    export_image(r, kernels);
+  }
+  free(kernels);
+  return rewritten;
+}
+
+bool tc_rewrite_for_simulator(LLVMModuleRef module, LLVMTargetMachineRef host,
+                              const char* arch, char** error) {
+  Rewriter r = {.module = module,
+                .context = LLVMGetModuleContext(module),
+                .host = host,
+                .arch = arch,
+                .error = error};
+  retarget(&r);
+  flatten(&r);
+  collect_kernels(&r);
+  bool rewritten = replace_globals(&r) && rewrite_kernels(&r);
+  free(r.kernels.items);
+  return rewritten;
+}
