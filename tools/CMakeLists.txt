@@ -1,6 +1,24 @@
 add_library(tc_tool_common STATIC common/flags.c common/output_file.c)
 target_include_directories(tc_tool_common PUBLIC .)
 
+add_library(tc_tool_module_file STATIC common/module_file.c)
+target_link_libraries(tc_tool_module_file PUBLIC tc_tool_common tc_runtime)
+
+add_executable(
+  tc-run
+  tc-run.c
+  run/benchmark.c
+  run/host_tensor.c
+  run/invocation.c
+  run/literal.c
+  run/npy.c
+  run/run.c
+  run/tensor_spec.c)
+target_link_libraries(tc-run PRIVATE tc_tool_module_file)
+
+add_executable(tc-dump tc-dump.c dump/dot.c dump/listing.c)
+target_link_libraries(tc-dump PRIVATE tc_tool_module_file)
+
 if(TC_BUILD_COMPILER)
   add_executable(tc-opt tc-opt.c)
   target_link_libraries(tc-opt PRIVATE tc_compiler)

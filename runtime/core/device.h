@@ -73,7 +73,7 @@ tc_status tc_device_select_target(const tc_device* device,
 
 // The CPU's addresses are pointers.
 static inline void* tc_host_pointer(tc_device_address address) {
-  return (void*)(uintptr_t)address;  // NOLINT(performance-no-int-to-ptr)
+  return (void*)(uintptr_t)address;
 }
 
 static inline const tc_file_kernel* tc_target_kernel(

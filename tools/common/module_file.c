@@ -1,0 +1,59 @@
+#include "common/module_file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/flags.h"
+
+bool tc_succeeded(const char* tool, tc_status status) {
+  if (!status) return true;
+  tc_tool_error(tool, "%s", tc_status_message(status));
+  tc_status_free(status);
+  return false;
+}
+
+// The caller frees `*bytes`, after a failure too.
+static bool read_to_end(FILE* stream, char** bytes, size_t* size) {
+  FILE* copy = open_memstream(bytes, size);
+  if (!copy) return false;
+  char block[BUFSIZ];
+  while (!feof(stream) && !ferror(stream) && !ferror(copy)) {
+    fwrite(block, 1, fread(block, 1, sizeof block, stream), copy);
+  }
+  bool complete = !ferror(stream) && !ferror(copy);
+  return fclose(copy) == 0 && complete;
+}
+
+static tc_module* load_from_stream(const char* tool, const char* path) {
+  FILE* stream = strcmp(path, "-") ? fopen(path, "rb") : stdin;
+  char* bytes = NULL;
+  size_t size = 0;
+  tc_module* module = NULL;
+  if (stream && read_to_end(stream, &bytes, &size)) {
+    tc_succeeded(tool, tc_module_from_bytes(bytes, size, NULL, &module));
+  } else {
+    tc_tool_error(tool, "%s: %s", path, strerror(errno));
+  }
+  if (stream && stream != stdin) fclose(stream);
+  free(bytes);
+  return module;
+}
+
+tc_module* tc_load_module(const char* tool, const char* path) {
+  struct stat file;
+  if (!strcmp(path, "-") || (!stat(path, &file) && S_ISFIFO(file.st_mode))) {
+    return load_from_stream(tool, path);
+  }
+  tc_module* module = NULL;
+  tc_succeeded(tool, tc_module_open(path, NULL, &module));
+  return module;
+}
+
+int tc_finish_output(const char* tool, int exit_code) {
+  bool written = fflush(stdout) == 0 && !ferror(stdout);
+  if (written || exit_code != TC_EXIT_SUCCESS) return exit_code;
+  return tc_tool_error(tool, "cannot write to standard output");
+}

@@ -1,0 +1,20 @@
+// What the tools that load modules share.
+#ifndef TC_TOOLS_COMMON_MODULE_FILE_H_
+#define TC_TOOLS_COMMON_MODULE_FILE_H_
+
+#include <stdbool.h>
+
+#include "tc/runtime.h"
+
+// Takes a status. Prints it as the tool's error and returns false if it is a
+// failure.
+bool tc_succeeded(const char* tool, tc_status status);
+
+// `path` may also be a pipe, or `-`. Prints the error and returns NULL on
+// failure.
+tc_module* tc_load_module(const char* tool, const char* path);
+
+// Returns `exit_code`, unless standard output could not be written.
+int tc_finish_output(const char* tool, int exit_code);
+
+#endif  // TC_TOOLS_COMMON_MODULE_FILE_H_

@@ -1,0 +1,111 @@
+#include "run/benchmark.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { MIN_SAMPLES = 5, MAX_SAMPLES = 10000 };
+static const double warm_up_ms = 100;
+static const double measuring_ms = 500;
+// Shorter calls are timed in batches, so that reading the clock adds nothing.
+static const double shortest_sample_ms = 0.05;
+
+typedef struct {
+  size_t batch_size;
+  size_t sample_count;
+  double total_ms;
+  double call_ms[MAX_SAMPLES];  // sorted
+} timings;
+
+static tc_status time_batch(const invocation* call, size_t size,
+                            double* out_ms) {
+  struct timespec start;
+  struct timespec end;
+  tc_status status = NULL;
+  clock_gettime(CLOCK_MONOTONIC, &start);
+  for (size_t i = 0; i < size && !status; i++) status = invocation_run(call);
+  clock_gettime(CLOCK_MONOTONIC, &end);
+  *out_ms = ((double)(end.tv_sec - start.tv_sec) * 1e3) +
+            ((double)(end.tv_nsec - start.tv_nsec) * 1e-6);
+  return status;
+}
+
+static tc_status warm_up(const invocation* call, size_t* out_batch_size) {
+  *out_batch_size = 1;
+  for (double total_ms = 0; total_ms < warm_up_ms;) {
+    double ms = 0;
+    tc_status status = time_batch(call, *out_batch_size, &ms);
+    if (status) return status;
+    total_ms += ms;
+    if (ms < shortest_sample_ms) *out_batch_size *= 2;
+  }
+  return NULL;
+}
+
+static int compare_doubles(const void* left, const void* right) {
+  double a = *(const double*)left;
+  double b = *(const double*)right;
+  return (a > b) - (a < b);
+}
+
+static tc_status measure(const invocation* call, timings* out) {
+  while (out->sample_count < MIN_SAMPLES ||
+         (out->sample_count < MAX_SAMPLES && out->total_ms < measuring_ms)) {
+    double ms = 0;
+    tc_status status = time_batch(call, out->batch_size, &ms);
+    if (status) return status;
+    out->total_ms += ms;
+    out->call_ms[out->sample_count++] = ms / (double)out->batch_size;
+  }
+  qsort(out->call_ms, out->sample_count, sizeof(double), compare_doubles);
+  return NULL;
+}
+
+static void print_json_text(const char* key, const char* text) {
+  printf(", \"%s\": \"", key);
+  for (; *text; text++) {
+    unsigned char byte = (unsigned char)*text;
+    if (byte < ' ' || byte == '"' || byte == '\\') {
+      printf("\\u%04x", byte);
+    } else {
+      putchar(byte);
+    }
+  }
+  putchar('"');
+}
+
+static void print_timings(const invocation* call, const timings* times,
+                          bool as_json) {
+  size_t count = times->sample_count;
+  size_t calls = count * times->batch_size;
+  const double* ms = times->call_ms;
+  double median = (ms[(count - 1) / 2] + ms[count / 2]) / 2;
+  const tc_device* device = call->loaded->device;
+  const char* target = tc_prepared_module_target(call->loaded->prepared);
+  size_t threads = tc_device_thread_count(device);
+  if (!as_json) {
+    printf(
+        "%s: median %.4g ms, min %.4g ms, max %.4g ms (%zu calls, %s, %zu "
+        "thread%s)\n",
+        call->function->name, median, ms[0], ms[count - 1], calls, target,
+        threads, threads == 1 ? "" : "s");
+    return;
+  }
+  printf(
+      "{\"median_ms\": %.6g, \"min_ms\": %.6g, \"mean_ms\": %.6g, "
+      "\"max_ms\": %.6g, \"calls\": %zu, \"threads\": %zu",
+      median, ms[0], times->total_ms / (double)calls, ms[count - 1], calls,
+      threads);
+  print_json_text("function", call->function->name);
+  print_json_text("target", target);
+  print_json_text("device", tc_device_description(device));
+  puts("}");
+}
+
+tc_status benchmark(const invocation* call, bool as_json) {
+  timings times = {0};
+  tc_status status = warm_up(call, &times.batch_size);
+  if (!status) status = measure(call, &times);
+  if (!status) print_timings(call, &times, as_json);
+  return status;
+}

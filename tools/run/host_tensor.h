@@ -1,0 +1,40 @@
+// Tensors in tc-run's own memory, and what goes wrong in reading them.
+#ifndef TC_TOOLS_RUN_HOST_TENSOR_H_
+#define TC_TOOLS_RUN_HOST_TENSOR_H_
+
+#include <stdio.h>
+
+#include "tc/tensor.h"
+
+typedef struct {
+  char text[1024];
+} problem_text;
+
+// Fills in a problem, and is false.
+#define REFUSE(problem, ...) \
+  (snprintf((problem)->text, sizeof(problem)->text, __VA_ARGS__), false)
+
+typedef struct {
+  tc_tensor_type type;
+  size_t size;
+  void* data;  // the owner frees it
+} host_tensor;
+
+// Every byte starts at zero.
+bool host_tensor_create(host_tensor* tensor, const tc_tensor_type* type,
+                        problem_text* problem);
+
+// Refuses any `type` but the tensor's own.
+bool host_tensor_check_type(const host_tensor* tensor,
+                            const tc_tensor_type* type, problem_text* problem);
+
+// The rest of the stream must be exactly the tensor's bytes.
+bool host_tensor_read(host_tensor* tensor, FILE* stream, problem_text* problem);
+
+// The same seed gives the same values on every machine.
+void host_tensor_randomize(host_tensor* tensor, uint64_t seed);
+
+// As --input spells it, with "..." after the first `limit` elements.
+void host_tensor_print(const host_tensor* tensor, int64_t limit, FILE* stream);
+
+#endif  // TC_TOOLS_RUN_HOST_TENSOR_H_

@@ -1,0 +1,29 @@
+// What tc-run does with a loaded module. Each of these prints its errors and
+// returns whether all went well.
+#ifndef TC_TOOLS_RUN_RUN_H_
+#define TC_TOOLS_RUN_RUN_H_
+
+#include "common/flags.h"
+#include "run/invocation.h"
+
+typedef struct {
+  tc_word_list inputs;
+  tc_word_list outputs;
+  tc_word_list expects;
+  double atol;  // negative for the default of each result's type
+  double rtol;
+  bool benchmark;
+  bool json;
+} run_options;
+
+// `name` is NULL for the default: the only function, or main.
+bool find_function(const tc_module* module, const char* name,
+                   const tc_function** out);
+
+bool run_function(const loaded_module* loaded, const tc_function* function,
+                  const run_options* options);
+
+// Runs each function that has no arguments, or just `only` if that is set.
+bool run_checks(const loaded_module* loaded, const tc_function* only);
+
+#endif  // TC_TOOLS_RUN_RUN_H_

@@ -1,0 +1,22 @@
+// The values of --input, --expect and --output.
+#ifndef TC_TOOLS_RUN_TENSOR_SPEC_H_
+#define TC_TOOLS_RUN_TENSOR_SPEC_H_
+
+#include "common/output_file.h"
+#include "run/host_tensor.h"
+
+// Fills a new tensor, whose type the spec must match. `seed` is for "random".
+bool spec_read(const char* spec, uint64_t seed, host_tensor* tensor,
+               problem_text* problem);
+
+// Whether the spec can take a result of this type.
+bool spec_check_output(const char* spec, const tc_tensor_type* type,
+                       problem_text* problem);
+bool spec_is_standard_output(const char* spec);
+
+// Writes and finishes `file`, which starts zeroed, for the caller to commit or
+// discard.
+bool spec_write(const char* spec, const host_tensor* tensor,
+                tc_output_file* file, problem_text* problem);
+
+#endif  // TC_TOOLS_RUN_TENSOR_SPEC_H_

@@ -1,0 +1,182 @@
+// tc-run: runs, checks or times a compiled module.
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/flags.h"
+#include "common/module_file.h"
+#include "run/run.h"
+
+typedef struct {
+  const char* path;
+  const char* device;
+  const char* function;
+  const char* threads;
+  const char* atol;
+  const char* rtol;
+  bool check;
+  tc_device_options device_options;
+  run_options run;
+} command_line;
+
+static bool parse_flags(int argc, char** argv, command_line* line,
+                        int* exit_code) {
+  run_options* run = &line->run;
+  const tc_flag flags[] = {
+      {"--device", "DEVICE",
+       "cpu, cuda[:N], rocm[:N] or sim[:ARCH]; by default\n"
+       "the best that both module and machine have",
+       .value = &line->device},
+      {"--function", "NAME", "by default the only function, or main",
+       .value = &line->function},
+      {"--input", "TENSOR",
+       "once for each argument, in order; a lone\n--input=random fills them "
+       "all",
+       .values = &run->inputs},
+      {"--output", "@FILE",
+       "once for each result: @y.npy, @y.bin for raw bytes,\n"
+       "- to print every value, or empty to skip it",
+       .values = &run->outputs},
+      {"--expect", "TENSOR", "once for each result; exits 1 if one differs",
+       .values = &run->expects},
+      {"--atol", "X", "--expect allows a difference of up to",
+       .value = &line->atol},
+      {"--rtol", "X", "atol + rtol * |expected|; defaults go by type",
+       .value = &line->rtol},
+      {"--threads", "N", "on the CPU; by default one for each processor",
+       .value = &line->threads},
+      {"--check", NULL,
+       "run every function that has no arguments, and\n"
+       "count those whose check ops pass",
+       .is_on = &line->check},
+      {"--benchmark", NULL, "warm up, then time calls",
+       .is_on = &run->benchmark},
+      {"--json", NULL, "print the benchmark's figures as JSON",
+       .is_on = &run->json},
+  };
+  const tc_command command = {
+      .name = TOOL,
+      .operand_name = "MODULE.tcm",
+      .summary =
+          "Runs a function of a module that tc-compile made, and prints each\n"
+          "result's type and first values.",
+      .epilogue =
+          "A TENSOR is one of:\n"
+          "  @x.npy                  a NumPy file\n"
+          "  2x3xbf16=@x.bin         raw bytes\n"
+          "  2x3xf32=1,2,3,4,5,6     every value\n"
+          "  2x3xf32=0.5             one value for all\n"
+          "  random                  the same values in every run\n\n"
+          "Exits 0 on success, 1 for a bad input or failed check, 2 for a "
+          "wrong call.",
+      .flags = flags,
+      .flag_count = sizeof flags / sizeof flags[0]};
+  return tc_parse_flags(&command, argc, argv, &line->path, exit_code);
+}
+
+// -1 where the flag is not given; NaN where its text is no number from 0 up.
+static double parse_tolerance(const char* text) {
+  if (!text) return -1;
+  char* end = NULL;
+  double value = strtod(text, &end);
+  return *text && !*end && value >= 0 && isfinite(value) ? value : NAN;
+}
+
+static int parse_numbers(command_line* line) {
+  run_options* run = &line->run;
+  run->atol = parse_tolerance(line->atol);
+  run->rtol = parse_tolerance(line->rtol);
+  if (isnan(run->atol) || isnan(run->rtol)) {
+    return tc_usage_error(TOOL, "%s: expected a number from 0 up, got '%s'",
+                          isnan(run->atol) ? "--atol" : "--rtol",
+                          isnan(run->atol) ? line->atol : line->rtol);
+  }
+  if (!line->threads) return TC_EXIT_SUCCESS;
+  char* end = NULL;
+  long threads = strtol(line->threads, &end, 10);
+  if (*end || threads < 1) {
+    return tc_usage_error(
+        TOOL, "--threads: expected a whole number from 1 up, got '%s'",
+        line->threads);
+  }
+  line->device_options.thread_count = (size_t)threads;
+  return TC_EXIT_SUCCESS;
+}
+
+static const char* repeated_output_file(const tc_word_list* outputs) {
+  for (size_t i = 0; i < outputs->count; i++) {
+    const char* spec = outputs->items[i];
+    if (*spec != '@' || !strcmp(spec, "@-") || !strncmp(spec, "@/dev/", 6)) {
+      continue;
+    }
+    for (size_t earlier = 0; earlier < i; earlier++) {
+      if (!strcmp(outputs->items[earlier], spec)) return spec + 1;
+    }
+  }
+  return NULL;
+}
+
+static int check_combination(const command_line* line) {
+  const run_options* run = &line->run;
+  if (run->json && !run->benchmark) {
+    return tc_usage_error(TOOL, "--json needs --benchmark");
+  }
+  if (line->check && (run->benchmark || run->inputs.count ||
+                      run->outputs.count || run->expects.count)) {
+    return tc_usage_error(
+        TOOL, "--check takes no --input, --output, --expect or --benchmark");
+  }
+  const char* repeated = repeated_output_file(&run->outputs);
+  if (repeated) {
+    return tc_usage_error(TOOL, "two results would go to '%s'", repeated);
+  }
+  return TC_EXIT_SUCCESS;
+}
+
+static int open_device(const command_line* line, loaded_module* loaded) {
+  const tc_device_options* options = &line->device_options;
+  tc_status status =
+      line->device
+          ? tc_device_open(line->device, options, &loaded->device)
+          : tc_device_open_best(loaded->module, options, &loaded->device);
+  bool is_wrong_call = tc_status_get_code(status) == TC_STATUS_INVALID_ARGUMENT;
+  if (tc_succeeded(TOOL, status)) return TC_EXIT_SUCCESS;
+  return is_wrong_call ? TC_EXIT_USAGE : TC_EXIT_FAILURE;
+}
+
+static int load_and_run(const command_line* line, loaded_module* loaded) {
+  loaded->module = tc_load_module(TOOL, line->path);
+  if (!loaded->module) return TC_EXIT_FAILURE;
+  int exit_code = open_device(line, loaded);
+  if (exit_code != TC_EXIT_SUCCESS) return exit_code;
+  const tc_function* function = NULL;
+  bool ok = (line->check && !line->function) ||
+            find_function(loaded->module, line->function, &function);
+  ok = ok &&
+       tc_succeeded(TOOL, tc_module_prepare(loaded->module, loaded->device,
+                                            NULL, &loaded->prepared)) &&
+       tc_succeeded(
+           TOOL, tc_context_create(loaded->prepared, NULL, &loaded->context)) &&
+       (line->check ? run_checks(loaded, function)
+                    : run_function(loaded, function, &line->run));
+  return ok ? TC_EXIT_SUCCESS : TC_EXIT_FAILURE;
+}
+
+int main(int argc, char** argv) {
+  command_line line = {.device_options = {.size = sizeof(tc_device_options)}};
+  loaded_module loaded = {0};
+  int exit_code = TC_EXIT_SUCCESS;
+  if (parse_flags(argc, argv, &line, &exit_code)) {
+    exit_code = parse_numbers(&line);
+    if (exit_code == TC_EXIT_SUCCESS) exit_code = check_combination(&line);
+    if (exit_code == TC_EXIT_SUCCESS) exit_code = load_and_run(&line, &loaded);
+  }
+  tc_context_free(loaded.context);
+  tc_prepared_module_free(loaded.prepared);
+  tc_device_free(loaded.device);
+  tc_module_free(loaded.module);
+  free((void*)line.run.inputs.items);
+  free((void*)line.run.outputs.items);
+  free((void*)line.run.expects.items);
+  return tc_finish_output(TOOL, exit_code);
+}
