@@ -9,9 +9,6 @@
 #include "link/simulator_intrinsics.h"
 #include "tc/simulator_abi.h"
 
-// The same on both vendors.
-enum { SHARED_ADDRESS_SPACE = 3, PRIVATE_ADDRESS_SPACE = 5 };
-
 typedef struct {
   LLVMValueRef kernel;
   bool amd;
@@ -25,11 +22,6 @@ typedef struct {
   LLVMValueRef calls;
   uint32_t site_count;
 } Instrumenter;
-
-static const char* name_of(LLVMValueRef value) {
-  size_t length;
-  return LLVMGetValueName2(value, &length);
-}
 
 bool tc_simulator_lacks(char** error, const char* what, const char* name,
                         LLVMValueRef kernel) {
@@ -126,9 +118,8 @@ static void instrument_access(Instrumenter* in, LLVMValueRef access,
 
 static LLVMValueRef translate_argument(Instrumenter* in, size_t offset,
                                        LLVMValueRef call, unsigned index) {
-  LLVMAttributeRef align = LLVMGetCallSiteEnumAttribute(
-      call, index + 1,
-      LLVMGetEnumAttributeKindForName("align", strlen("align")));
+  LLVMAttributeRef align =
+      LLVMGetCallSiteEnumAttribute(call, index + 1, attribute_kind("align"));
   return translate(in, offset, LLVMGetOperand(call, index),
                    LLVMGetOperand(call, 2),
                    align ? LLVMGetEnumAttributeValue(align) : 1);
@@ -298,7 +289,7 @@ static bool move_block(Instrumenter* in, LLVMBasicBlockRef block,
 }
 
 static bool load_parameters(const Instrumenter* in, LLVMValueRef parameters) {
-  unsigned byval = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));
+  unsigned byval = attribute_kind("byval");
   for (unsigned i = 0; i < LLVMCountParams(in->kernel); i++) {
     if (LLVMGetEnumAttributeAtIndex(in->kernel, i + 1, byval)) {
       return tc_simulator_lacks(in->error, "the parameter attribute", "byval",

@@ -14,8 +14,6 @@
 #include "link/simulator_instrument.h"
 #include "tc/simulator_abi.h"
 
-enum { SHARED_ADDRESS_SPACE = 3 };
-
 typedef struct {
   LLVMValueRef function;
   // Constants of tc_sim_variable; NULL for a gap.
@@ -31,15 +29,6 @@ typedef struct {
   char** error;
   ARRAY(Kernel) kernels;
 } Rewriter;
-
-static const char* name_of(LLVMValueRef value) {
-  size_t length;
-  return LLVMGetValueName2(value, &length);
-}
-
-static unsigned attribute_kind(const char* name) {
-  return LLVMGetEnumAttributeKindForName(name, strlen(name));
-}
 
 static void add_attribute(const Rewriter* r, LLVMValueRef function,
                           const char* name) {

@@ -152,15 +152,28 @@ static inline void fill_cells(uint16_t* cells, uint64_t count, int cell) {
   for (uint64_t i = 0; i < count; i++) cells[i] = (uint16_t)cell;
 }
 
-static inline void record_history(const access* a, uint16_t* cells) {
-  // Nearly always the bytes share a history, and one decision serves them all.
-  bool alike = memcmp(cells, cells + 1, (a->size - 1) * sizeof *cells) == 0;
-  uint64_t run = alike ? a->size : 1;
-  for (uint64_t i = 0; i < a->size; i += run) {
-    int next = next_cell(cells[i], a->kind, (int)a->thread->index);
-    if (next == CONFLICT) report_conflict(a, cells[i]);
-    if (next != cells[i]) fill_cells(cells + i, run, next);
+static uint16_t advance(const access* a, uint16_t cell) {
+  int next = next_cell(cell, a->kind, (int)a->thread->index);
+  if (next == CONFLICT) report_conflict(a, cell);
+  return next;
+}
+
+// Nearly always four bytes share a history, and one decision serves them all.
+__attribute__((always_inline)) static inline void record_history(
+    const access* a, uint16_t* cells) {
+  const uint64_t four_times = 0x0001000100010001;
+  uint64_t i = 0;
+  for (uint64_t four; i + 4 <= a->size; i += 4) {
+    memcpy(&four, cells + i, sizeof four);
+    // The commonest case of all, in a tile that many threads read.
+    if (a->kind == READ &&
+        (four & ~(CELL_THREAD * four_times)) == READ_BY_SEVERAL * four_times)
+      continue;
+    if (four != (uint16_t)four * four_times) break;
+    four = advance(a, (uint16_t)four) * four_times;
+    memcpy(cells + i, &four, sizeof four);
   }
+  for (; i < a->size; i++) cells[i] = advance(a, cells[i]);
 }
 
 static void count(const access* a, bool shared) {

@@ -46,6 +46,7 @@ struct sim_thread {
   uint32_t index;  // in the block
   uint32_t lane;
   // The latest instruction.
+  uint32_t opcode;
   uint32_t modifier;
   uint32_t site;
   const sim_collective* collective;

@@ -70,9 +70,9 @@ static uint32_t compute_math(const sim_thread* thread) {
 }
 
 // The instructions that have one result and no effect.
-static uint32_t compute(const sim_thread* thread, tc_sim_opcode opcode) {
+static uint32_t compute(const sim_thread* thread) {
   const sim_block* block = thread->block;
-  switch (opcode) {
+  switch (thread->opcode) {
     case TC_SIM_THREAD_ID:
       return sim_thread_id(thread, thread->modifier);
     case TC_SIM_BLOCK_ID:
@@ -91,15 +91,15 @@ static uint32_t compute(const sim_thread* thread, tc_sim_opcode opcode) {
       return compute_math(thread);
     default:
       sim_fault(thread, SIM_ILLEGAL_INSTRUCTION, "illegal instruction",
-                "unknown opcode %u", opcode);
+                "unknown opcode %u", thread->opcode);
   }
 }
 
 static const sim_collective* const collectives[] = {
     [TC_SIM_SHUFFLE] = &sim_shuffle,
-    [TC_SIM_SWIZZLE] = &sim_swizzle,
-    [TC_SIM_PERMUTE] = &sim_permute,
-    [TC_SIM_READ_LANE] = &sim_read_lane,
+    [TC_SIM_SWIZZLE] = &sim_wave_shuffle,
+    [TC_SIM_PERMUTE] = &sim_wave_shuffle,
+    [TC_SIM_READ_LANE] = &sim_wave_shuffle,
     [TC_SIM_READ_FIRST_LANE] = &sim_read_first_lane,
     [TC_SIM_LOAD_MATRIX] = &sim_load_matrix,
     [TC_SIM_MULTIPLY_MATRIX] = &sim_multiply_matrix,
@@ -108,6 +108,7 @@ static const sim_collective* const collectives[] = {
 void sim_execute(tc_sim_registers* registers, uint32_t opcode,
                  uint32_t modifier, uint32_t site) {
   sim_thread* thread = (sim_thread*)registers;
+  thread->opcode = opcode;
   thread->modifier = modifier;
   thread->site = site;
   if (opcode < sizeof collectives / sizeof(void*) && collectives[opcode]) {
@@ -138,6 +139,6 @@ void sim_execute(tc_sim_registers* registers, uint32_t opcode,
       sim_copy_wait(thread, 0);
       break;
     default:
-      sim_set_result(thread, 0, compute(thread, opcode));
+      sim_set_result(thread, 0, compute(thread));
   }
 }

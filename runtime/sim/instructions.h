@@ -21,9 +21,7 @@ extern const sim_collective sim_multiply_matrix;
 
 // shuffle.c
 extern const sim_collective sim_shuffle;
-extern const sim_collective sim_swizzle;
-extern const sim_collective sim_permute;
-extern const sim_collective sim_read_lane;
+extern const sim_collective sim_wave_shuffle;
 extern const sim_collective sim_read_first_lane;
 
 #endif  // TC_RUNTIME_SIM_INSTRUCTIONS_H_

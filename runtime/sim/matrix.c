@@ -122,6 +122,9 @@ static float widen_f16(uint32_t half) {
                              (subnormal & is_subnormal));
 }
 
+// The analyzer cannot see that the loops below fill what they go on to read.
+// NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign)
+
 // Integers too become floats, in which the sums of one instruction are exact.
 static void widen(input_type type, const uint32_t* restrict words, size_t count,
                   float* restrict values) {
@@ -161,6 +164,8 @@ static void gather(const instruction* self, const fragment* table,
   count *= elements_per_word(self->type);
   for (size_t i = 0; i < count; i++) matrix[table->index[i]] = values[i];
 }
+
+// NOLINTEND(clang-analyzer-core.uninitialized.Assign)
 
 static void multiply(const instruction* self, const float* a, const float* b,
                      float* product) {

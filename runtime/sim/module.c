@@ -160,7 +160,7 @@ sim_status sim_module_load(const void* elf, sim_module** module) {
   if (!*module) return sim_fail(SIM_OUT_OF_MEMORY, "out of memory");
   **module = (sim_module){.file = -1};
   sim_status status = open_library(*module, elf);
-  if (status == SIM_SUCCESS) status = create_functions(*module);
+  if ((*module)->image) status = create_functions(*module);
   if (status != SIM_SUCCESS) {
     sim_module_unload(*module);
     *module = NULL;

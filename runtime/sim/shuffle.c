@@ -76,54 +76,29 @@ static void run_shuffle(sim_thread* warp, sim_lanes lanes) {
 
 const sim_collective sim_shuffle = {"a shuffle", shuffle_partners, run_shuffle};
 
-// ds_swizzle_b32 in its bit-mask mode, which stays within 32 lanes.
-static uint32_t swizzle_source(const sim_thread* thread) {
-  uint32_t pattern = sim_operand(thread, 1);
+// ds_bpermute_b32, v_readlane_b32, and ds_swizzle_b32 in its bit-mask mode,
+// which stays within 32 lanes.
+static uint32_t wave_source(const sim_thread* thread) {
+  if (thread->opcode == TC_SIM_PERMUTE)
+    return (sim_operand(thread, 0) / 4) % SIM_MAX_LANES;
+  uint32_t selector = sim_operand(thread, 1);
+  if (thread->opcode == TC_SIM_READ_LANE) return selector % SIM_MAX_LANES;
   uint32_t mixed =
-      ((thread->lane & pattern) | (pattern >> 5)) ^ (pattern >> 10);
+      ((thread->lane & selector) | (selector >> 5)) ^ (selector >> 10);
   return (thread->lane & 32) | (mixed & 31);
 }
 
-static sim_lanes swizzle_partners(sim_thread* thread) {
-  return source_if_present(thread, swizzle_source(thread));
+static sim_lanes wave_partners(sim_thread* thread) {
+  return source_if_present(thread, wave_source(thread));
 }
 
-static void run_swizzle(sim_thread* warp, sim_lanes lanes) {
-  exchange(warp, lanes, swizzle_source, 0);
+static void run_wave_shuffle(sim_thread* warp, sim_lanes lanes) {
+  bool value_is_second = warp[sim_first_lane(lanes)].opcode == TC_SIM_PERMUTE;
+  exchange(warp, lanes, wave_source, value_is_second ? 1 : 0);
 }
 
-const sim_collective sim_swizzle = {"a shuffle", swizzle_partners, run_swizzle};
-
-// ds_bpermute_b32.
-static uint32_t permute_source(const sim_thread* thread) {
-  return (sim_operand(thread, 0) / 4) % SIM_MAX_LANES;
-}
-
-static sim_lanes permute_partners(sim_thread* thread) {
-  return source_if_present(thread, permute_source(thread));
-}
-
-static void run_permute(sim_thread* warp, sim_lanes lanes) {
-  exchange(warp, lanes, permute_source, 1);
-}
-
-const sim_collective sim_permute = {"a shuffle", permute_partners, run_permute};
-
-// v_readlane_b32.
-static uint32_t named_lane(const sim_thread* thread) {
-  return sim_operand(thread, 1) % SIM_MAX_LANES;
-}
-
-static sim_lanes read_lane_partners(sim_thread* thread) {
-  return source_if_present(thread, named_lane(thread));
-}
-
-static void run_read_lane(sim_thread* warp, sim_lanes lanes) {
-  exchange(warp, lanes, named_lane, 0);
-}
-
-const sim_collective sim_read_lane = {"a shuffle", read_lane_partners,
-                                      run_read_lane};
+const sim_collective sim_wave_shuffle = {"a shuffle", wave_partners,
+                                         run_wave_shuffle};
 
 // v_readfirstlane_b32, which makes do with whichever lanes are active.
 static sim_lanes no_partners(sim_thread* thread) {

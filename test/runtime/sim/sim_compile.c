@@ -21,7 +21,7 @@ int main(int argc, char** argv) {
   LLVMGetTargetFromTriple(triple, &target, &error);
   LLVMTargetMachineRef host = LLVMCreateTargetMachine(
       target, triple, LLVMGetHostCPUName(), LLVMGetHostCPUFeatures(),
-      LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+      LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelDefault);
 
   LLVMMemoryBufferRef text;
   LLVMModuleRef module;

@@ -65,7 +65,7 @@ def test_double_buffering_needs_each_barrier(arch):
 
 
 ACCESS = {
-    "read": "load i8, ptr addrspace(3) getelementptr(i8, ptr addrspace(3) @tile, i32 1)",
+    "read": load("%byte", "i8", "%tile", "1"),
     "write": "store i32 1, ptr addrspace(3) @tile",
 }
 
