@@ -24,6 +24,15 @@ add_library(tc_compiler STATIC
   ir/support.c
   ir/types.c
 
+  lower/math.c
+  lower/math_builder.c
+  lower/math_exact.c
+  lower/math_exp.c
+  lower/math_log.c
+  lower/math_power.c
+  lower/math_tables.c
+  lower/math_trig.c
+
   link/simulator_instrument.c
   link/simulator_intrinsics.c
   link/simulator_rewrite.c

@@ -7,6 +7,7 @@
 #include "mlir-c/RegisterEverything.h"
 
 static const PassDefinition* const passes[] = {
+    &expand_math_pass,
     &inline_calls_pass,
     &convert_input_pass,
     &legalize_pass,

@@ -10,6 +10,8 @@ extern const PassDefinition convert_input_pass;
 extern const PassDefinition legalize_pass;
 extern const PassDefinition check_imported_pass;
 
+extern const PassDefinition expand_math_pass;
+
 // A registry of upstream's dialects and ours, which the caller destroys. The
 // first call also registers all passes and pipelines.
 MlirDialectRegistry create_registry(void);

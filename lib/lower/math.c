@@ -1,0 +1,149 @@
+// tc-expand-math: replaces the ops that would otherwise become calls into libm,
+// libdevice or ocml.
+#include "lower/math_functions.h"
+#include "passes.h"
+
+enum { MAX_OPERANDS = 3 };
+
+// One of the ways to expand the op is set.
+typedef struct {
+  const char* op;
+  const char* intrinsic;
+  Value (*unary)(Builder* b, Value x);
+  Value (*binary)(Builder* b, Value x, Value y);
+  Value (*ternary)(Builder* b, Value x, Value y, Value z);
+  SinCos (*two_results)(Builder* b, Value x);
+  bool takes_half_types;
+} Expansion;
+
+static const Expansion expansions[] = {
+    {"arith.remf", .binary = emit_remf},
+    {"math.absf", .unary = magnitude},
+    {"math.absi", .unary = emit_absi},
+    {"math.acos", .unary = emit_acos},
+    {"math.acosh", .unary = emit_acosh},
+    {"math.asin", .unary = emit_asin},
+    {"math.asinh", .unary = emit_asinh},
+    {"math.atan", .unary = emit_atan},
+    {"math.atan2", .binary = emit_atan2},
+    {"math.atanh", .unary = emit_atanh},
+    {"math.cbrt", .unary = emit_cbrt},
+    {"math.ceil", .intrinsic = "llvm.ceil"},
+    {"math.clampf", .ternary = emit_clampf},
+    {"math.copysign", .binary = with_sign_of},
+    {"math.cos", .unary = emit_cos},
+    {"math.cosh", .unary = emit_cosh},
+    {"math.ctlz", .unary = emit_ctlz},
+    {"math.ctpop", .intrinsic = "llvm.ctpop"},
+    {"math.cttz", .unary = emit_cttz},
+    {"math.erf", .unary = emit_erf},
+    {"math.erfc", .unary = emit_erfc},
+    {"math.exp", .unary = emit_exp},
+    {"math.exp2", .unary = emit_exp2},
+    {"math.expm1", .unary = emit_expm1},
+    {"math.floor", .intrinsic = "llvm.floor"},
+    {"math.fma", .ternary = fused},
+    {"math.fpowi", .binary = emit_fpowi},
+    {"math.ipowi", .binary = emit_ipowi},
+    {"math.isfinite", .unary = emit_isfinite},
+    {"math.isinf", .unary = emit_isinf},
+    {"math.isnan", .unary = emit_isnan},
+    {"math.isnormal", .unary = emit_isnormal, .takes_half_types = true},
+    {"math.log", .unary = emit_log},
+    {"math.log10", .unary = emit_log10},
+    {"math.log1p", .unary = emit_log1p},
+    {"math.log2", .unary = emit_log2},
+    {"math.powf", .binary = emit_powf},
+    {"math.round", .unary = emit_round},
+    {"math.roundeven", .intrinsic = "llvm.roundeven"},
+    {"math.rsqrt", .unary = emit_rsqrt},
+    {"math.sin", .unary = emit_sin},
+    {"math.sincos", .two_results = emit_sincos},
+    {"math.sinh", .unary = emit_sinh},
+    {"math.sqrt", .unary = square_root},
+    {"math.tan", .unary = emit_tan},
+    {"math.tanh", .unary = emit_tanh},
+    {"math.trunc", .intrinsic = "llvm.trunc"},
+};
+
+static const Expansion* find_expansion(Op op) {
+  const char* name = op_name(op);
+  for (int i = 0; i < COUNT_OF(expansions); i++) {
+    if (strcmp(name, expansions[i].op) == 0) return &expansions[i];
+  }
+  return NULL;
+}
+
+static bool is_supported(Type type) {
+  if (mlirTypeIsAShaped(type) &&
+      (!mlirTypeIsAVector(type) || mlirShapedTypeGetRank(type) != 1)) {
+    return false;
+  }
+  Type element = element_of(type);
+  return !is_float(element) || mlirTypeIsAF16(element) ||
+         mlirTypeIsABF16(element) || mlirTypeIsAF32(element) ||
+         mlirTypeIsAF64(element);
+}
+
+// Half types compute in f32, and intrinsics do not take an index.
+static Value widened(Builder* b, Value x) {
+  Type element = element_of(type_of(x));
+  if (mlirTypeIsAIndex(element)) return convert(b, x, int_type(b, 64));
+  bool is_half = is_float(element) && bit_width(element) < 32;
+  return is_half ? convert(b, x, f32_type(b)) : x;
+}
+
+static void replace_result(Builder* b, Value old, Value wide) {
+  mlirValueReplaceAllUsesOfWith(old,
+                                convert(b, wide, element_of(type_of(old))));
+}
+
+static Value emit_one_result(Builder* b, const Expansion* how, const Value* x) {
+  if (how->intrinsic) return unary_intrinsic(b, how->intrinsic, x[0]);
+  if (how->unary) return how->unary(b, x[0]);
+  if (how->binary) return how->binary(b, x[0], x[1]);
+  return how->ternary(b, x[0], x[1], x[2]);
+}
+
+static bool expand(Op op, const Expansion* how) {
+  Type type = type_of(operand(op, 0));
+  if (!is_supported(type)) {
+    return error_at(location_of(op),
+                    "cannot compute %s on %s: expected a scalar or 1-D vector "
+                    "of integers, f16, bf16, f32 or f64",
+                    how->op, type_name(type).text);
+  }
+  Builder b = builder_before(op);
+  Value x[MAX_OPERANDS] = {0};
+  for (int i = 0; i < operand_count(op); i++) {
+    x[i] = how->takes_half_types ? operand(op, i) : widened(&b, operand(op, i));
+  }
+  if (how->two_results) {
+    SinCos y = how->two_results(&b, x[0]);
+    replace_result(&b, result(op, 0), y.sin);
+    replace_result(&b, result(op, 1), y.cos);
+  } else {
+    replace_result(&b, result(op, 0), emit_one_result(&b, how, x));
+  }
+  mlirOperationDestroy(op);
+  return true;
+}
+
+static bool expand_math(Op root, RunningPass* pass) {
+  (void)pass;
+  OpArray ops = collect_ops(root, NULL);
+  bool ok = true;
+  for (int i = 0; ok && i < ops.count; i++) {
+    const Expansion* how = find_expansion(ops.items[i]);
+    if (how) ok = expand(ops.items[i], how);
+  }
+  free(ops.items);
+  return ok;
+}
+
+const PassDefinition expand_math_pass = {
+    .name = "tc-expand-math",
+    .summary = "Turn math ops into arithmetic that needs no library",
+    .run = expand_math,
+    .dialects = "arith llvm scf vector",
+};

@@ -1,0 +1,139 @@
+// The exponential, and the functions that are made from it.
+#include "lower/math_functions.h"
+
+// e^x = 2^n * e^rest, with |rest| <= ln(2)/2.
+typedef struct {
+  Value biased;  // an integer whose low bits are n + bias
+  Value rest;
+} Reduced;
+
+static Reduced reduce(Builder* b, Value x, int bias) {
+  const MathTables* tables = tables_for(x);
+  double shift = rounding_shift(x) + bias;
+  Value shifted = fused_const(b, x, tables->log2_e[0], like(b, x, shift));
+  Value n = plus(b, shifted, -shift);
+  Value rest = fused_const(b, n, -tables->ln2[0], x);
+  return (Reduced){bits_of(b, shifted),
+                   fused_const(b, n, -tables->ln2[1], rest)};
+}
+
+static Value power_of_two(Builder* b, Value biased) {
+  int width = tables_for(biased)->fraction_bits;
+  return float_from_bits(b, bit_op(b, "arith.shli", biased, width));
+}
+
+// Takes n with twice the type's bias. Scaling in two halves overflows and
+// underflows as the true result does.
+static Value exp_of_reduced(Builder* b, Reduced x) {
+  Value one = like(b, x.rest, 1);
+  Value tail = polynomial(b, tables_for(x.rest)->exp, x.rest);
+  Value unscaled = fused(b, fused(b, tail, x.rest, one), x.rest, one);
+  Value half = bit_op(b, "arith.shrui", x.biased, 1);
+  Value partial = mul(b, unscaled, power_of_two(b, half));
+  return mul(b, partial, power_of_two(b, sub(b, x.biased, half)));
+}
+
+// Keeps n where exp_of_reduced can take it. At the low end its factors are
+// zero, which spares e^-inf the slow path that CPUs have for underflow.
+static Value clamp_exponent(Builder* b, Value x, double unit) {
+  int bias = tables_for(x)->bias;
+  return at_most(b, at_least(b, x, -2 * bias * unit), (bias + 3) * unit);
+}
+
+static Reduced reduce_any(Builder* b, Value x) {
+  const MathTables* tables = tables_for(x);
+  return reduce(b, clamp_exponent(b, x, tables->ln2[0]), 2 * tables->bias);
+}
+
+Value emit_exp(Builder* b, Value x) {
+  return exp_of_reduced(b, reduce_any(b, x));
+}
+
+Value emit_exp_of_pair(Builder* b, Pair x) {
+  Reduced reduced = reduce_any(b, x.high);
+  Value in_range =
+      compare_to(b, LESS, magnitude(b, x.high), tables_for(x.high)->bias);
+  reduced.rest = choose(b, in_range, add(b, reduced.rest, x.low), reduced.rest);
+  return exp_of_reduced(b, reduced);
+}
+
+Value emit_exp2(Builder* b, Value x) {
+  const MathTables* tables = tables_for(x);
+  double shift = rounding_shift(x) + 2 * tables->bias;
+  Value clamped = clamp_exponent(b, x, 1);
+  Value shifted = plus(b, clamped, shift);
+  Value fraction = sub(b, clamped, plus(b, shifted, -shift));
+  return exp_of_reduced(
+      b, (Reduced){bits_of(b, shifted), times(b, fraction, tables->ln2[0])});
+}
+
+// 2^power * (e^x - 1), where 2^(n + power) is a normal float.
+static Value scaled_expm1(Builder* b, Value x, int power) {
+  const MathTables* tables = tables_for(x);
+  Reduced reduced = reduce(b, x, tables->bias + power);
+  Value r = reduced.rest;
+  Value tail = polynomial(b, tables->expm1, r);
+  Value unscaled = fused(b, mul(b, r, r), tail, r);
+  Value scale = power_of_two(b, reduced.biased);
+  return fused(b, unscaled, scale, plus(b, scale, -ldexp(1, power)));
+}
+
+// Beyond this, e^-x vanishes beside 1.
+static double saturation(Value x) {
+  const MathTables* tables = tables_for(x);
+  return (tables->fraction_bits + 4) * tables->ln2[0];
+}
+
+Value emit_expm1(Builder* b, Value x) {
+  const MathTables* tables = tables_for(x);
+  double overflows = (tables->bias + 1.25) * tables->ln2[0];
+  Value clamped = at_most(b, at_least(b, x, -saturation(x)), overflows);
+  // Halved, since 2^n overflows before the result does.
+  Value y = times(b, scaled_expm1(b, clamped, -1), 2);
+  Value tiny = compare_to(b, LESS, magnitude(b, x), 2 * smallest_normal(x));
+  return choose(b, tiny, x, y);
+}
+
+// (e^x + sign * e^-x) / 2 for x >= 0, which is finite for longer than e^x.
+static Value mean_of_exponentials(Builder* b, Value x, int sign) {
+  Reduced reduced = reduce_any(b, x);
+  reduced.biased = add_const(b, reduced.biased, -1);
+  Value half = exp_of_reduced(b, reduced);
+  return add(b, half, quotient(b, like(b, x, sign * 0.25), half));
+}
+
+Value emit_sinh(Builder* b, Value x) {
+  Value a = magnitude(b, x);
+  Value small = odd_polynomial(b, tables_for(x)->sinh, a);
+  Value large = mean_of_exponentials(b, a, -1);
+  return with_sign_of(b, choose(b, compare_to(b, LESS, a, 1), small, large), x);
+}
+
+Value emit_cosh(Builder* b, Value x) {
+  return mean_of_exponentials(b, magnitude(b, x), 1);
+}
+
+Value emit_tanh(Builder* b, Value x) {
+  Value a = at_most(b, magnitude(b, x), saturation(x) / 2);
+  Value e = scaled_expm1(b, add(b, a, a), 0);
+  return with_sign_of(b, quotient(b, e, plus(b, e, 2)), x);
+}
+
+Value emit_erf(Builder* b, Value x) {
+  const MathTables* tables = tables_for(x);
+  Value a = at_most(b, magnitude(b, x), tables->erf_limit);
+  Value exponent = fused(b, a, polynomial(b, tables->erf, a), a);
+  return with_sign_of(b, scaled_expm1(b, negated(b, exponent), 0), x);
+}
+
+Value emit_erfc(Builder* b, Value x) {
+  const MathTables* tables = tables_for(x);
+  Value a = at_most(b, magnitude(b, x), tables->erfc_limit);
+  Value u = quotient(b, a, plus(b, a, 3));
+  Value excess = mul(b, u, polynomial(b, tables->erfc, u));
+  Value gaussian = emit_exp_of_pair(b, exact_product(b, a, negated(b, a)));
+  Value numerator = fused(b, gaussian, excess, gaussian);
+  Value y = quotient(b, numerator, fused_const(b, a, 2, like(b, a, 1)));
+  Value reflected = sub(b, like(b, y, 2), y);
+  return choose(b, compare_to(b, LESS, x, 0), reflected, y);
+}
