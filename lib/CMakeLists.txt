@@ -2,6 +2,7 @@ add_library(tc_compiler STATIC
   opt.c
   passes.c
 
+  import/bounds.c
   import/common.c
   import/complete.c
   import/contract.c

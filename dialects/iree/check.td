@@ -27,8 +27,20 @@ def Check_ExpectFalseOp : Check_TruthOp<"expect_false", "The value is zero">;
 def Check_ExpectAllTrueOp
     : Check_TruthOp<"expect_all_true", "No element is zero">;
 
+// Compares `got` with an operand named `want`, or a literal named `value`.
+class Check_ComparisonOp<string mnemonic, string want>
+    : Op<Check_Dialect, mnemonic,
+         !if(!eq(want, "want"), [AllTypesMatch<["got", "want"]>], [])> {
+  let hasVerifier = !eq(want, "value");
+  let extraClassDefinition = !if(hasVerifier, [{
+    mlir::LogicalResult $cppClass::verify() {
+      return verifyLiteral(*this, getGot().getType(), getValue().getType());
+    }
+  }], "");
+}
+
 class Check_EqOp<string mnemonic, string want, dag inputs>
-    : Op<Check_Dialect, mnemonic, [AllTypesMatch<["got", want]>]> {
+    : Check_ComparisonOp<mnemonic, want> {
   let summary = "The bytes are equal";
   let arguments = inputs;
   let assemblyFormat =
@@ -41,7 +53,7 @@ def Check_ExpectEqConstOp : Check_EqOp<"expect_eq_const", "value",
     (ins AnyType:$got, TypedAttrInterface:$value)>;
 
 class Check_AlmostEqOp<string mnemonic, string want, dag inputs>
-    : Op<Check_Dialect, mnemonic, [AllTypesMatch<["got", want]>]> {
+    : Check_ComparisonOp<mnemonic, want> {
   let summary = "|got - want| <= atol + rtol * |want|, or both are NaN";
   let arguments = !con(inputs,
       (ins OptionalAttr<F32Attr>:$atol, OptionalAttr<F32Attr>:$rtol));

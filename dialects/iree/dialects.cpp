@@ -32,6 +32,13 @@ static void printTolerances(mlir::OpAsmPrinter& printer,
   }
 }
 
+static mlir::LogicalResult verifyLiteral(mlir::Operation* op, mlir::Type got,
+                                         mlir::Type literal) {
+  if (got == literal) return mlir::success();
+  return op->emitOpError("expected a literal of ")
+         << got << ", got " << literal;
+}
+
 #include "iree/check_dialect.h.inc"
 #include "iree/util_dialect.h.inc"
 #define GET_OP_CLASSES

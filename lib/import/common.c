@@ -125,8 +125,9 @@ bool is_structured(Op op) {
          mlirLinalgGetIndexingMapsAttribute(op).ptr;
 }
 
-static MlirAffineMap map_at(Attr maps, int index) {
-  return mlirAffineMapAttrGetValue(mlirArrayAttrGetElement(maps, index));
+MlirAffineMap structured_map(Op op, int operand_index) {
+  return mlirAffineMapAttrGetValue(mlirArrayAttrGetElement(
+      mlirLinalgGetIndexingMapsAttribute(op), operand_index));
 }
 
 bool find_reductions(Op op, bool is_reduction[MAX_DIMS]) {
@@ -135,8 +136,7 @@ bool find_reductions(Op op, bool is_reduction[MAX_DIMS]) {
     memcpy(is_reduction, generic.is_reduction, sizeof generic.is_reduction);
     return generic.has_reduction;
   }
-  MlirAffineMap map =
-      map_at(mlirLinalgGetIndexingMapsAttribute(op), operand_count(op) - 1);
+  MlirAffineMap map = structured_map(op, operand_count(op) - 1);
   bool found = false;
   for (int loop = 0; loop < mlirAffineMapGetNumDims(map); loop++) {
     is_reduction[loop] = true;
@@ -153,12 +153,11 @@ Op generalize(Op op) {
   if (op_is(op, "linalg.generic")) return op;
   int count = operand_count(op);
   int input_count = count - result_count(op);
-  Attr map_attrs = mlirLinalgGetIndexingMapsAttribute(op);
   Value* operands = NEW(Value, count);
   MlirAffineMap* maps = NEW(MlirAffineMap, count);
   for (int i = 0; i < count; i++) {
     operands[i] = operand(op, i);
-    maps[i] = map_at(map_attrs, i);
+    maps[i] = structured_map(op, i);
   }
   bool is_reduction[MAX_DIMS];
   find_reductions(op, is_reduction);

@@ -2,7 +2,6 @@
 // anything else.
 #include "bridge/ir.h"
 #include "import/steps.h"
-#include "mlir-c/Dialect/Linalg.h"
 #include "passes.h"
 
 enum { MAX_SIGNATURE_RANK = 8, MAX_BYTES_LOG2 = 46, MAX_BODY_BITS = 128 };
@@ -85,14 +84,7 @@ static bool is_scalar_op(Op op) {
          op_is(op, "tensor.extract");
 }
 
-static bool check_is_constant(Op user, Value scalar) {
-  return constant_attr(scalar).ptr ||
-         error_at(blame(user),
-                  "'%s' on a scalar that is not constant is not supported",
-                  op_name(user));
-}
-
-static bool check_body_op(Op op, Op parent, Phase phase) {
+static bool check_body_op(Op op) {
   if (!is_scalar_op(op) && !op_is(op, "linalg.index") &&
       !op_is(op, "linalg.yield")) {
     return error_at(blame(op), "'%s' is not supported inside a linalg op",
@@ -101,38 +93,22 @@ static bool check_body_op(Op op, Op parent, Phase phase) {
   for (int i = 0; i < result_count(op); i++) {
     if (!check_body_type(op, type_of(result(op, i)))) return false;
   }
-  for (int i = 0; phase == AFTER_LEGALIZING && i < operand_count(op); i++) {
-    Value used = operand(op, i);
-    if (!is_tensor(used) && !defined_inside(used, parent) &&
-        !check_is_constant(op, used)) {
-      return false;
-    }
-  }
   return true;
 }
 
-static bool check_structured(Op op, Phase phase) {
+static bool check_structured(Op op) {
   if (result_count(op) == 0) {
     return error_at(blame(op), "'%s' with no result is not supported",
                     op_name(op));
   }
-  Attr maps = mlirLinalgGetIndexingMapsAttribute(op);
-  if (mlirAffineMapGetNumDims(mlirAffineMapAttrGetValue(
-          mlirArrayAttrGetElement(maps, 0))) > MAX_DIMS) {
+  if (mlirAffineMapGetNumDims(structured_map(op, 0)) > MAX_DIMS) {
     return error_at(blame(op), "more than %d loops are not supported",
                     MAX_DIMS);
   }
-  for (int i = 0; i < operand_count(op); i++) {
-    Value used = operand(op, i);
-    if (phase == AFTER_LEGALIZING && !is_tensor(used) &&
-        !check_is_constant(op, used)) {
-      return false;
-    }
-  }
   FOR_EACH_OP(nested, body_of(op)) {
-    if (!check_body_op(nested, op, phase)) return false;
+    if (!check_body_op(nested)) return false;
   }
-  return true;
+  return check_bounds(op);
 }
 
 static bool check_resource(Op op, Attr value) {
@@ -192,7 +168,7 @@ static bool check_op(Op op, Phase phase) {
   if (!supported) {
     return error_at(blame(op), "'%s' is not supported", op_name(op));
   }
-  return !is_structured(op) || check_structured(op, phase);
+  return !is_structured(op) || check_structured(op);
 }
 
 static bool check_signature_type(Op op, Type type, Phase phase) {

@@ -7,6 +7,8 @@ static bool is_variable_scalar(Value value) {
   return !is_tensor(value) && !constant_attr(value).ptr;
 }
 
+static Value home_of(Value scalar) { return operand(defining_op(scalar), 0); }
+
 static void move_to_home(Builder* b, Value scalar, Value home) {
   Op read = BUILD(b, "tensor.extract", .operands = VALUES(home),
                   .results = TYPES(element_of(type_of(home))));
@@ -44,8 +46,7 @@ static void read_from_homes(Op op) {
   for (int i = 0; i < operand_count(op); i++) {
     if (!is_variable_scalar(operand(op, i))) continue;
     op = generalize(op);
-    Builder b = builder_before(op);
-    mlirOperationSetOperand(op, i, as_tensor(&b, operand(op, i)));
+    mlirOperationSetOperand(op, i, home_of(operand(op, i)));
   }
   PointerMap inputs = {0};
   FOR_EACH_OP(user, body_of(op)) {
@@ -54,8 +55,7 @@ static void read_from_homes(Op op) {
       if (!is_variable_scalar(used) || defined_inside(used, op)) continue;
       if (!map_find(&inputs, used.ptr)) {
         op = generalize(op);
-        Builder b = builder_before(op);
-        map_value(&inputs, used, add_input(op, as_tensor(&b, used)));
+        map_value(&inputs, used, add_input(op, home_of(used)));
       }
       mlirOperationSetOperand(user, i, mapped_value(&inputs, used));
     }
@@ -95,6 +95,11 @@ static bool needs_home(Op op) {
          !reads_home;
 }
 
+static bool copies_home(Op op) {
+  return op_is(op, "linalg.fill") && is_variable_scalar(operand(op, 0)) &&
+         shape_of(type_of(result(op, 0))).rank == 0;
+}
+
 void remove_top_level_scalars(Op function) {
   MlirBlock body = body_of(function);
   Builder entry = builder_before(mlirBlockGetFirstOperation(body));
@@ -109,6 +114,8 @@ void remove_top_level_scalars(Op function) {
   FOR_EACH_OP(op, body) {
     if (needs_home(op)) {
       read_from_homes(wrap_in_generic(op));
+    } else if (copies_home(op)) {
+      replace_op(op, home_of(operand(op, 0)));
     } else if (is_structured(op)) {
       read_from_homes(op);
     }

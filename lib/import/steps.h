@@ -35,6 +35,8 @@ Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body);
 bool is_splat_op(Op op);
 // A named linalg op, generic, map or reduce.
 bool is_structured(Op op);
+// As indexing_map, for any structured op.
+MlirAffineMap structured_map(Op op, int operand_index);
 // Marks the loops of a structured op that index none of its results, and
 // returns whether there is one.
 bool find_reductions(Op op, bool is_reduction[MAX_DIMS]);
@@ -49,6 +51,11 @@ bool is_supported_type(Type type);
 bool check_type(MlirLocation loc, Type type);
 // Refuses what legalizing cannot bring into the form that later stages take.
 bool check_before_legalizing(Op function);
+
+// bounds.c
+
+// Refuses a structured op whose indexing maps may reach outside an operand.
+bool check_bounds(Op op);
 
 // The steps of tc-convert-input, in order.
 

@@ -1,0 +1,180 @@
+// RUN: tc-opt %s --tc-import --split-input-file --verify-diagnostics
+
+// expected-error @+1 {{tensor<?xf32> is not supported: shapes must be static}}
+func.func @dynamic(%a: tensor<?xf32>) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{memref<4xf32> is not supported: tc compiles programs on tensors}}
+func.func @buffer(%a: memref<4xf32>) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{vector<4xf32> is not supported: expected a tensor}}
+func.func @vector(%a: vector<4xf32>) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{tensor<4xi4> is not supported: elements must be}}
+func.func @nibbles(%a: tensor<4xi4>) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{is not supported: it has an encoding}}
+func.func @encoded(%a: tensor<4xf32, "tiled">) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{arguments and results have at most 8 dimensions}}
+func.func @rank_9(%a: tensor<1x1x1x1x1x1x1x1x1xf32>) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{is not supported: its rank is too high}}
+func.func @rank_17(%a: tensor<1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1xf32>) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{is not supported: it takes 64 TiB or more}}
+func.func @overflowing(%a: tensor<4294967296x4294967296xf32>) {
+  return
+}
+
+// -----
+
+func.func @other_op(%a: tensor<4xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{'tensor.concat' is not supported}}
+  %0 = tensor.concat dim(0) %a, %a : (tensor<4xf32>, tensor<4xf32>) -> tensor<8xf32>
+  return %0 : tensor<8xf32>
+}
+
+// -----
+
+func.func @cast_to_dynamic(%a: tensor<4xf32>) -> tensor<?xf32> {
+  // expected-error @+1 {{tensor<?xf32> is not supported}}
+  %0 = tensor.cast %a : tensor<4xf32> to tensor<?xf32>
+  return %0 : tensor<?xf32>
+}
+
+// -----
+
+func.func @elided() -> tensor<4xf32> {
+  // expected-error @+1 {{dense_resource<__elided__> has no data}}
+  %0 = arith.constant dense_resource<__elided__> : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @short_resource() -> tensor<4xf32> {
+  // expected-error @+1 {{dense_resource<w>: expected 16 bytes for tensor<4xf32>, got 4}}
+  %0 = arith.constant dense_resource<w> : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+{-# dialect_resources: { builtin: { w: "0x040000000000803F" } } #-}
+
+// -----
+
+func.func @sparse() -> tensor<4xf32> {
+  // expected-error @+1 {{a value that is not a number}}
+  %0 = arith.constant sparse<[[0]], [1.0]> : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @other_op_in_body(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = linalg.map ins(%a : tensor<4xf32>) outs(%a : tensor<4xf32>) (%x: f32, %out: f32) {
+    // expected-error @+1 {{'llvm.fneg' is not supported inside a linalg op}}
+    %y = llvm.fneg %x : f32
+    linalg.yield %y : f32
+  }
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @other_type_in_body(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = linalg.map ins(%a : tensor<4xf32>) outs(%a : tensor<4xf32>) (%x: f32, %out: f32) {
+    // expected-error @+1 {{f8E5M2 is not supported}}
+    %small = arith.truncf %x : f32 to f8E5M2
+    %y = arith.extf %small : f8E5M2 to f32
+    linalg.yield %y : f32
+  }
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @reads_outside(%a: tensor<4xf32>, %b: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  // expected-error @+1 {{operand 0 (tensor<4xf32>) may be read or written outside dimension 0}}
+  %0 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0 - d1)>, affine_map<(d0, d1) -> (d0, d1)>], iterator_types = ["parallel", "parallel"]}
+      ins(%a : tensor<4xf32>) outs(%b : tensor<4x4xf32>) {
+  ^bb0(%x: f32, %out: f32):
+    linalg.yield %x : f32
+  } -> tensor<4x4xf32>
+  return %0 : tensor<4x4xf32>
+}
+
+// -----
+
+func.func @recursive() {
+  // expected-error @+1 {{the recursive call of @recursive is not supported}}
+  call @recursive() : () -> ()
+  return
+}
+
+// -----
+
+// expected-error @+1 {{function @external has no body}}
+func.func private @external()
+func.func @calls_external() {
+  call @external() : () -> ()
+  return
+}
+
+// -----
+
+func.func @branches() {
+  // expected-error @+1 {{'cf.br' is not supported}}
+  cf.br ^next
+^next:
+  return
+}
+
+// -----
+
+// expected-error @+1 {{function @dead_block has several blocks}}
+func.func @dead_block() {
+  return
+^dead:
+  return
+}
+
+// -----
+
+// expected-error @+1 {{'ml_program.global' is not supported outside a function}}
+ml_program.global public @state(dense<0> : tensor<i64>) : tensor<i64>
+
+// -----
+
+// expected-error @+1 {{the program has no public function}}
+module {
+  func.func private @hidden() {
+    return
+  }
+}
