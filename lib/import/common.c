@@ -33,6 +33,13 @@ bool is_public(Op function) {
   return !visibility.ptr || strcmp(attr_string(visibility), "public") == 0;
 }
 
+bool has_op_of(Op function, const char* dialect) {
+  FOR_EACH_OP(op, body_of(function)) {
+    if (op_in_dialect(op, dialect)) return true;
+  }
+  return false;
+}
+
 void update_signature(Op function) {
   MlirBlock body = body_of(function);
   Op last = terminator_of(function);
@@ -105,14 +112,16 @@ Projection broadcast_projection(Shape shape, Shape full) {
 
 Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body) {
   Shape full = shape_of(type);
-  MlirAffineMap maps[MAX_ELEMENTWISE_INPUTS + 1];
+  MlirAffineMap* maps = NEW(MlirAffineMap, inputs.count + 1);
   for (int i = 0; i <= inputs.count; i++) {
     Shape shape = i < inputs.count ? shape_of(type_of(inputs.items[i])) : full;
     maps[i] = projection_map(b->context, full.rank,
                              broadcast_projection(shape, full));
   }
   GenericSpec spec = {inputs, VALUES(empty_tensor(b, type)), maps, NULL};
-  return result(build_generic(b, spec, body), 0);
+  Op generic = build_generic(b, spec, body);
+  free(maps);
+  return result(generic, 0);
 }
 
 bool is_splat_op(Op op) {

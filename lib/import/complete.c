@@ -2,13 +2,6 @@
 
 #include "import/steps.h"
 
-static bool has_op_of(Op function, const char* dialect) {
-  FOR_EACH_OP(op, body_of(function)) {
-    if (op_in_dialect(op, dialect)) return true;
-  }
-  return false;
-}
-
 static bool computes(Op op) {
   static const char* const sources[] = {
       "arith.constant",           "mps.constant",

@@ -25,7 +25,15 @@ static bool convert_function(Op function) {
       return false;
     }
   }
+  bool is_idle_graph = has_op_of(function, "mps") &&
+                       !has_op_of(function, "check") &&
+                       operand_count(terminator_of(function)) == 0;
   if (!convert_mps_ops(function)) return false;
+  if (is_idle_graph) {
+    warning_at(location_of(terminator_of(function)),
+               "the graph returns nothing; name its results here, or delete "
+               "this return to get the tensors that nothing uses");
+  }
   drop_signs(function);
   update_signature(function);
   return convert_iree_ops(function);

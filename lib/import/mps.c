@@ -48,6 +48,8 @@ static bool broadcast_into(Shape* full, Shape shape) {
 
 // Elementwise ops.
 
+enum { MAX_ELEMENTWISE_INPUTS = 2 };
+
 static Value emit_add(Builder* b, const Value* x) { return add(b, x[0], x[1]); }
 
 static Value emit_multiply(Builder* b, const Value* x) {

@@ -61,9 +61,10 @@ static void open_bracket(Scanner* s, char bracket) {
 static void close_bracket(Scanner* s, char opener, const char* after) {
   // A '<' that was never closed was a comparison.
   while (s->depth > 0 && s->scan.open[s->depth - 1] == '<') s->depth--;
-  if (s->depth == 0 || s->scan.open[--s->depth] != opener) {
-    s->stopped = true;
-  } else if (s->location_start && s->depth == s->location_depth) {
+  s->stopped = s->depth == 0 || s->scan.open[s->depth - 1] != opener;
+  if (s->stopped) return;
+  s->depth--;
+  if (s->location_start && s->depth == s->location_depth) {
     add_span(s, LOCATION, s->location_start, after);
     s->location_start = NULL;
   }

@@ -12,6 +12,7 @@ bool for_each_function(Op module, bool (*step)(Op function));
 // Refuses all but a func.func of one block that ends in a return.
 bool check_function(Op function);
 bool is_public(Op function);
+bool has_op_of(Op function, const char* dialect);
 // Makes the function's type that of its block's arguments and its return.
 void update_signature(Op function);
 // Where to report on `op`. Folding strips constants of their locations.
@@ -29,7 +30,6 @@ Value constant_or_fill(Builder* b, Attr value);
 Projection broadcast_projection(Shape shape, Shape full);
 // A generic over a new tensor of `type`, to which `inputs` broadcast. `body` is
 // as in build_generic.
-enum { MAX_ELEMENTWISE_INPUTS = 2 };
 Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body);
 // An op that makes a tensor of copies of its one operand.
 bool is_splat_op(Op op);

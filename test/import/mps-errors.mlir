@@ -1,5 +1,13 @@
 // RUN: tc-opt %s --tc-import --split-input-file --verify-diagnostics
 
+func.func @no_results(%a: tensor<2xf32>) {
+  %0 = "mps.sigmoid"(%a) : (tensor<2xf32>) -> tensor<2xf32>
+  // expected-warning @+1 {{the graph returns nothing}}
+  return
+}
+
+// -----
+
 func.func @no_broadcast(%a: tensor<2x3xf32>, %b: tensor<2xf32>) {
   // expected-error @+1 {{mps.add: the shapes do not broadcast: tensor<2x3xf32> and tensor<2xf32>}}
   %0 = "mps.add"(%a, %b) : (tensor<2x3xf32>, tensor<2xf32>) -> tensor<2x3xf32>
