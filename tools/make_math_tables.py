@@ -178,11 +178,11 @@ def fits(form: Format) -> dict[str, Fit]:
             lambda x: x * mp.erfc(x) / mp.erf(x),
         ),
         "erfc": Fit(
-            terms(9, 22),
-            0,
-            mp.mpf(form.erfc_limit) / (form.erfc_limit + 3),
-            lambda u: (scaled_erfc(u) - 1) / u,
-            lambda u: u / scaled_erfc(u),
+            terms(10, 22),
+            -0.5,
+            mp.mpf(form.erfc_limit) / (form.erfc_limit + 3) - 0.5,
+            lambda v: (scaled_erfc(v + 0.5) - 1) / (v + 0.5),
+            lambda v: (v + 0.5) / scaled_erfc(v + 0.5),
         ),
     }
 

@@ -1,5 +1,5 @@
 // tc-expand-math: replaces the ops that would otherwise become calls into libm,
-// libdevice or ocml.
+// libdevice or ocml, and those that upstream expands wrongly.
 #include "lower/math_functions.h"
 #include "passes.h"
 
@@ -17,6 +17,8 @@ typedef struct {
 } Expansion;
 
 static const Expansion expansions[] = {
+    {"arith.maximumf", .binary = emit_maximumf},
+    {"arith.minimumf", .binary = emit_minimumf},
     {"arith.remf", .binary = emit_remf},
     {"math.absf", .unary = magnitude},
     {"math.absi", .unary = emit_absi},

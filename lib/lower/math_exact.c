@@ -44,9 +44,17 @@ Value emit_remf(Builder* b, Value x, Value y) {
   return with_sign_of(b, loop.state[REMAINDER], x);
 }
 
+// Upstream's arith-expand takes -0 and +0 for equal in these two.
+Value emit_maximumf(Builder* b, Value x, Value y) {
+  return call_intrinsic(b, "llvm.maximum", type_of(x), VALUES(x, y));
+}
+
+Value emit_minimumf(Builder* b, Value x, Value y) {
+  return call_intrinsic(b, "llvm.minimum", type_of(x), VALUES(x, y));
+}
+
 Value emit_clampf(Builder* b, Value x, Value low, Value high) {
-  Value capped = binary(b, "arith.minimumf", x, high);
-  return binary(b, "arith.maximumf", capped, low);
+  return emit_maximumf(b, emit_minimumf(b, x, high), low);
 }
 
 Value emit_isnan(Builder* b, Value x) { return compare(b, NOT_EQUAL, x, x); }

@@ -130,7 +130,7 @@ Value emit_erfc(Builder* b, Value x) {
   const MathTables* tables = tables_for(x);
   Value a = at_most(b, magnitude(b, x), tables->erfc_limit);
   Value u = quotient(b, a, plus(b, a, 3));
-  Value excess = mul(b, u, polynomial(b, tables->erfc, u));
+  Value excess = mul(b, u, polynomial(b, tables->erfc, plus(b, u, -0.5)));
   Value gaussian = emit_exp_of_pair(b, exact_product(b, a, negated(b, a)));
   Value numerator = fused(b, gaussian, excess, gaussian);
   Value y = quotient(b, numerator, fused_const(b, a, 2, like(b, a, 1)));

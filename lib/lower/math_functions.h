@@ -55,6 +55,8 @@ Value emit_atan2(Builder* b, Value y, Value x);
 // math_exact.c
 Value emit_round(Builder* b, Value x);
 Value emit_remf(Builder* b, Value x, Value y);
+Value emit_maximumf(Builder* b, Value x, Value y);
+Value emit_minimumf(Builder* b, Value x, Value y);
 Value emit_clampf(Builder* b, Value x, Value low, Value high);
 Value emit_isnan(Builder* b, Value x);
 Value emit_isinf(Builder* b, Value x);

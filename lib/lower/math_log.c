@@ -112,7 +112,8 @@ Value emit_acosh(Builder* b, Value x) {
 }
 
 Value emit_atanh(Builder* b, Value x) {
-  Value a = magnitude(b, x);
+  // Far outside the domain, the sum below would cancel to a number.
+  Value a = at_most(b, magnitude(b, x), 2);
   Value twice = add(b, a, a);
   // 2a / (1 - a), with its leading term kept exact.
   Value ratio = quotient(b, a, sub(b, like(b, a, 1), a));

@@ -35,7 +35,7 @@ typedef struct {
   Coefficients cos;   // cos r = 1 + r^2 P(r^2), |r| <= pi/4
   Coefficients atan;  // atan x = x + x^3 P(x^2), |x| <= 1
   Coefficients erf;   // erf x = 1 - e^-(x + x P(x)), x >= 0
-  // erfc x = e^-(x^2) (1 + u P(u)) / (1 + 2x), u = x/(x+3), x >= 0
+  // erfc x = e^-(x^2) (1 + u P(u - 1/2)) / (1 + 2x), u = x/(x+3), x >= 0
   Coefficients erfc;
 } MathTables;
 
