@@ -130,6 +130,9 @@ static void see_punctuation(Scanner* s, const char* at) {
     case '=':
       s->operators = 0;
       break;
+    case '\033':
+      refuse(s, "the text holds terminal colour codes; save it without them");
+      break;
     default:
       if ((unsigned char)*at < 0x80) break;
       refuse(s,
