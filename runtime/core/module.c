@@ -58,11 +58,10 @@ static tc_status read_signatures(tc_module* module) {
   return NULL;
 }
 
-// Closes `descriptor`.
 static tc_status load(int descriptor, tc_module** out) {
   tc_module* module = calloc(1, sizeof *module);
-  tc_status status = module ? map_file(module, descriptor) : tc_out_of_memory();
-  close(descriptor);
+  if (!module) return tc_out_of_memory();
+  tc_status status = map_file(module, descriptor);
   if (!status) status = tc_module_validate(module);
   if (!status) status = read_signatures(module);
   if (status) {
@@ -81,6 +80,7 @@ tc_status tc_module_open(const char* path, const tc_module_options* options,
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return tc_system_failure(path);
   tc_status status = load(descriptor, out);
+  close(descriptor);
   return status ? tc_add_context(status, "%s", path) : NULL;
 }
 
@@ -91,7 +91,9 @@ tc_status tc_module_from_bytes(const void* data, size_t size,
   TC_TRY(tc_check_options(options, sizeof *options));
   int descriptor = -1;
   TC_TRY(tc_memory_file_create(data, size, &descriptor));
-  return load(descriptor, out);
+  tc_status status = load(descriptor, out);
+  close(descriptor);
+  return status;
 }
 
 void tc_module_free(tc_module* module) {

@@ -27,8 +27,10 @@
 enum {
   // Long enough to span the gaps within a call and between calls in a loop.
   SPIN_NANOSECONDS = 200000,
-  SPINS_PER_CLOCK_READ = 64,
-  SPINS_BEFORE_YIELD = 1024,
+  // A longer wait may mean that two of our threads share a processor, and that
+  // the one that spins keeps the other from running.
+  SPINS_BEFORE_YIELD = 512,
+  SPINS_BETWEEN_YIELDS = 64,
 };
 
 typedef struct {
@@ -124,6 +126,16 @@ static int64_t nanoseconds_now(void) {
   return (now.tv_sec * INT64_C(1000000000)) + now.tv_nsec;
 }
 
+// One step of a wait. Returns whether it yielded.
+static bool pause_or_yield(uint64_t spins) {
+  if (spins < SPINS_BEFORE_YIELD || spins % SPINS_BETWEEN_YIELDS != 0) {
+    __builtin_ia32_pause();
+    return false;
+  }
+  sched_yield();
+  return true;
+}
+
 static bool is_wanted(worker* self) {
   return share_size(atomic_load(&self->share)) > 0 ||
          atomic_load(&self->pool->stopping);
@@ -131,15 +143,13 @@ static bool is_wanted(worker* self) {
 
 static bool spin_until_wanted(worker* self) {
   int64_t deadline = 0;
-  for (;;) {
-    for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
-      if (is_wanted(self)) return true;
-      __builtin_ia32_pause();
-    }
+  for (uint64_t spins = 0; !is_wanted(self); spins++) {
+    if (!pause_or_yield(spins)) continue;
     int64_t now = nanoseconds_now();
     if (deadline == 0) deadline = now + SPIN_NANOSECONDS;
     if (now >= deadline) return false;
   }
+  return true;
 }
 
 static void sleep_unless_wanted(worker* self) {
@@ -199,14 +209,9 @@ static void deal_tasks(tc_thread_pool* pool, const tc_cpu_job* job,
 
 static void await_tasks(tc_thread_pool* pool, uint32_t count) {
   pool->tasks_awaited += count;
-  for (int spins = 0;
-       atomic_load(&pool->tasks_reported) != pool->tasks_awaited;) {
-    if (spins < SPINS_BEFORE_YIELD) {
-      spins++;
-      __builtin_ia32_pause();
-    } else {
-      sched_yield();  // the worker may be waiting for this very processor
-    }
+  uint64_t spins = 0;
+  while (atomic_load(&pool->tasks_reported) != pool->tasks_awaited) {
+    pause_or_yield(spins++);
   }
 }
 

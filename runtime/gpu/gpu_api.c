@@ -89,6 +89,7 @@ tc_status tc_gpu_api_load(tc_driver_kind driver, tc_gpu_api* api) {
     }
     memcpy((char*)api + wanted->offset, (const void*)&address, sizeof address);
   }
+  // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the loop has set it
   tc_gpu_result result = api->Init(0);
   if (result == TC_GPU_SUCCESS) return NULL;
   if (driver == TC_DRIVER_CUDA && result == TC_CUDA_ERROR_STUB_LIBRARY) {

@@ -88,9 +88,10 @@ enum {
 
 typedef struct {
   const char* vendor;  // "CUDA", "ROCm" or "simulator"
-// NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators
+// NOLINTBEGIN(bugprone-macro-parentheses): these are declarators
 #define TC_GPU_FIELD(name, suffix, hip, parameters) \
   tc_gpu_result(*name) parameters;
+  // NOLINTEND(bugprone-macro-parentheses)
   TC_GPU_COMMON_ENTRIES(TC_GPU_FIELD)
   TC_GPU_CUDA_ENTRIES(TC_GPU_FIELD)
   TC_GPU_HIP_ENTRIES(TC_GPU_FIELD)

@@ -28,7 +28,8 @@ static bool read_to_end(FILE* stream, char** bytes, size_t* size) {
 }
 
 static tc_module* load_from_stream(const char* tool, const char* path) {
-  FILE* stream = strcmp(path, "-") ? fopen(path, "rb") : stdin;
+  bool is_stdin = !strcmp(path, "-");
+  FILE* stream = is_stdin ? stdin : fopen(path, "rb");
   char* bytes = NULL;
   size_t size = 0;
   tc_module* module = NULL;
@@ -37,7 +38,7 @@ static tc_module* load_from_stream(const char* tool, const char* path) {
   } else {
     tc_tool_error(tool, "%s: %s", path, strerror(errno));
   }
-  if (stream && stream != stdin) fclose(stream);
+  if (stream && !is_stdin) fclose(stream);
   free(bytes);
   return module;
 }

@@ -1,0 +1,28 @@
+set(runtime_source ${PROJECT_SOURCE_DIR}/runtime)
+
+add_executable(
+  thread-pool-test thread_pool_test.c ${runtime_source}/core/failure.c
+  ${runtime_source}/cpu/host_memory.c ${runtime_source}/cpu/thread_pool.c)
+target_include_directories(thread-pool-test PRIVATE ${runtime_source})
+target_link_libraries(thread-pool-test PRIVATE tc_format_headers Threads::Threads)
+
+add_executable(runtime-api-test api_test.c)
+target_link_libraries(runtime-api-test PRIVATE tc_runtime Threads::Threads
+                                               ${CMAKE_DL_LIBS})
+
+add_executable(call-module-example ${PROJECT_SOURCE_DIR}/docs/examples/call_module.c)
+target_link_libraries(call-module-example PRIVATE tc_runtime)
+
+# Tests put this folder on LD_LIBRARY_PATH.
+function(add_stand_in_driver vendor file_name)
+  add_library(stand_in_${vendor} MODULE stand_in_driver.c)
+  target_compile_definitions(stand_in_${vendor} PRIVATE STAND_IN_FOR_${vendor})
+  target_include_directories(stand_in_${vendor} PRIVATE ${runtime_source})
+  target_link_libraries(stand_in_${vendor} PRIVATE tc_format_headers)
+  set_target_properties(
+    stand_in_${vendor}
+    PROPERTIES OUTPUT_NAME ${file_name} PREFIX "" SUFFIX ""
+               LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-ins)
+endfunction()
+add_stand_in_driver(CUDA libcuda.so.1)
+add_stand_in_driver(HIP libamdhip64.so.7)

@@ -1,0 +1,101 @@
+// Compiles only if runtime/gpu/gpu_api.h agrees with the vendor's own header.
+#include "gpu/gpu_api.h"
+
+#define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours)
+#define SAME_LAYOUT(ours, theirs) SAME(sizeof(ours), sizeof(theirs))
+#define HAS_SIGNATURE(function, parameters)                                 \
+  _Static_assert(__builtin_types_compatible_p(__typeof__(&function),        \
+                                              tc_gpu_result(*) parameters), \
+                 #function);
+#define TEXT(symbol) #symbol
+#define EXPANDED_TEXT(symbol) TEXT(symbol)
+
+#ifdef __HIP_PLATFORM_AMD__
+#include <hip/hip_runtime_api.h>
+
+SAME(TC_GPU_SUCCESS, hipSuccess);
+SAME(TC_GPU_ERROR_OUT_OF_MEMORY, hipErrorOutOfMemory);
+SAME(TC_GPU_ERROR_NO_DEVICE, hipErrorNoDevice);
+SAME(TC_GPU_STREAM_NON_BLOCKING, hipStreamNonBlocking);
+SAME_LAYOUT(tc_gpu_result, hipError_t);
+SAME_LAYOUT(tc_gpu_device, hipDevice_t);
+SAME_LAYOUT(tc_gpu_address, hipDeviceptr_t);
+SAME_LAYOUT(tc_gpu_module, hipModule_t);
+SAME_LAYOUT(tc_gpu_function, hipFunction_t);
+SAME_LAYOUT(tc_gpu_stream, hipStream_t);
+#define tc_gpu_result hipError_t
+#define tc_gpu_device hipDevice_t
+#define tc_gpu_address hipDeviceptr_t
+#define tc_gpu_module hipModule_t
+#define tc_gpu_function hipFunction_t
+#define tc_gpu_stream hipStream_t
+#if HIP_VERSION_MAJOR < 7
+#define tc_gpu_host_source void*
+#endif
+
+#if HIP_VERSION_MAJOR >= 6
+SAME_LAYOUT(tc_hip_properties, hipDeviceProp_tR0600);
+SAME(offsetof(tc_hip_properties, gcn_arch_name),
+     offsetof(hipDeviceProp_tR0600, gcnArchName));
+#define tc_hip_properties hipDeviceProp_tR0600
+#else
+#pragma message \
+    "not checked before HIP 6: hipDrvGetErrorString, hipGetDevicePropertiesR0600 and its struct"
+hipError_t hipDrvGetErrorString(hipError_t, const char**);
+hipError_t hipGetDevicePropertiesR0600(tc_hip_properties*, int);
+#endif
+
+#define CHECK_ENTRY(name, suffix, hip_name, parameters) \
+  HAS_SIGNATURE(hip##hip_name, parameters)
+TC_GPU_COMMON_ENTRIES(CHECK_ENTRY)
+TC_GPU_HIP_ENTRIES(CHECK_ENTRY)
+
+int main(void) { return 0; }
+
+#else
+#include <cuda.h>
+#include <stdio.h>
+#include <string.h>
+
+SAME(TC_GPU_SUCCESS, CUDA_SUCCESS);
+SAME(TC_GPU_ERROR_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY);
+SAME(TC_GPU_ERROR_NO_DEVICE, CUDA_ERROR_NO_DEVICE);
+SAME(TC_GPU_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING);
+SAME(TC_CUDA_ERROR_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY);
+SAME(TC_CUDA_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+SAME(TC_CUDA_CAPABILITY_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+SAME(TC_CUDA_MAX_DYNAMIC_SHARED_BYTES,
+     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+SAME_LAYOUT(tc_gpu_result, CUresult);
+SAME_LAYOUT(tc_gpu_device, CUdevice);
+SAME_LAYOUT(tc_gpu_device_attribute, CUdevice_attribute);
+SAME_LAYOUT(tc_gpu_function_attribute, CUfunction_attribute);
+SAME_LAYOUT(tc_gpu_address, CUdeviceptr);
+SAME_LAYOUT(tc_gpu_context, CUcontext);
+SAME_LAYOUT(tc_gpu_module, CUmodule);
+SAME_LAYOUT(tc_gpu_function, CUfunction);
+SAME_LAYOUT(tc_gpu_stream, CUstream);
+#define tc_gpu_result CUresult
+#define tc_gpu_device CUdevice
+#define tc_gpu_device_attribute CUdevice_attribute
+#define tc_gpu_function_attribute CUfunction_attribute
+#define tc_gpu_address CUdeviceptr
+#define tc_gpu_context CUcontext
+#define tc_gpu_module CUmodule
+#define tc_gpu_function CUfunction
+#define tc_gpu_stream CUstream
+
+// cuda.h picks each function's current version with a macro.
+#define CHECK_ENTRY(name, suffix, hip_name, parameters)     \
+  HAS_SIGNATURE(cu##name, parameters)                       \
+  if (strcmp(EXPANDED_TEXT(cu##name), "cu" #name suffix)) { \
+    puts("cuda.h has " EXPANDED_TEXT(cu##name));            \
+    return 1;                                               \
+  }
+
+int main(void) {
+  TC_GPU_COMMON_ENTRIES(CHECK_ENTRY)
+  TC_GPU_CUDA_ENTRIES(CHECK_ENTRY)
+  return 0;
+}
+#endif

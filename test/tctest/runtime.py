@@ -1,0 +1,39 @@
+"""What the tests of the runtime and its tools share."""
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from tctest import paths
+from tctest.tools import call
+
+# main(x: 4xf32) is x + [10, 20, 30, 40].
+ADD_WEIGHT = paths.ROOT / "test/runtime/Inputs/add_weight.mlir"
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    runtime = ctypes.CDLL(str(paths.BUILD / "lib/libtc_runtime.so"))
+    runtime.tc_module_from_bytes.restype = ctypes.c_void_p
+    runtime.tc_status_message.restype = ctypes.c_char_p
+    return runtime
+
+
+def identity(name: str, types: Sequence[str]) -> str:
+    """A function that returns its arguments, whose types read like "2x3xf32"."""
+    tensors = ", ".join(f"tensor<{each}>" for each in types)
+    arguments = ", ".join(f"%x{i}: tensor<{each}>" for i, each in enumerate(types))
+    names = ", ".join(f"%x{i}" for i in range(len(types)))
+    return (
+        f'func.func @"{name}"({arguments}) -> ({tensors}) {{\n'
+        f"  return {names} : {tensors}\n}}\n"
+    )
+
+
+def refusal(*command: str | Path, status: int = 1) -> str:
+    """The one error of a command that must fail."""
+    done = call(*command, check=False)
+    assert done.returncode == status, done.stderr
+    (message,) = (line for line in done.stderr.splitlines() if ": error: " in line)
+    return message

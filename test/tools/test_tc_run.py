@@ -1,0 +1,296 @@
+"""tc-run's inputs, outputs and checks, mostly on functions that copy."""
+
+import io
+import json
+import os
+import subprocess
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tctest import paths
+from tctest.module_editor import ModuleEditor, Section
+from tctest.module_file import ELEMENT_NAMES
+from tctest.runtime import identity, refusal
+from tctest.tools import call, compile_program
+
+DTYPES = {
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "i1": "bool",
+}
+ARRAY_TYPES = [f"2x3x4x{element}" for element in DTYPES] + ["f32", "0x3xf32", "5xf32"]
+LITERAL_TYPES = ["2x3xf32", "2xf16", "2xbf16", "2xi8", "2xi64", "2xi1", "i32"]
+ODD_NAME = 'größe "x"\\\n'
+
+
+@pytest.fixture(scope="module")
+def module(tmp_path_factory):
+    """Has a function named after each type."""
+    functions = [identity(each, [each]) for each in ARRAY_TYPES + LITERAL_TYPES]
+    functions += [
+        identity("pair", ["5xf32", "5xf32"]),
+        identity("größe \\22x\\22\\5C\\0A", ["f32"]),
+    ]
+    return compile_program("".join(functions), tmp_path_factory.mktemp("module")).path
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def tc_run(module, function, *flags):
+    return ["tc-run", module, "--function", function, *flags]
+
+
+def echo(module, function, spec):
+    command = tc_run(module, function, "--input", spec, "--output=-")
+    return call(*command).stdout.strip()
+
+
+def npy_bytes(array, version=None):
+    stream = io.BytesIO()
+    np.lib.format.write_array(stream, np.asarray(array), version)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("name", ARRAY_TYPES)
+def test_npy_as_numpy_writes_it(name, module, tmp_path):
+    *shape, element = name.split("x")
+    values = np.random.default_rng(0).integers(-2, 3, [*map(int, shape)]) * 50.25
+    array = np.asarray(values).astype(DTYPES[element])
+    big_endian = array.astype(array.dtype.newbyteorder(">"))
+    for contents in [
+        npy_bytes(array),
+        npy_bytes(array.copy(order="F"), (2, 0)),
+        npy_bytes(big_endian, (3, 0)),
+        npy_bytes(big_endian.copy(order="F")),
+    ]:
+        (tmp_path / "-x y=@.npy").write_bytes(contents)
+        call(*tc_run(module, name, "--input=@-x y=@.npy", "--output=@y.npy"))
+        np.testing.assert_array_equal(np.load("y.npy"), array, strict=True)
+
+
+FIVE = npy_bytes(np.arange(5, dtype=np.float32))
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        (npy_bytes(np.zeros(5)), "expected 5xf32, got 5xf64"),
+        (npy_bytes(np.zeros(5, np.uint32)), "expected 5xf32, got 5xui32"),
+        (npy_bytes(np.zeros((5, 1), np.float32)), "expected 5xf32, got 5x1xf32"),
+        (npy_bytes(np.zeros((1,) * 9, np.float32)), "got 9 dimensions"),
+        (npy_bytes(np.array(["a"] * 5)), "got NumPy's dtype '<U1'"),
+        (npy_bytes(np.zeros(5, [("a", "f4")])), "named fields"),
+        (FIVE[:-1], "expected 20 bytes of data for 5xf32, got 19"),
+        (FIVE + FIVE, "got more than 20"),
+        (FIVE[:40], "too short"),
+        (FIVE.replace(b"shape", b"shade"), "malformed"),
+        (FIVE.replace(b"NUMPY\1", b"NUMPY\4"), "version 1 to 3, got 4"),
+        (b"PK\3\4" + bytes(20), "archive"),
+        (b"1,2,3,4,5\n", "not a .npy file"),
+        (b"", "too short"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_npy(contents, words, module, tmp_path):
+    (tmp_path / "x.npy").write_bytes(contents)
+    message = refusal(*tc_run(module, "5xf32", "--input=@x.npy"))
+    assert "input 0 (x.npy): " in message
+    assert words in message
+
+
+def test_raw_bytes(module):
+    array = np.array([1.5, -3], ml_dtypes.bfloat16)
+    array.tofile("x.bin")
+    np.save("x.npy", array)
+    run = tc_run(module, "2xbf16")
+    assert echo(module, "2xbf16", "2xbf16=@x.bin") == "2xbf16=1.5,-3"
+    call(*run, "--input=@x.bin", "--output=@y.bin", "--expect=@x.bin")
+    assert np.fromfile("y.bin", array.dtype).tolist() == [1.5, -3]
+    assert "tofile()" in refusal(*run, "--input=@x.npy")
+    assert ".npy has no bf16" in refusal(*run, "--input=random", "--output=@y.npy")
+    assert "expected 2 bytes" in refusal(*tc_run(module, "2xi8", "--input=@x.bin"))
+    np.array([1, 2], np.uint8).tofile("x.bin")
+    assert "expected 0 or 1" in refusal(*tc_run(module, "2xi1", "--input=@x.bin"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "want"),
+    [
+        ("2x3xf32=1,2,3,4,5,6", "2x3xf32=1,2,3,4,5,6"),
+        ("2x3xf32=1 2 3\r\n4 5 6", "2x3xf32=1,2,3,4,5,6"),
+        ("2x3xf32=[1 2 3][4 5 6]", "2x3xf32=1,2,3,4,5,6"),
+        ("2x3xf32=[[1, 2, 3], [4, 5, 6]]", "2x3xf32=1,2,3,4,5,6"),
+        ("2x3xf32=-0,inf,-INF,NaN,1e-3,0x1p3", "2x3xf32=-0,inf,-inf,nan,0.001,8"),
+        ("2x3xf32=0.5", "2x3xf32=0.5,0.5,0.5,0.5,0.5,0.5"),
+        ("2x3xf32", "2x3xf32=0,0,0,0,0,0"),
+        ("2xf16=2049,65504", "2xf16=2048,65504"),
+        ("2xbf16=259,-0.5", "2xbf16=260,-0.5"),
+        ("2xsi8=-128,+127", "2xi8=-128,127"),
+        ("2xi8=010,0x10", "2xi8=10,16"),
+        (f"2xindex={-(2**63)},{2**63 - 1}", f"2xi64={-(2**63)},{2**63 - 1}"),
+        ("2xi1=true,0", "2xi1=1,0"),
+        ("i32=7", "i32=7"),
+        ("-7", "i32=-7"),
+    ],
+)
+def test_literal(spec, want, module):
+    assert echo(module, want.partition("=")[0], spec) == want
+
+
+@pytest.mark.parametrize(
+    "literal",
+    [
+        "2xui64=18446744073709551615,0",
+        "2xcomplex<f32>=(1,-2),(0.5,3)",
+        "31xi4=" + ",".join(str(i % 16 - 8) for i in range(31)),
+        "16xf8E4M3FN=" + ",".join(["448", "-0.25"] * 8),
+    ],
+)
+def test_literal_of_a_rarer_type(literal, tmp_path):
+    """The function copies 16 bytes, whatever its signature says they are."""
+    extent, _, element = literal.partition("=")[0].partition("x")
+    number = next(key for key, name in ELEMENT_NAMES.items() if name == element)
+    editor = ModuleEditor(compile_program(identity("f", ["2xi64"]), tmp_path).path)
+    for tensor in editor.records(Section.TENSORS):
+        editor.set("IIq", tensor, number, 1, int(extent))
+    assert echo(editor.save(tmp_path / "m.tcm"), "f", literal) == literal
+
+
+@pytest.mark.parametrize(
+    ("function", "spec", "words"),
+    [
+        ("2x3xf32", "2x4xf32=1", "expected 2x3xf32, got 2x4xf32"),
+        ("2x3xf32", "2x3xf32=1,2", "expected 6 values for 2x3xf32, got 2"),
+        ("2x3xf32", "2x3xfloat=1", "'2x3xfloat', which is not a type"),
+        ("2x3xf32", "2x3xf32=1.5f", "'1.5f' is not a value that f32 can hold"),
+        ("2x3xf32", "x.npy", "expected @FILE"),
+        ("2x3xf32", "@missing.npy", "No such file"),
+        ("2x3xf32", "@.", "Is a directory"),
+        ("2xf16", "2xf16=70000", "'70000' is not a value"),
+        ("2xi8", "2xi8=128", "'128' is not a value"),
+        ("2xi8", "2xi8=1.5", "'1.5' is not a value"),
+        ("2xi64", f"2xi64={2**64}", "is not a value"),
+        ("2xi1", "2xi1=2", "'2' is not a value"),
+    ],
+)
+def test_bad_input(function, spec, words, module):
+    assert words in refusal(*tc_run(module, function, f"--input={spec}"))
+
+
+def test_random_is_seeded(module):
+    outputs = ["--output=@a.npy", "--output=@b.npy"]
+    first = call(*tc_run(module, "pair", "--input=random", *outputs)).stdout
+    again = call(*tc_run(module, "pair", "--input=random", "--input=5xf32=random"))
+    assert first == again.stdout
+    values = np.concatenate([np.load("a.npy"), np.load("b.npy")])
+    assert len(set(values)) == 10
+    assert -1 <= values.min() < 0 < values.max() <= 1
+
+
+def test_long_results_are_cut_short(module):
+    shown = call(*tc_run(module, "2x3x4xi8", "--input=2x3x4xi8=3")).stdout
+    assert shown == f"result 0: 2x3x4xi8={'3,' * 16}...\n"
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "flags", "words"),
+    [
+        ("2x3xf32=1", "1.00005", [], None),
+        ("2x3xf32=1", "1,1,1,1,1.5,2", [], "at [1, 1]: expected 1.5, got 1 (2 of 6"),
+        ("2x3xf32=1", "1.5", ["--atol=0.5"], None),
+        ("2x3xf32=1", "2", ["--rtol=0.5", "--atol=0"], None),
+        ("2x3xf32=2", "1", ["--rtol=0.5", "--atol=0"], "expected 1, got 2"),
+        ("2xf16=nan,inf", "nan,inf", [], None),
+        ("2xf16=nan", "1", ["--atol=9"], "expected 1, got nan"),
+        ("2xf16=1", "inf", ["--rtol=9"], "expected inf, got 1"),
+        (f"2xi64={2**62}", f"{2**62 + 1}", [], f"got {2**62}"),
+    ],
+)
+def test_expect(got, want, flags, words, module):
+    name = got.partition("=")[0]
+    command = tc_run(module, name, f"--input={got}", f"--expect={name}={want}", *flags)
+    if words:
+        assert words in refusal(*command)
+    else:
+        call(*command)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--output=@missing/b.npy"], "output 1 (missing/b.npy): No such file"),
+        (["--output=@/dev/full"], "No space left"),
+        (["--output=b.npy"], "expected @FILE.npy"),
+        ([], "expected 2 --output flags (5xf32, 5xf32), got 1"),
+        (["--output=", "--expect=5xf32=9", "--expect=random"], "expected 9"),
+        (["--output=", "--input=random", "--input=random"], "2 --input flags"),
+    ],
+)
+def test_a_failure_leaves_files_as_they_were(flags, words, module, tmp_path):
+    (tmp_path / "a.npy").write_text("old")
+    command = tc_run(module, "pair", "--input=random", "--output=@a.npy", *flags)
+    assert words in refusal(*command)
+    assert os.listdir() == ["a.npy"]
+    assert (tmp_path / "a.npy").read_text() == "old"
+
+
+def test_output_keeps_a_link_and_a_mode(module, tmp_path):
+    real = tmp_path / "real.npy"
+    real.touch(0o640)
+    os.symlink(real, "link.npy")
+    call(*tc_run(module, "f32", "--input=3", "--output=@link.npy"))
+    assert np.load(real) == 3
+    assert real.stat().st_mode & 0o777 == 0o640
+
+
+def test_standard_streams(module):
+    def piped(path, flags, data):
+        command = [paths.find_program("tc-run"), path, "--function=5xf32", *flags]
+        return subprocess.check_output(command, input=data)
+
+    written = piped(module, ["--input=@-", "--output=@-"], FIVE)
+    assert np.load(io.BytesIO(written)).tolist() == [0, 1, 2, 3, 4]
+    for path in ["-", "/dev/stdin"]:
+        assert b"=2,2," in piped(path, ["--input=5xf32=2"], module.read_bytes())
+
+
+def test_choice_of_function(module):
+    message = refusal("tc-run", module)
+    assert "no function 'main'" in message
+    assert "'pair'" in message
+    assert "no function without arguments" in refusal("tc-run", module, "--check")
+
+
+def test_benchmark_as_json(module):
+    flags = ["--input=1", "--benchmark", "--json", "--threads", "3"]
+    figures = json.loads(call(*tc_run(module, ODD_NAME, *flags)).stdout)
+    assert 0 < figures["min_ms"] <= figures["median_ms"] <= figures["max_ms"]
+    assert (figures["function"], figures["threads"]) == (ODD_NAME, 3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--frobnicate=1"], "unknown flag '--frobnicate'"),
+        (["--input"], "--input needs a value"),
+        (["--check=yes"], "--check takes no value"),
+        (["other.tcm"], "expected one MODULE.tcm"),
+        (["--threads=0"], "--threads"),
+        (["--threads=2x"], "--threads"),
+        (["--threads=99999"], "at most 4096 threads"),
+        (["--atol=-1"], "--atol"),
+        (["--rtol=nan"], "--rtol"),
+        (["--json"], "--json needs --benchmark"),
+        (["--check", "--input=1"], "--check takes no"),
+        (["--output=@a", "--output=@a"], "two results"),
+        (["--device=tpu"], "unknown device 'tpu'"),
+        (["--device=cuda:x"], "unknown device 'cuda:x'"),
+    ],
+)
+def test_wrong_call(flags, words, module):
+    assert words in refusal("tc-run", module, *flags, status=2)
