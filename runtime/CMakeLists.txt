@@ -19,6 +19,7 @@ add_library(
   cpu/cpu_driver.c
   cpu/cpu_features.c
   cpu/host_memory.c
+  cpu/processors.c
   cpu/thread_pool.c
   gpu/gpu_api.c
   gpu/gpu_driver.c)

@@ -1,17 +1,16 @@
 // The CPU as a device. Its queue does each piece of work at once.
 #include "cpu/cpu_driver.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/device.h"
 #include "core/failure.h"
 #include "cpu/host_memory.h"
+#include "cpu/processors.h"
 #include "cpu/thread_pool.h"
 
 enum {
-  MAX_THREADS = 4096,
   // Hardware prefetchers run on to the end of a page.
   SCRATCH_ALIGNMENT = 4096,
 };
@@ -154,20 +153,11 @@ static const tc_device_ops cpu_ops = {
     .finish = finish,
 };
 
-static tc_status count_processors(size_t* out) {
-  cpu_set_t allowed[MAX_THREADS / CPU_SETSIZE];
-  if (sched_getaffinity(0, sizeof allowed, allowed) != 0) {
-    return tc_system_failure("cannot count the processors");
-  }
-  *out = (size_t)CPU_COUNT_S(sizeof allowed, allowed);
-  return NULL;
-}
-
 tc_status tc_cpu_device_open(size_t thread_count, tc_device** out) {
-  if (thread_count == 0) TC_TRY(count_processors(&thread_count));
-  if (thread_count > MAX_THREADS) {
+  if (thread_count == 0) TC_TRY(tc_count_processors(&thread_count));
+  if (thread_count > TC_MAX_PROCESSORS) {
     return tc_fail(TC_STATUS_INVALID_ARGUMENT,
-                   "expected at most %d threads, got %zu", MAX_THREADS,
+                   "expected at most %d threads, got %zu", TC_MAX_PROCESSORS,
                    thread_count);
   }
   cpu_device* device = malloc(sizeof *device);

@@ -23,6 +23,7 @@
 
 #include "core/failure.h"
 #include "cpu/host_memory.h"
+#include "cpu/processors.h"
 
 enum {
   // Long enough to span the gaps within a call and between calls in a loop.
@@ -50,6 +51,7 @@ struct tc_thread_pool {
   uint32_t thread_count;
   uint32_t started_count;
   atomic_bool stopping;
+  atomic_int caller_processor;  // at the latest launch
 
   alignas(TC_FALSE_SHARING_BYTES) atomic_bool busy;
   // These two count the tasks that other threads than the caller's run, over
@@ -166,10 +168,28 @@ static void wake(worker* sleeper) {
   syscall(SYS_futex, &sleeper->asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
+// Linux may start or wake a worker on the caller's processor, and leave it
+// there for hundreds of milliseconds while another is idle.
+static void avoid_caller(const tc_thread_pool* pool) {
+  int processor = sched_getcpu();
+  if (processor == atomic_load(&pool->caller_processor)) {
+    tc_leave_processor(processor);
+  }
+}
+
+// Stores only a change, so that the workers keep the line in their caches.
+static void note_caller(tc_thread_pool* pool) {
+  int processor = sched_getcpu();
+  if (processor != atomic_load(&pool->caller_processor)) {
+    atomic_store(&pool->caller_processor, processor);
+  }
+}
+
 static void* work(void* argument) {
   worker* self = argument;
   tc_thread_pool* pool = self->pool;
   while (!atomic_load(&pool->stopping)) {
+    avoid_caller(pool);
     uint32_t task = 0;
     if (take_own_task(self, &task)) {
       atomic_fetch_add(&pool->tasks_reported, run_tasks(self, task, -1));
@@ -227,6 +247,7 @@ void tc_thread_pool_run(tc_thread_pool* pool, const tc_cpu_job* job,
     int64_t previous_task = (int64_t)task - 1;
     uint32_t remaining = task_count - task;
     if (remaining > 1 && try_to_reserve(pool)) {
+      note_caller(pool);
       deal_tasks(pool, job, task, task_count);
       await_tasks(
           pool, remaining - run_tasks(&pool->workers[0], task, previous_task));
@@ -269,6 +290,7 @@ tc_status tc_thread_pool_create(size_t thread_count, tc_thread_pool** out) {
     pool->workers[i].index = i;
     pool->workers[i].pool = pool;
   }
+  note_caller(pool);
   int error = start_workers(pool);
   if (error) {
     tc_thread_pool_free(pool);
