@@ -63,6 +63,28 @@ def Tc_YieldOp : Tc_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
+class Tc_LayoutOp<string mnemonic> : Tc_Op<mnemonic, [Pure]> {
+  let arguments = (ins AnyStaticShapeTensor:$input,
+      DenseI32ArrayAttr:$batch_dims,
+      DenseI32ArrayAttr:$n_dims,
+      DenseI32ArrayAttr:$k_dims);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+}
+
+def Tc_PackOp : Tc_LayoutOp<"pack"> {
+  let summary = "Lays a contraction's right operand out in panels";
+  let description = [{
+    Each list of dimensions is flattened to one index: `b`, `n` and `k`. For a
+    result of shape `B x panels x words x W x G`, the element goes to
+    `[b][n / W][k / G][n % W][k % G]`. The rest is padding.
+  }];
+}
+
+def Tc_UnpackOp : Tc_LayoutOp<"unpack"> {
+  let summary = "Undoes a tc.pack that has the same attributes";
+}
+
 def Tc_LaunchOp : Tc_Op<"launch", [Pure]> {
   let summary = "Runs the kernel that the named module holds";
   let description = [{

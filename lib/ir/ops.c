@@ -46,6 +46,13 @@ bool has_one_use(Value value) {
                                 mlirValueGetFirstUse(value)));
 }
 
+bool is_used(Op op) {
+  for (int i = 0; i < result_count(op); i++) {
+    if (has_uses(result(op, i))) return true;
+  }
+  return false;
+}
+
 bool defined_inside(Value value, Op op) {
   Op definer = defining_op(value);
   Op parent = mlirBlockGetParentOperation(
@@ -100,11 +107,8 @@ void erase_unused_ops(MlirBlock block) {
   OpArray ops = {0};
   FOR_EACH_OP(op, block) { PUSH(ops, op); }
   for (int i = ops.count - 1; i >= 0; i--) {
-    bool needed = result_count(ops.items[i]) == 0;
-    for (int r = 0; r < result_count(ops.items[i]); r++) {
-      needed |= has_uses(result(ops.items[i], r));
-    }
-    if (!needed) mlirOperationDestroy(ops.items[i]);
+    Op op = ops.items[i];
+    if (result_count(op) > 0 && !is_used(op)) mlirOperationDestroy(op);
   }
   free(ops.items);
 }

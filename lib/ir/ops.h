@@ -49,6 +49,8 @@ Op terminator_of(Op op);
 Op defining_op(Value value);
 bool has_uses(Value value);
 bool has_one_use(Value value);
+// Whether any of its results has uses.
+bool is_used(Op op);
 // Whether `value` is made inside one of the regions of `op`.
 bool defined_inside(Value value, Op op);
 

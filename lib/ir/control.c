@@ -1,0 +1,98 @@
+#include "ir/control.h"
+
+Builder build_function(Builder* b, const char* name, Types arguments,
+                       Types results) {
+  Type type = mlirFunctionTypeGet(b->context, arguments.count, arguments.items,
+                                  results.count, results.items);
+  Op function =
+      BUILD(b, "func.func", .regions = 1,
+            .attrs = ATTRS({"sym_name", string_attr(b->context, name)},
+                           {"function_type", mlirTypeAttrGet(type)}));
+  return add_block(function, 0, arguments);
+}
+
+Builder build_module(Builder* b, const char* kind, const char* name) {
+  Op module =
+      BUILD(b, kind, .regions = 1,
+            .attrs = ATTRS({"sym_name", string_attr(b->context, name)}));
+  return add_block(module, 0, (Types){0});
+}
+
+const char* symbol_name(Op op) { return attr_string(get_attr(op, "sym_name")); }
+
+TypeArray types_of(Values values) {
+  TypeArray types = {0};
+  for (int i = 0; i < values.count; i++) PUSH(types, type_of(values.items[i]));
+  return types;
+}
+
+ValueArray operands_of(Op op) {
+  ValueArray values = {0};
+  for (int i = 0; i < operand_count(op); i++) PUSH(values, operand(op, i));
+  return values;
+}
+
+ValueArray results_of(Op op) {
+  ValueArray values = {0};
+  for (int i = 0; i < result_count(op); i++) PUSH(values, result(op, i));
+  return values;
+}
+
+ValueArray arguments_of(MlirBlock block) {
+  ValueArray values = {0};
+  for (int i = 0; i < argument_count(block); i++) {
+    PUSH(values, argument(block, i));
+  }
+  return values;
+}
+
+Loop begin_for(Builder* b, Value begin, Value end, int64_t step) {
+  return begin_for_carrying(b, begin, end, step, 0, NULL);
+}
+
+Loop begin_for_carrying(Builder* b, Value begin, Value end, int64_t step,
+                        int count, Value* carried) {
+  ValueArray operands = {0};
+  PUSH(operands, begin);
+  PUSH(operands, end);
+  PUSH(operands, int_constant(b, type_of(begin), step));
+  for (int i = 0; i < count; i++) PUSH(operands, carried[i]);
+  // From the step on, the operands' types are those of the body's arguments.
+  TypeArray types = types_of((Values){count + 1, operands.items + 2});
+  Loop loop = {.outside = *b, .carried_count = count, .carried = carried};
+  loop.op = BUILD(b, "scf.for", .operands = VALUES_IN(operands),
+                  .results = {count, types.items + 1}, .regions = 1);
+  *b = add_block(loop.op, 0, TYPES_IN(types));
+  loop.index = argument(b->block, 0);
+  for (int i = 0; i < count; i++) carried[i] = argument(b->block, i + 1);
+  free(operands.items);
+  free(types.items);
+  return loop;
+}
+
+void end_for(Builder* b, const Loop* loop) {
+  BUILD(b, "scf.yield", .operands = {loop->carried_count, loop->carried});
+  *b = loop->outside;
+  for (int i = 0; i < loop->carried_count; i++) {
+    loop->carried[i] = result(loop->op, i);
+  }
+}
+
+Branch begin_if(Builder* b, Value condition) {
+  Branch branch = {.outside = *b};
+  if (!condition.ptr) return branch;
+  branch.op = BUILD(b, "scf.if", .operands = VALUES(condition), .regions = 2);
+  *b = add_block(branch.op, 0, (Types){0});
+  return branch;
+}
+
+void begin_else(Builder* b, const Branch* branch) {
+  BUILD(b, "scf.yield");
+  *b = add_block(branch->op, 1, (Types){0});
+}
+
+void end_if(Builder* b, const Branch* branch) {
+  if (!branch->op.ptr) return;
+  BUILD(b, "scf.yield");
+  *b = branch->outside;
+}

@@ -1,0 +1,52 @@
+// Functions, loops and branches. begin_* moves the builder inside, and end_*
+// moves it back out:
+//   Loop loop = begin_for(b, first, last, 1);
+//   ... loop.index ...
+//   end_for(b, &loop);
+#ifndef TC_IR_CONTROL_H_
+#define TC_IR_CONTROL_H_
+
+#include "ir/builder.h"
+
+// Returns a builder in the new func.func's entry block.
+Builder build_function(Builder* b, const char* name, Types arguments,
+                       Types results);
+// Returns a builder in the new builtin.module or gpu.module.
+Builder build_module(Builder* b, const char* kind, const char* name);
+static inline Op parent_of(const Builder* b) {
+  return mlirBlockGetParentOperation(b->block);
+}
+const char* symbol_name(Op op);
+// The caller frees the items.
+TypeArray types_of(Values values);
+ValueArray operands_of(Op op);
+ValueArray results_of(Op op);
+ValueArray arguments_of(MlirBlock block);
+
+typedef struct {
+  Value index;
+  Op op;
+  Builder outside;
+  int carried_count;
+  Value* carried;
+} Loop;
+
+Loop begin_for(Builder* b, Value begin, Value end, int64_t step);
+// `carried` acts as an array of variables: it holds the initial values now, the
+// current ones inside, what the body leaves there goes to the next iteration,
+// and after end_for it holds the final ones.
+Loop begin_for_carrying(Builder* b, Value begin, Value end, int64_t step,
+                        int count, Value* carried);
+void end_for(Builder* b, const Loop* loop);
+
+typedef struct {
+  Op op;
+  Builder outside;
+} Branch;
+
+// A null condition is true, and builds nothing.
+Branch begin_if(Builder* b, Value condition);
+void begin_else(Builder* b, const Branch* branch);
+void end_if(Builder* b, const Branch* branch);
+
+#endif  // TC_IR_CONTROL_H_

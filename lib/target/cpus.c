@@ -1,0 +1,35 @@
+#include "target/target.h"
+
+// Each tile leaves a register for each vector of the right operand, one for the
+// broadcast left operand and one for a product that is not fused with its add.
+#define TILES_FOR_32_REGISTERS {{6, 4}, {8, 3}, {12, 2}, {16, 1}, {2, 8}}
+#define TILES_FOR_16_REGISTERS {{6, 2}, {3, 3}, {2, 4}, {12, 1}, {1, 8}}
+
+const CpuModel cpu_models[] = {
+    {.needs = {"avx512bw", "avx512vl", "avx512vnni"},
+     .vector_bytes = 64,
+     .l2_bytes = 1 << 20,
+     .dot_of_shorts = "llvm.x86.avx512.pmaddw.d.512",
+     .dot_of_bytes = "llvm.x86.avx512.vpdpbusd.512",
+     .tiles = TILES_FOR_32_REGISTERS},
+    {.needs = {"avx512bw", "avx512vl"},
+     .vector_bytes = 64,
+     .l2_bytes = 1 << 20,
+     .dot_of_shorts = "llvm.x86.avx512.pmaddw.d.512",
+     .tiles = TILES_FOR_32_REGISTERS},
+    {.needs = {"avx2", "avxvnni"},
+     .vector_bytes = 32,
+     .l2_bytes = 1 << 20,
+     .dot_of_shorts = "llvm.x86.avx2.pmadd.wd",
+     .dot_of_bytes = "llvm.x86.avx512.vpdpbusd.256",
+     .tiles = TILES_FOR_16_REGISTERS},
+    {.needs = {"avx2"},
+     .vector_bytes = 32,
+     .l2_bytes = 512 << 10,
+     .dot_of_shorts = "llvm.x86.avx2.pmadd.wd",
+     .tiles = TILES_FOR_16_REGISTERS},
+    {.vector_bytes = 16,
+     .l2_bytes = 256 << 10,
+     .dot_of_shorts = "llvm.x86.sse2.pmadd.wd",
+     .tiles = TILES_FOR_16_REGISTERS},
+};

@@ -1,0 +1,93 @@
+// A target is data: a new chip is a new row in cpus.c or gpus.c.
+#ifndef TC_TARGET_TARGET_H_
+#define TC_TARGET_TARGET_H_
+
+#include "ir/ops.h"
+#include "tc/module_format.h"
+
+typedef struct {
+  int rows;
+  int vectors;
+} RegisterTile;
+
+enum { MAX_REGISTER_TILES = 6 };
+
+typedef struct {
+  const char* needs[3];  // LLVM's feature names
+  int vector_bytes;
+  int l2_bytes;  // the least among the chips of this row
+  // The intrinsics behind tc.dot. That for bytes may be null.
+  const char* dot_of_shorts;
+  const char* dot_of_bytes;
+  // Those that fit the vector registers, the best for large problems first.
+  RegisterTile tiles[MAX_REGISTER_TILES];
+} CpuModel;
+
+// How far one bit of a lane's or an element's number moves within a matrix.
+typedef struct {
+  int row;
+  int column;
+} Step;
+
+enum { MAX_LANE_BITS = 6, MAX_ELEMENT_BITS = 4 };
+
+// Element e of lane l lies at the sum of the steps of the bits set in l and e.
+typedef struct {
+  Step lane[MAX_LANE_BITS];
+  int element_bits;
+  Step element[MAX_ELEMENT_BITS];
+} Fragment;
+
+// acc[m][n] += lhs[m][k] * rhs[n][k], by one warp.
+typedef struct {
+  const char* name;
+  tc_element_type input;  // integers sum in i32, and floats in f32
+  bool rounds_to_tf32;
+  int m, n, k;
+  const Fragment* lhs;
+  const Fragment* rhs;
+  const Fragment* acc;
+} MatrixInstruction;
+
+typedef enum { NVIDIA, AMD } Vendor;
+
+typedef struct {
+  const char* arch;
+  Vendor vendor;
+  int warp_size;
+  int multiprocessors;  // of the flagship chip
+  int shared_bytes;     // that a kernel may declare statically
+  bool has_load_matrices;
+  const MatrixInstruction* instructions;  // ends with a null name
+  // For the types that those lack: a k of 1, and no instruction behind it.
+  const MatrixInstruction* outer_product;
+} GpuModel;
+
+typedef struct {
+  tc_driver_kind driver;
+  char arch[48];
+  char name[64];
+  const CpuModel* cpu;  // exactly one of these two is set
+  const GpuModel* gpu;
+  // Where the host program runs, and kernels too unless on a real GPU.
+  char host_cpu[48];
+  char host_features[4096];  // "+avx2,-avx512f"
+} Target;
+
+extern const CpuModel cpu_models[];  // best first; the last needs nothing
+extern const GpuModel gpu_models[];  // ends with a null arch
+
+// False where there is no such target.
+bool parse_target(const char* name, Target* out);
+// The caller frees.
+char* unknown_target_message(const char* name);
+// Null where the GPU has none of that name.
+const MatrixInstruction* find_instruction(const GpuModel* gpu,
+                                          const char* name);
+
+// These read the nearest module that has the attribute. The default target is
+// "cpu"; an unknown one gives false after an error.
+bool target_of(Op op, Target* out);
+Attr inherited_attr(Op op, const char* name);
+
+#endif  // TC_TARGET_TARGET_H_
