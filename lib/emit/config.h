@@ -1,0 +1,25 @@
+// A config is a struct of int64_t in C, and a dictionary on its tc.kernel.
+#ifndef TC_EMIT_CONFIG_H_
+#define TC_EMIT_CONFIG_H_
+
+#include "ir/ops.h"
+
+typedef struct {
+  const char* name;  // null after the last field
+  size_t offset;
+  int64_t least, most;  // 0 and 1 make it a boolean
+} ConfigField;
+
+#define CONFIG_FIELD(type, field, least, most) \
+  {#field, offsetof(type, field), least, most}
+
+// `extra` is one more entry, where its value is not null.
+Attr write_config(MlirContext context, const ConfigField* fields,
+                  const void* config, NamedAttr extra);
+// As "tile_m=64 tile_n=32"; nothing for a null config.
+void append_config(Text* text, Attr config);
+// These return false after an error.
+bool read_config(Op kernel, const ConfigField* fields, void* config);
+bool require(Op kernel, bool holds, const char* rule);
+
+#endif  // TC_EMIT_CONFIG_H_

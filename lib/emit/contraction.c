@@ -1,0 +1,178 @@
+#include "emit/contraction.h"
+
+#include "emit/evaluate.h"
+
+static Value accumulator_of(const Generic* generic) {
+  return argument(body_of(generic->op), generic->input_count);
+}
+
+// The multiply in `yield(accumulator + x * y)`; null for any other body.
+static Op find_product(const Generic* generic) {
+  if (result_count(generic->op) != 1) return (Op){0};
+  Value accumulator = accumulator_of(generic);
+  Type type = type_of(accumulator);
+  bool floats = is_float(type);
+  Op sum = defining_op(operand(terminator_of(generic->op), 0));
+  if (!same_type(type, storage_type(type)) ||
+      (floats && bit_width(type) < 32) ||
+      !op_is(sum, floats ? "arith.addf" : "arith.addi") ||
+      !has_one_use(accumulator)) {
+    return (Op){0};
+  }
+  for (int side = 0; side < 2; side++) {
+    Op product = defining_op(operand(sum, 1 - side));
+    if (same_value(operand(sum, side), accumulator) &&
+        op_is(product, floats ? "arith.mulf" : "arith.muli")) {
+      return product;
+    }
+  }
+  return (Op){0};
+}
+
+static Type exact_type(Value value) {
+  Op op = defining_op(value);
+  if (op_is(op, "arith.extf") || op_is(op, "arith.extsi")) {
+    return exact_type(operand(op, 0));
+  }
+  if (op_is(op, "arith.extui")) {
+    return mlirIntegerTypeGet(context_of(op),
+                              bit_width(type_of(operand(op, 0))) + 1);
+  }
+  return type_of(value);
+}
+
+static Factor read_factor(const Generic* hero, Value value) {
+  Factor factor = {
+      .value = value, .exact_type = exact_type(value), .input = -1};
+  PointerMap needed = find_needed(hero, VALUES(value));
+  Coordinates loops = axis_coordinates(hero->loops);
+  int64_t largest = 0;
+  for (int i = 0; i < hero->input_count; i++) {
+    Type type = type_of(operand(hero->op, i));
+    if (!map_find(&needed, argument(body_of(hero->op), i).ptr)) continue;
+    Coordinates element = operand_coordinates(hero, i, &loops);
+    Index offset = row_major_offset(type, &element);
+    for (int axis = 0; axis < loops.rank; axis++) {
+      if (offset.per_axis[axis] != 0) factor.axes |= 1U << axis;
+    }
+    factor.reads_more |= factor.input >= 0;
+    if (element_count(type) > largest) {
+      largest = element_count(type);
+      factor.input = i;
+      factor.offset = offset;
+    }
+  }
+  FOR_EACH_OP(op, body_of(hero->op)) {
+    if (result_count(op) == 0 || !map_find(&needed, result(op, 0).ptr))
+      continue;
+    if (op_is(op, "linalg.index")) {
+      factor.axes |= 1U << mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+      factor.reads_more = true;
+    }
+  }
+  map_free(&needed);
+  return factor;
+}
+
+bool is_contraction(const Generic* generic) {
+  return generic->has_reduction && is_fusable(generic) &&
+         find_product(generic).ptr;
+}
+
+static void group_axes(Contraction* c) {
+  const Generic* hero = &c->kernel.hero;
+  Index layout = result_offset(&c->kernel, 0);
+  c->space = (Space){.axes = hero->loops};
+  for (int axis = 0; axis < hero->loops.rank; axis++) {
+    bool in_lhs = c->lhs.axes >> axis & 1;
+    bool in_rhs = c->rhs.axes >> axis & 1;
+    if (hero->is_reduction[axis]) {
+      add_axis(&c->space, GROUP_K, axis, &c->lhs.offset);
+    } else {
+      int group = in_lhs == in_rhs ? BATCH : in_lhs ? GROUP_M : GROUP_N;
+      add_axis(&c->space, group, axis, &layout);
+    }
+  }
+  c->batch = group_extent(&c->space, BATCH);
+  c->m = group_extent(&c->space, GROUP_M);
+  c->n = group_extent(&c->space, GROUP_N);
+  c->k = group_extent(&c->space, GROUP_K);
+  c->lhs.group = GROUP_M;
+  c->rhs.group = GROUP_N;
+}
+
+// How far apart the group's innermost neighbours lie.
+static int64_t distance(const Space* space, const Index* offset, int group) {
+  int64_t step = llabs(lane_step(space, offset, group, 1));
+  return step == 0 ? INT64_MAX : step;
+}
+
+static void find_orientation(const Space* space, Factor* factor) {
+  factor->k_contiguous = distance(space, &factor->offset, GROUP_K) <
+                         distance(space, &factor->offset, factor->group);
+}
+
+bool read_contraction(Op kernel, Contraction* out) {
+  if (!read_kernel(kernel, &out->kernel)) return false;
+  const Generic* hero = &out->kernel.hero;
+  if (!is_contraction(hero)) {
+    error_at(location_of(kernel), "this kernel holds no contraction");
+    return false;
+  }
+  Op product = find_product(hero);
+  out->sum_type = type_of(result(product, 0));
+  out->lhs = read_factor(hero, operand(product, 0));
+  out->rhs = read_factor(hero, operand(product, 1));
+  group_axes(out);
+  Index layout = result_offset(&out->kernel, 0);
+  if (distance(&out->space, &layout, GROUP_M) <
+      distance(&out->space, &layout, GROUP_N)) {
+    Factor first = out->lhs;
+    out->lhs = out->rhs;
+    out->rhs = first;
+    group_axes(out);
+  }
+  find_orientation(&out->space, &out->lhs);
+  find_orientation(&out->space, &out->rhs);
+  return true;
+}
+
+Op factor_source(const Contraction* c, const Factor* factor) {
+  if (factor->input < 0) return (Op){0};
+  return defining_op(operand(c->kernel.hero.op, factor->input));
+}
+
+Value evaluate_factor(Emitter* e, const Contraction* c, const Factor* factor,
+                      Point point, Value input) {
+  const Generic* hero = &c->kernel.hero;
+  Evaluator evaluator = evaluator_at(e, &c->space, point);
+  PointerMap values = {0};
+  if (input.ptr) {
+    map_value(&values, argument(body_of(hero->op), factor->input), input);
+  }
+  evaluate_body(&evaluator, hero, &c->kernel.hero_loops, VALUES(factor->value),
+                &values);
+  Value lanes = mapped_value(&values, factor->value);
+  map_free(&values);
+  free_evaluator(&evaluator);
+  return lanes;
+}
+
+static bool is_zero(Value lanes) {
+  Attr value = constant_attr(lanes);
+  if (value.ptr && mlirAttributeIsADenseElements(value)) {
+    value = mlirDenseElementsAttrGetSplatValue(value);
+  }
+  if (!value.ptr) return false;
+  return mlirAttributeIsAFloat(value) ? mlirFloatAttrGetValueDouble(value) == 0
+                                      : mlirIntegerAttrGetValueInt(value) == 0;
+}
+
+void finish_contraction(Emitter* e, const Contraction* c, Point point,
+                        Value sum) {
+  Evaluator evaluator = evaluator_at(e, &c->space, point);
+  Value init = evaluate_init(&evaluator, &c->kernel, 0);
+  if (!is_zero(init)) sum = add(&e->b, init, sum);
+  store_results(&evaluator, &c->kernel, VALUES(sum));
+  free_evaluator(&evaluator);
+}

@@ -1,0 +1,47 @@
+// Recognizes a contraction by what its body computes and what its maps index,
+// whatever the op was called, and sees it as
+//   result[batch][m][n] += lhs[batch][m][k] * rhs[batch][n][k]
+#ifndef TC_EMIT_CONTRACTION_H_
+#define TC_EMIT_CONTRACTION_H_
+
+#include "emit/emitter.h"
+
+enum { BATCH, GROUP_M, GROUP_N, GROUP_K };
+
+// One side of the product: any expression of the hero's inputs.
+typedef struct {
+  Value value;    // in the hero's body
+  int group;      // GROUP_M or GROUP_N
+  unsigned axes;  // a bit for each that it depends on
+  // The narrowest float, or signed integer, known to hold it exactly.
+  Type exact_type;
+  int input;        // the largest that it reads, or -1
+  Index offset;     // into that input
+  bool reads_more;  // than that input's element and constants
+  bool k_contiguous;
+} Factor;
+
+typedef struct {
+  Kernel kernel;
+  Space space;
+  Factor lhs, rhs;
+  Type sum_type;
+  int64_t batch, m, n, k;
+} Contraction;
+
+bool is_contraction(const Generic* generic);
+// The factors are ordered so that N is the group along which the kernel's
+// result is contiguous. False after an error.
+bool read_contraction(Op kernel, Contraction* out);
+// The op behind the input that a factor reads; null where there is none.
+Op factor_source(const Contraction* c, const Factor* factor);
+
+// `input`, where not null, stands for the lanes of the factor's input.
+Value evaluate_factor(Emitter* e, const Contraction* c, const Factor* factor,
+                      Point point, Value input);
+// Adds the initial value to the sum of the products, applies the fused
+// epilogue, and stores.
+void finish_contraction(Emitter* e, const Contraction* c, Point point,
+                        Value sum);
+
+#endif  // TC_EMIT_CONTRACTION_H_

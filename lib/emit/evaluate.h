@@ -1,0 +1,42 @@
+// Computes the tensors of a kernel's region at one point, as scalars or as
+// vectors of the point's lanes. Every emitter and target reads its operands
+// and finishes its results through this, which is what fuses them.
+#ifndef TC_EMIT_EVALUATE_H_
+#define TC_EMIT_EVALUATE_H_
+
+#include "emit/emitter.h"
+
+typedef struct {
+  Value tensor;
+  Index offset;
+  Value lanes;
+} KnownElement;
+
+// Remembers what it has computed, so it serves one point in one block.
+typedef struct {
+  Emitter* e;
+  const Space* space;
+  Point point;
+  ARRAY(KnownElement) known;
+} Evaluator;
+
+Evaluator evaluator_at(Emitter* e, const Space* space, Point point);
+void free_evaluator(Evaluator* evaluator);
+
+// Clipped lanes hold some value, and touch no memory.
+Value evaluate(Evaluator* evaluator, Value tensor, const Coordinates* element);
+// Computes values of the generic's body at `loops`, and adds them to `values`.
+// What that holds already is taken as given.
+void evaluate_body(Evaluator* evaluator, const Generic* generic,
+                   const Coordinates* loops, Values wanted, PointerMap* values);
+// The `outs` element of one of the hero's results.
+Value evaluate_init(Evaluator* evaluator, const Kernel* kernel, int index);
+// Computes and stores the kernel's results, given the hero's; or given none,
+// where the hero has no reduction.
+void store_results(Evaluator* evaluator, const Kernel* kernel,
+                   Values hero_results);
+
+// Which lanes lie inside their group; null where all do.
+Value lane_mask(Builder* b, const Space* space, const Point* point);
+
+#endif  // TC_EMIT_EVALUATE_H_
