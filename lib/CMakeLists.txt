@@ -1,6 +1,22 @@
 add_library(tc_compiler STATIC
+  compile.c
+  diagnostics.c
   opt.c
   passes.c
+
+  ir/builder.c
+  ir/control.c
+  ir/generic.c
+  ir/memory.c
+  ir/ops.c
+  ir/pointer_map.c
+  ir/support.c
+  ir/types.c
+
+  target/annotate.c
+  target/cpus.c
+  target/gpus.c
+  target/target.c
 
   import/bounds.c
   import/common.c
@@ -18,13 +34,42 @@ add_library(tc_compiler STATIC
   import/signs.c
   import/widen.c
 
-  ir/builder.c
-  ir/generic.c
-  ir/ops.c
-  ir/pointer_map.c
-  ir/support.c
-  ir/types.c
+  graph/configure.c
+  graph/fold.c
+  graph/fuse.c
+  graph/graph.c
+  graph/hoist.c
+  graph/label.c
+  graph/oracle.c
+  graph/remarks.c
 
+  emit/config.c
+  emit/contract.c
+  emit/contraction.c
+  emit/cpu_config.c
+  emit/cpu_contract.c
+  emit/cpu_pack.c
+  emit/elementwise.c
+  emit/emitter.c
+  emit/evaluate.c
+  emit/gpu_config.c
+  emit/gpu_contract.c
+  emit/gpu_slab.c
+  emit/kernel.c
+  emit/loops.c
+  emit/outline.c
+  emit/prepack.c
+  emit/shuffles.c
+  emit/space.c
+
+  map/instructions.c
+  map/map.c
+
+  lower/arena.c
+  lower/dot.c
+  lower/host.c
+  lower/host_calls.c
+  lower/lower.c
   lower/math.c
   lower/math_builder.c
   lower/math_exact.c
@@ -34,9 +79,21 @@ add_library(tc_compiler STATIC
   lower/math_tables.c
   lower/math_trig.c
 
+  link/binary.c
+  link/codegen.c
+  link/describe.c
+  link/file_writer.c
+  link/link.c
+  link/scratch_folder.c
   link/simulator_instrument.c
   link/simulator_intrinsics.c
   link/simulator_rewrite.c
 )
 target_include_directories(tc_compiler PUBLIC include PRIVATE .)
 target_link_libraries(tc_compiler PRIVATE tc_dialects tc_format_headers m)
+
+find_file(TC_BUILTINS_ARCHIVE libclang_rt.builtins-x86_64.a REQUIRED
+          HINTS ${TC_LLVM_ROOT}/lib/clang/22/lib/linux
+          DOC "compiler-rt's builtins, which host code is linked against")
+target_compile_definitions(tc_compiler PRIVATE
+                           TC_BUILTINS_ARCHIVE="${TC_BUILTINS_ARCHIVE}")

@@ -7,11 +7,17 @@
 #include "mlir-c/RegisterEverything.h"
 
 static const PassDefinition* const passes[] = {
-    &expand_math_pass,
-    &inline_calls_pass,
-    &convert_input_pass,
-    &legalize_pass,
-    &check_imported_pass,
+    &inline_calls_pass,     &convert_input_pass,
+    &legalize_pass,         &check_imported_pass,
+    &set_target_pass,       &set_stage_pass,
+    &fold_copies_pass,      &fuse_pass,
+    &hoist_constants_pass,  &configure_kernels_pass,
+    &wrap_functions_pass,   &remark_kernels_pass,
+    &outline_kernels_pass,  &emit_elementwise_pass,
+    &emit_contraction_pass, &emit_loops_pass,
+    &map_to_gpu_pass,       &build_host_pass,
+    &lower_dot_pass,        &expand_math_pass,
+    &lower_to_llvm_pass,
 };
 
 static const struct {
@@ -21,11 +27,24 @@ static const struct {
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
      "tc-inline-calls,symbol-dce,tc-convert-input,"
-     "convert-elementwise-to-linalg,canonicalize,tc-legalize,tc-check-"
-     "imported"},
+     "convert-elementwise-to-linalg,canonicalize,tc-legalize,"
+     "tc-check-imported,tc-set-stage{stage=linalg}"},
+    {"tc-graph", "Fold and fuse linalg ops into configured kernels",
+     "linalg-generalize-named-ops,tc-fold-copies,cse,tc-fuse,"
+     "tc-hoist-constants,tc-configure-kernels,cse,tc-set-stage{stage=kernels}"},
+    {"tc-graph-O0", "Make each function one kernel of plain loops",
+     "tc-wrap-functions,tc-set-stage{stage=kernels}"},
+    {"tc-emit", "Write each kernel as loops over vectors",
+     "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
+     "tc-emit-contraction,tc-emit-loops,cse,canonicalize),"
+     "tc-set-stage{stage=vector}"},
+    {"tc-map", "Put a GPU's kernels on its blocks and matrix instructions",
+     "tc-map-to-gpu,tc-set-stage{stage=gpu}"},
+    {"tc-lower", "Build the host program, and lower all to LLVM's dialect",
+     "tc-build-host,tc-lower-to-llvm,tc-set-stage{stage=llvm}"},
 };
 
-static void register_passes(void) {
+static void register_once(void) {
   mlirRegisterAllPasses();
   for (int i = 0; i < COUNT_OF(passes); i++) {
     bridge_register_pass(passes[i]);
@@ -36,9 +55,13 @@ static void register_passes(void) {
   }
 }
 
-MlirDialectRegistry create_registry(void) {
+void register_passes(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, register_passes);
+  pthread_once(&once, register_once);
+}
+
+MlirDialectRegistry create_registry(void) {
+  register_passes();
   MlirDialectRegistry registry = mlirDialectRegistryCreate();
   mlirRegisterAllDialects(registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__tc__(), registry);

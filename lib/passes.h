@@ -10,10 +10,39 @@ extern const PassDefinition convert_input_pass;
 extern const PassDefinition legalize_pass;
 extern const PassDefinition check_imported_pass;
 
-extern const PassDefinition expand_math_pass;
+// target/
+extern const PassDefinition set_target_pass;
+extern const PassDefinition set_stage_pass;
 
-// A registry of upstream's dialects and ours, which the caller destroys. The
-// first call also registers all passes and pipelines.
+// graph/
+extern const PassDefinition fold_copies_pass;
+extern const PassDefinition fuse_pass;
+extern const PassDefinition hoist_constants_pass;
+extern const PassDefinition configure_kernels_pass;
+extern const PassDefinition wrap_functions_pass;
+extern const PassDefinition remark_kernels_pass;
+
+// emit/
+#define EMITTER_DIALECTS "arith func gpu llvm math scf tc vector"
+extern const PassDefinition outline_kernels_pass;
+extern const PassDefinition emit_elementwise_pass;
+extern const PassDefinition emit_contraction_pass;
+extern const PassDefinition emit_loops_pass;
+
+// map/
+extern const PassDefinition map_to_gpu_pass;
+
+// lower/
+extern const PassDefinition build_host_pass;
+extern const PassDefinition lower_dot_pass;
+extern const PassDefinition expand_math_pass;
+extern const PassDefinition lower_to_llvm_pass;
+
+// Registers upstream's passes and ours, the first time that it is called.
+void register_passes(void);
+
+// A registry of upstream's dialects and ours, which the caller destroys. Also
+// registers the passes.
 MlirDialectRegistry create_registry(void);
 
 #endif  // TC_PASSES_H_

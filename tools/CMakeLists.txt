@@ -1,4 +1,5 @@
-add_library(tc_tool_common STATIC common/flags.c common/output_file.c)
+add_library(tc_tool_common STATIC common/flags.c common/input_file.c
+                                  common/output_file.c)
 target_include_directories(tc_tool_common PUBLIC .)
 
 add_library(tc_tool_module_file STATIC common/module_file.c)
@@ -22,4 +23,7 @@ target_link_libraries(tc-dump PRIVATE tc_tool_module_file)
 if(TC_BUILD_COMPILER)
   add_executable(tc-opt tc-opt.c)
   target_link_libraries(tc-opt PRIVATE tc_compiler)
+
+  add_executable(tc-compile tc-compile.c)
+  target_link_libraries(tc-compile PRIVATE tc_compiler tc_tool_common)
 endif()

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/flags.h"
+#include "common/input_file.h"
 
 bool tc_succeeded(const char* tool, tc_status status) {
   if (!status) return true;
@@ -15,30 +16,15 @@ bool tc_succeeded(const char* tool, tc_status status) {
   return false;
 }
 
-// The caller frees `*bytes`, after a failure too.
-static bool read_to_end(FILE* stream, char** bytes, size_t* size) {
-  FILE* copy = open_memstream(bytes, size);
-  if (!copy) return false;
-  char block[BUFSIZ];
-  while (!feof(stream) && !ferror(stream) && !ferror(copy)) {
-    fwrite(block, 1, fread(block, 1, sizeof block, stream), copy);
-  }
-  bool complete = !ferror(stream) && !ferror(copy);
-  return fclose(copy) == 0 && complete;
-}
-
 static tc_module* load_from_stream(const char* tool, const char* path) {
-  bool is_stdin = !strcmp(path, "-");
-  FILE* stream = is_stdin ? stdin : fopen(path, "rb");
   char* bytes = NULL;
   size_t size = 0;
-  tc_module* module = NULL;
-  if (stream && read_to_end(stream, &bytes, &size)) {
-    tc_succeeded(tool, tc_module_from_bytes(bytes, size, NULL, &module));
-  } else {
+  if (!tc_read_file(path, &bytes, &size)) {
     tc_tool_error(tool, "%s: %s", path, strerror(errno));
+    return NULL;
   }
-  if (stream && !is_stdin) fclose(stream);
+  tc_module* module = NULL;
+  tc_succeeded(tool, tc_module_from_bytes(bytes, size, NULL, &module));
   free(bytes);
   return module;
 }

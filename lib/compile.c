@@ -1,0 +1,293 @@
+// Runs the stages' pipelines in a row, once for each target after import.
+#include "diagnostics.h"
+#include "import/read.h"
+#include "link/binary.h"
+#include "link/link.h"
+#include "mlir-c/RegisterEverything.h"
+#include "passes.h"
+#include "tc/compiler.h"
+
+static const struct {
+  const char* name;
+  const char* pipeline;  // the one that reaches it from the stage before
+} stages[] = {
+    [TC_STAGE_MODULE] = {"module", NULL},
+    [TC_STAGE_LINALG] = {"linalg", "tc-import"},
+    [TC_STAGE_KERNELS] = {"kernels", "tc-graph"},
+    [TC_STAGE_VECTOR] = {"vector", "tc-emit"},
+    [TC_STAGE_GPU] = {"gpu", "tc-map"},
+    [TC_STAGE_LLVM] = {"llvm", "tc-lower"},
+    [TC_STAGE_ASM] = {"asm", NULL},
+    [TC_STAGE_BINARY] = {"binary", NULL},
+};
+
+// The stage of a program that is no dump of ours.
+enum { STAGE_INPUT = TC_STAGE_LINALG - 1 };
+
+typedef struct {
+  tc_compile_options options;
+  MlirContext context;
+  MlirLocation nowhere;
+  ARRAY(char*) target_names;
+  ARRAY(Program) programs;
+  MlirModule input;
+  int input_stage;
+} Compilation;
+
+bool tc_stage_from_name(const char* name, tc_stage* out) {
+  for (int i = 0; i < COUNT_OF(stages); i++) {
+    if (strcmp(name, stages[i].name) == 0) {
+      *out = (tc_stage)i;
+      return true;
+    }
+  }
+  return false;
+}
+
+bool tc_set_mlir_flags(int argc, const char* const* argv) {
+  register_passes();
+  return bridge_parse_flags(argc, argv);
+}
+
+static bool emits_ir(tc_stage stage) {
+  return stage >= TC_STAGE_LINALG && stage <= TC_STAGE_GPU;
+}
+
+// Takes `name`. A target given twice counts once.
+static bool add_target(Compilation* c, char* name) {
+  Program program = {0};
+  bool known = parse_target(name, &program.target);
+  bool is_new = known;
+  if (!known) {
+    char* message = unknown_target_message(name);
+    error_at(c->nowhere, "%s", message);
+    free(message);
+  }
+  for (int i = 0; i < c->programs.count; i++) {
+    is_new &=
+        strcmp(c->programs.items[i].target.name, program.target.name) != 0;
+  }
+  if (is_new) {
+    PUSH(c->target_names, name);
+    PUSH(c->programs, program);
+  } else {
+    free(name);
+  }
+  return known;
+}
+
+static bool read_options(Compilation* c) {
+  for (const char* at = c->options.targets; at;) {
+    int length = (int)strcspn(at, ",");
+    if (!add_target(c, format_string("%.*s", length, at))) return false;
+    at = at[length] ? at + length + 1 : NULL;
+  }
+  if ((unsigned)c->options.emit >= (unsigned)COUNT_OF(stages)) {
+    return error_at(c->nowhere, "unknown stage");
+  }
+  if (c->options.emit == TC_STAGE_BINARY && c->programs.count > 1) {
+    return error_at(c->nowhere, "--emit=binary takes one target");
+  }
+  return true;
+}
+
+// A dump from after import is bound to the target that it was made for.
+static bool settle_targets(Compilation* c, Op input) {
+  if (c->input_stage <= TC_STAGE_LINALG) {
+    return c->programs.count > 0 || add_target(c, format_string("cpu"));
+  }
+  Target recorded;
+  if (!target_of(input, &recorded)) return false;
+  if (c->programs.count == 0) {
+    PUSH(c->programs, (Program){.target = recorded});
+  } else if (c->programs.count > 1 ||
+             strcmp(c->programs.items[0].target.name, recorded.name) != 0) {
+    return error_at(location_of(input),
+                    "this dump was made for %s, and compiles for that alone",
+                    recorded.name);
+  }
+  return true;
+}
+
+static bool read_stage(Compilation* c, Op input) {
+  Attr recorded = get_attr(input, "tc.stage");
+  tc_stage stage = TC_STAGE_MODULE;
+  c->input_stage = STAGE_INPUT;
+  if (!recorded.ptr) return true;
+  if (!tc_stage_from_name(attr_string(recorded), &stage) || !emits_ir(stage)) {
+    return error_at(
+        location_of(input),
+        "compiling resumes only from linalg, kernels, vector or gpu");
+  }
+  if (emits_ir(c->options.emit) && c->options.emit < stage) {
+    return error_at(location_of(input), "this dump is past the %s stage",
+                    stages[c->options.emit].name);
+  }
+  c->input_stage = (int)stage;
+  return true;
+}
+
+static bool run_passes(const Compilation* c, Op module, const char* passes) {
+  MlirPassManager manager = mlirPassManagerCreateOnOperation(
+      c->context, string_ref("builtin.module"));
+  Text problem = {0};
+  bool ok = mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(
+                mlirPassManagerGetAsOpPassManager(manager), string_ref(passes),
+                append_callback, &problem)) ||
+            error_at(c->nowhere, "%s", problem.data);
+  ok = ok && bridge_apply_flags(manager) &&
+       mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(manager, module));
+  mlirPassManagerDestroy(manager);
+  free(problem.data);
+  return ok;
+}
+
+// Takes `text`.
+static bool dump(const Compilation* c, const Target* target, int stage,
+                 Text text) {
+  Text name = {0};
+  if (target) append_format(&name, "%s.", target->name);
+  char* colon = name.data ? strchr(name.data, ':') : NULL;
+  if (colon) *colon = '-';
+  append_format(&name, "%d-%s.%s", stage, stages[stage].name,
+                stage == TC_STAGE_LLVM  ? "ll"
+                : stage == TC_STAGE_ASM ? "s"
+                                        : "mlir");
+  bool ok =
+      c->options.dump(c->options.dump_data, name.data, text.data, text.length);
+  free(name.data);
+  free(text.data);
+  return ok;
+}
+
+static bool append_stage(const Program* program, tc_stage stage, Text* out) {
+  if (!emits_ir(stage)) return link_kernels(program, stage, out);
+  mlirOperationPrint(program->module, append_callback, out);
+  return true;
+}
+
+static bool dump_stage(const Compilation* c, const Program* program,
+                       int stage) {
+  if (!c->options.dump) return true;
+  Text text = {0};
+  if (!append_stage(program, (tc_stage)stage, &text)) {
+    free(text.data);
+    return false;
+  }
+  return dump(c, stage == TC_STAGE_LINALG ? NULL : &program->target, stage,
+              text);
+}
+
+static void append_pipeline(const Compilation* c, int target, int stage,
+                            Text* passes) {
+  if (passes->length > 0) append_format(passes, ",");
+  if (stage != TC_STAGE_KERNELS) {
+    append_format(passes, "%s", stages[stage].pipeline);
+    return;
+  }
+  append_format(passes, "tc-set-target{target=%s allow-tf32=%s},%s%s",
+                c->target_names.items[target],
+                c->options.allow_tf32 ? "true" : "false",
+                c->options.unoptimized ? "tc-graph-O0" : stages[stage].pipeline,
+                c->options.remarks ? ",tc-remark-kernels" : "");
+}
+
+// One pass manager runs all the stages, unless each must be dumped.
+static bool compile_target(const Compilation* c, int target) {
+  const Program* program = &c->programs.items[target];
+  int first = (int)max64(c->input_stage, TC_STAGE_LINALG) + 1;
+  int last = emits_ir(c->options.emit) ? (int)c->options.emit : TC_STAGE_LLVM;
+  Text passes = {0};
+  bool ok = true;
+  for (int stage = first; ok && stage <= last; stage++) {
+    append_pipeline(c, target, stage, &passes);
+    if (stage < last && !c->options.dump) continue;
+    ok = run_passes(c, program->module, passes.data) &&
+         dump_stage(c, program, stage);
+    passes.length = 0;
+  }
+  free(passes.data);
+  return ok && (last != TC_STAGE_LLVM || dump_stage(c, program, TC_STAGE_ASM));
+}
+
+static bool write_output(const Compilation* c, tc_sink output) {
+  tc_stage emit = c->options.emit;
+  if (emit == TC_STAGE_MODULE) {
+    return link_module(c->programs.items, c->programs.count, output);
+  }
+  Text text = {0};
+  bool ok = true;
+  int count = emit == TC_STAGE_LINALG ? 1 : c->programs.count;
+  for (int i = 0; ok && i < count; i++) {
+    if (i > 0) append_format(&text, emits_ir(emit) ? "// -----\n" : "\n");
+    ok = append_stage(&c->programs.items[i], emit, &text);
+  }
+  ok = ok && output.write(output.data, text.data, text.length);
+  free(text.data);
+  return ok;
+}
+
+static bool import(const Compilation* c, Op input) {
+  if (c->input_stage > TC_STAGE_LINALG) return true;
+  return run_passes(c, input,
+                    c->input_stage == STAGE_INPUT
+                        ? stages[TC_STAGE_LINALG].pipeline
+                        : "tc-check-imported") &&
+         dump_stage(c, &(Program){.module = input}, TC_STAGE_LINALG);
+}
+
+static bool compile(Compilation* c, tc_sink output) {
+  Op input = mlirModuleGetOperation(c->input);
+  if (!read_stage(c, input) || !settle_targets(c, input)) return false;
+  tc_stage emit = c->options.emit;
+  bool assembles = emit == TC_STAGE_MODULE || emit == TC_STAGE_BINARY;
+  for (int i = 0; assembles && i < c->programs.count; i++) {
+    if (!check_assembler(&c->programs.items[i].target, c->nowhere))
+      return false;
+  }
+  if (!import(c, input)) return false;
+  for (int i = 0; i < c->programs.count; i++) {
+    c->programs.items[i].module = mlirOperationClone(input);
+    if (!compile_target(c, i)) return false;
+  }
+  return write_output(c, output);
+}
+
+static void free_compilation(Compilation* c) {
+  for (int i = 0; i < c->programs.count; i++) {
+    Op module = c->programs.items[i].module;
+    if (module.ptr) mlirOperationDestroy(module);
+  }
+  for (int i = 0; i < c->target_names.count; i++)
+    free(c->target_names.items[i]);
+  free((void*)c->target_names.items);
+  free(c->programs.items);
+  if (c->input.ptr) mlirModuleDestroy(c->input);
+  mlirContextDestroy(c->context);
+}
+
+tc_compile_result tc_compile(const tc_compile_options* options,
+                             const char* source, size_t source_size,
+                             const char* file_name, tc_sink output) {
+  Compilation c = {0};
+  memcpy(&c.options, options,
+         options->size < sizeof c.options ? options->size : sizeof c.options);
+  MlirDialectRegistry registry = create_registry();
+  c.context = mlirContextCreateWithRegistry(registry, true);
+  mlirDialectRegistryDestroy(registry);
+  mlirRegisterAllLLVMTranslations(c.context);
+  c.nowhere = mlirLocationUnknownGet(c.context);
+  Reporter reporter = {c.options.messages,
+                       mlirStringRefCreate(source, source_size), file_name,
+                       false};
+  attach_reporter(c.context, &reporter);
+
+  tc_compile_result outcome = TC_COMPILE_BAD_OPTIONS;
+  if (read_options(&c)) {
+    c.input = read_program(c.context, reporter.source, file_name);
+    outcome =
+        c.input.ptr && compile(&c, output) ? TC_COMPILE_OK : TC_COMPILE_FAILED;
+  }
+  free_compilation(&c);
+  return outcome;
+}

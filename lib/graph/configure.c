@@ -1,0 +1,105 @@
+// Gives each kernel the config that its emitter's cost model picks, and on a
+// CPU packs its constant weights to match.
+#include "emit/elementwise.h"
+#include "emit/gpu_config.h"
+#include "emit/prepack.h"
+#include "graph/graph.h"
+#include "passes.h"
+
+// The weight that the right factor reads, where packing it once would pay.
+static Value packable_weight(const Contraction* c) {
+  Op kernel = c->kernel.op;
+  if (get_attr(kernel, PREPARE_ATTR).ptr || !can_prepack(c) ||
+      factor_source(c, &c->rhs).ptr) {
+    return (Value){0};
+  }
+  Value input = operand(c->kernel.hero.op, c->rhs.input);
+  Value tensor = operand(kernel, (int)mlirBlockArgumentGetArgNumber(input));
+  return is_prepared(tensor) ? tensor : (Value){0};
+}
+
+static Op build_pack_kernel(const Contraction* c, const CpuConfig* config,
+                            Value weight) {
+  Builder b = builder_before(c->kernel.op);
+  Op pack = build_pack(&b, c, config, weight);
+  Op kernel =
+      build_kernel(&b, (OpArray){&pack, 1}, VALUES(result(pack, 0)), HERO_PACK);
+  mlirOperationDestroy(pack);
+  set_attr(kernel, PREPARE_ATTR, mlirUnitAttrGet(b.context));
+  return kernel;
+}
+
+static void read_packed(const Contraction* c, Op pack_kernel) {
+  Op hero = c->kernel.hero.op;
+  MlirBlock body = body_of(c->kernel.op);
+  Value packed = result(pack_kernel, 0);
+  Value unpacked = operand(hero, c->rhs.input);
+  Builder b = builder_before(hero);
+  mlirOperationSetOperand(
+      hero, c->rhs.input,
+      build_unpack(&b, mlirBlockGetFirstOperation(body_of(pack_kernel)),
+                   mlirBlockAddArgument(body, type_of(packed), b.loc)));
+
+  ValueArray inputs = {0};
+  int dropped =
+      has_uses(unpacked) ? -1 : (int)mlirBlockArgumentGetArgNumber(unpacked);
+  for (int i = 0; i < operand_count(c->kernel.op); i++) {
+    if (i != dropped) PUSH(inputs, operand(c->kernel.op, i));
+  }
+  PUSH(inputs, packed);
+  if (dropped >= 0) mlirBlockEraseArgument(body, dropped);
+  mlirOperationSetOperands(c->kernel.op, inputs.count, inputs.items);
+  free(inputs.items);
+}
+
+static void keep_or_set_config(Op kernel, Attr config) {
+  if (!get_attr(kernel, "config").ptr) set_attr(kernel, "config", config);
+}
+
+static bool configure_contraction(Op kernel, const Target* target) {
+  Contraction c;
+  if (!read_contraction(kernel, &c)) return false;
+  if (target->gpu) {
+    bool allow_tf32 = inherited_attr(kernel, "tc.allow_tf32").ptr != NULL;
+    keep_or_set_config(kernel, choose_gpu_config(&c, target->gpu, allow_tf32));
+    return true;
+  }
+  Value weight = packable_weight(&c);
+  keep_or_set_config(kernel, choose_cpu_config(&c, target->cpu, weight.ptr));
+  CpuConfig config;
+  if (!read_cpu_config(&c, target->cpu, &config)) return false;
+  if (weight.ptr && !config.along_k) {
+    read_packed(&c, build_pack_kernel(&c, &config, weight));
+  }
+  return true;
+}
+
+static bool configure(Op kernel, const Target* target) {
+  if (has_hero(kernel, HERO_CONTRACT)) {
+    return configure_contraction(kernel, target);
+  }
+  if (!has_hero(kernel, HERO_NONE) && !has_hero(kernel, HERO_REDUCE))
+    return true;
+  Kernel view;
+  if (!read_kernel(kernel, &view)) return false;
+  keep_or_set_config(kernel, choose_elementwise_config(&view, target));
+  return true;
+}
+
+static bool run(Op module, RunningPass* pass) {
+  (void)pass;
+  Target target;
+  bool ok = target_of(module, &target);
+  OpArray kernels = collect_ops(module, "tc.kernel");
+  for (int i = 0; ok && i < kernels.count; i++) {
+    ok = configure(kernels.items[i], &target);
+  }
+  free(kernels.items);
+  return ok;
+}
+
+const PassDefinition configure_kernels_pass = {
+    .name = "tc-configure-kernels",
+    .summary = "Choose each kernel's tile sizes, and pack weights to match",
+    .run = run,
+    .dialects = "tc"};

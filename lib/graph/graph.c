@@ -1,0 +1,92 @@
+#include "graph/graph.h"
+
+#include "ir/control.h"
+
+OpArray functions_in(Op module) {
+  OpArray functions = {0};
+  FOR_EACH_OP(op, body_of(module)) {
+    if (op_is(op, "func.func") && body_of(op).ptr) PUSH(functions, op);
+  }
+  return functions;
+}
+
+static Value skip_reshapes(Value tensor) {
+  while (op_is(defining_op(tensor), "tensor.expand_shape") ||
+         op_is(defining_op(tensor), "tensor.collapse_shape")) {
+    tensor = operand(defining_op(tensor), 0);
+  }
+  return tensor;
+}
+
+Value storage_of(Value tensor) {
+  tensor = skip_reshapes(tensor);
+  while (op_is(defining_op(tensor), "tc.opaque")) {
+    tensor = skip_reshapes(operand(defining_op(tensor), 0));
+  }
+  return tensor;
+}
+
+bool is_prepared(Value tensor) {
+  Op op = defining_op(skip_reshapes(tensor));
+  return op_is(op, "arith.constant") ||
+         (op.ptr && get_attr(op, PREPARE_ATTR).ptr);
+}
+
+typedef struct {
+  Builder body;
+  PointerMap copies;
+  ValueArray inputs;
+} Region;
+
+// Scalar constants and empty tensors are copied in; all else is an argument.
+static void import_operands(Region* region, Op user, Op outermost) {
+  for (int i = 0; i < operand_count(user); i++) {
+    Value value = operand(user, i);
+    if (map_find(&region->copies, value.ptr) ||
+        defined_inside(value, outermost)) {
+      continue;
+    }
+    Op definer = defining_op(value);
+    if (op_is(definer, "tensor.empty") ||
+        (op_is(definer, "arith.constant") && !is_tensor(value))) {
+      clone_op(&region->body, definer, &region->copies);
+    } else {
+      PUSH(region->inputs, value);
+      map_value(&region->copies, value,
+                mlirBlockAddArgument(region->body.block, type_of(value),
+                                     region->body.loc));
+    }
+  }
+}
+
+Op build_kernel(Builder* b, OpArray ops, Values results, const char* hero) {
+  TypeArray types = types_of(results);
+  Op kernel = BUILD(b, "tc.kernel", .results = TYPES_IN(types), .regions = 1,
+                    .attrs = ATTRS({"hero", string_attr(b->context, hero)}));
+  Region region = {.body = add_block(kernel, 0, (Types){0})};
+  for (int i = 0; i < ops.count; i++) {
+    Op op = ops.items[i];
+    import_operands(&region, op, op);
+    OpArray nested = collect_ops(op, NULL);
+    for (int j = 0; j < nested.count; j++) {
+      import_operands(&region, nested.items[j], op);
+    }
+    free(nested.items);
+    clone_op(&region.body, op, &region.copies);
+  }
+  mlirOperationSetOperands(kernel, region.inputs.count, region.inputs.items);
+
+  ValueArray yielded = {0};
+  for (int i = 0; i < results.count; i++) {
+    PUSH(yielded, mapped_value(&region.copies, results.items[i]));
+    mlirValueReplaceAllUsesExcept(results.items[i], result(kernel, i),
+                                  ops.count, ops.items);
+  }
+  BUILD(&region.body, "tc.yield", .operands = VALUES_IN(yielded));
+  label_kernel(kernel);
+  free(yielded.items);
+  free(region.inputs.items);
+  map_free(&region.copies);
+  free(types.items);
+  return kernel;
+}

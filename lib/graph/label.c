@@ -1,0 +1,75 @@
+#include "emit/contraction.h"
+#include "graph/graph.h"
+
+enum { MAX_NAMED_OPS = 4 };
+
+static void append_shape(Text* label, Type type) {
+  Shape shape = shape_of(type);
+  for (int i = 0; i < shape.rank; i++) {
+    append_format(label, "%c%lld", i ? 'x' : '_', (long long)shape.dims[i]);
+  }
+  append_format(label, "_%s", type_name(element_of(type)).text);
+}
+
+// "arith.addf" and "arith.addi" are both "add".
+static MlirStringRef short_name(Op op) {
+  static const char* const type_suffixes[] = {"si", "ui", "f", "i"};
+  MlirStringRef name = string_ref(strchr(op_name(op), '.') + 1);
+  if (!op_in_dialect(op, "arith")) return name;
+  for (int i = 0; i < COUNT_OF(type_suffixes); i++) {
+    size_t length = strlen(type_suffixes[i]);
+    if (strcmp(name.data + name.length - length, type_suffixes[i]) == 0) {
+      name.length -= length;
+      break;
+    }
+  }
+  return name;
+}
+
+// The first few distinct scalar ops, leaving out those of `skipped`.
+static void append_ops(Text* label, Op kernel, Op skipped) {
+  MlirStringRef named[MAX_NAMED_OPS];
+  int count = 0;
+  FOR_EACH_OP(generic, body_of(kernel)) {
+    if (!body_of(generic).ptr || same_op(generic, skipped)) continue;
+    FOR_EACH_OP(op, body_of(generic)) {
+      bool wanted = count < MAX_NAMED_OPS && result_count(op) > 0 &&
+                    !op_is(op, "arith.constant");
+      for (int i = 0; wanted && i < count; i++) {
+        wanted = !mlirStringRefEqual(named[i], short_name(op));
+      }
+      if (wanted) named[count++] = short_name(op);
+    }
+  }
+  for (int i = 0; i < count; i++) {
+    append_format(label, "_%.*s", (int)named[i].length, named[i].data);
+  }
+}
+
+static void append_contraction(Text* label, const Contraction* c) {
+  // The emitters may swap the operands; the label keeps the program's order.
+  bool swapped = c->lhs.input > c->rhs.input;
+  append_format(label, "matmul_");
+  if (c->batch > 1) append_format(label, "%lldx", (long long)c->batch);
+  append_format(label, "%lldx%lldx%lld_%s", (long long)(swapped ? c->n : c->m),
+                (long long)(swapped ? c->m : c->n), (long long)c->k,
+                type_name(c->lhs.exact_type).text);
+  append_ops(label, c->kernel.op, c->kernel.hero.op);
+}
+
+void label_kernel(Op kernel) {
+  Text label = {0};
+  Contraction c;
+  if (has_hero(kernel, HERO_CONTRACT) && read_contraction(kernel, &c)) {
+    append_contraction(&label, &c);
+  } else {
+    append_format(&label, "%s",
+                  has_hero(kernel, HERO_NONE)
+                      ? "elementwise"
+                      : attr_string(get_attr(kernel, "hero")));
+    append_shape(&label, type_of(result(kernel, 0)));
+    append_ops(&label, kernel, (Op){0});
+  }
+  set_attr(kernel, "label", string_attr(context_of(kernel), label.data));
+  free(label.data);
+}

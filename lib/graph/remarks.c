@@ -1,0 +1,44 @@
+// --remarks: what became of the program's ops.
+#include "emit/config.h"
+#include "graph/graph.h"
+#include "passes.h"
+#include "target/target.h"
+
+static void remark_on(Op kernel, const Target* target) {
+  int fused = 0;
+  FOR_EACH_OP(op, body_of(kernel)) { fused += op_in_dialect(op, "linalg"); }
+  Text text = {0};
+  append_format(&text, "%s: kernel %s", target->name,
+                attr_string(get_attr(kernel, "label")));
+  if (fused > 1) append_format(&text, " fuses %d ops,", fused);
+  append_format(&text, " runs %s",
+                get_attr(kernel, PREPARE_ATTR).ptr ? "once, on preparing"
+                                                   : "on each call");
+  if (has_hero(kernel, HERO_LOOPS)) {
+    append_format(&text, ", as plain loops on one thread");
+  } else if (has_hero(kernel, HERO_REDUCE)) {
+    append_format(&text, ", as a plain loop for each result");
+  }
+  Attr config = get_attr(kernel, "config");
+  if (config.ptr) {
+    append_format(&text, "; ");
+    append_config(&text, config);
+  }
+  remark_at(location_of(kernel), "%s", text.data);
+  free(text.data);
+}
+
+static bool run(Op module, RunningPass* pass) {
+  (void)pass;
+  Target target;
+  if (!target_of(module, &target)) return false;
+  OpArray kernels = collect_ops(module, "tc.kernel");
+  for (int i = 0; i < kernels.count; i++) remark_on(kernels.items[i], &target);
+  free(kernels.items);
+  return true;
+}
+
+const PassDefinition remark_kernels_pass = {
+    .name = "tc-remark-kernels",
+    .summary = "Say what each kernel fuses, and how it is tiled",
+    .run = run};

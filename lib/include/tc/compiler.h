@@ -1,0 +1,62 @@
+// The compiler: a program's text in, a module or one stage's dump out.
+#ifndef TC_COMPILER_H_
+#define TC_COMPILER_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum {
+  TC_STAGE_MODULE = 0,
+  TC_STAGE_LINALG = 1,
+  TC_STAGE_KERNELS = 2,
+  TC_STAGE_VECTOR = 3,
+  TC_STAGE_GPU = 4,
+  TC_STAGE_LLVM = 5,
+  TC_STAGE_ASM = 6,
+  TC_STAGE_BINARY = 7
+} tc_stage;
+
+// `name` is as --emit spells it. False where there is no such stage.
+bool tc_stage_from_name(const char* name, tc_stage* out);
+
+// `write` returns false where it cannot take the bytes.
+typedef struct {
+  bool (*write)(void* data, const void* bytes, size_t size);
+  void* data;
+} tc_sink;
+
+// Zero is the default of every field but `size`.
+typedef struct {
+  size_t size;  // of this struct
+  // As --target spells them. By default this machine's CPU, or the target that
+  // a dump records.
+  const char* targets;
+  tc_stage emit;
+  bool unoptimized;  // -O0
+  bool remarks;
+  bool allow_tf32;
+  // Gets each error, warning and remark as whole lines of text.
+  tc_sink messages;
+  // Gets each stage's IR, with a name fit for a file. Returning false fails the
+  // compile.
+  bool (*dump)(void* data, const char* name, const char* text, size_t size);
+  void* dump_data;
+} tc_compile_options;
+
+typedef enum {
+  TC_COMPILE_OK = 0,
+  TC_COMPILE_FAILED = 1,  // bad input, a missing tool, or a failed sink
+  TC_COMPILE_BAD_OPTIONS = 2
+} tc_compile_result;
+
+// `source` is MLIR text or bytecode, followed by a NUL. Nothing reaches
+// `output` until all of the compiling has succeeded.
+tc_compile_result tc_compile(const tc_compile_options* options,
+                             const char* source, size_t source_size,
+                             const char* file_name, tc_sink output);
+
+// Sets MLIR's own flags, such as --mlir-timing, for the whole process. Call it
+// at most once. argv[0] names the program; complaints go to standard error.
+bool tc_set_mlir_flags(int argc, const char* const* argv);
+
+#endif  // TC_COMPILER_H_

@@ -1,0 +1,187 @@
+#include "link/file_writer.h"
+
+#include "bridge/ir.h"
+
+enum { TABLE_COUNT = TC_SECTION_CODE - 1, SECTION_ALIGNMENT = 8 };
+
+static const uint32_t record_sizes[TC_SECTION_CODE] = {
+    [TC_SECTION_STRINGS] = 1,
+    [TC_SECTION_TENSORS] = sizeof(tc_file_tensor),
+    [TC_SECTION_FUNCTIONS] = sizeof(tc_file_function),
+    [TC_SECTION_TARGETS] = sizeof(tc_file_target),
+    [TC_SECTION_KERNELS] = sizeof(tc_file_kernel),
+    [TC_SECTION_WEIGHTS] = sizeof(tc_file_weight),
+    [TC_SECTION_LAUNCHES] = sizeof(tc_file_launch),
+    [TC_SECTION_EDGES] = sizeof(tc_file_edge)};
+
+void free_file_writer(FileWriter* writer) {
+  for (int i = 0; i < COUNT_OF(writer->tables); i++)
+    free(writer->tables[i].data);
+  free(writer->code.items);
+  free(writer->weights.items);
+  map_free(&writer->tensor_number);
+}
+
+uint32_t record_count(const FileWriter* writer, tc_section_kind kind) {
+  return (uint32_t)(writer->tables[kind].length / record_sizes[kind]);
+}
+
+uint32_t add_record(FileWriter* writer, tc_section_kind kind,
+                    const void* record) {
+  append_bytes(&writer->tables[kind], record, record_sizes[kind]);
+  return record_count(writer, kind) - 1;
+}
+
+tc_file_string add_string(FileWriter* writer, MlirStringRef text) {
+  Text* strings = &writer->tables[TC_SECTION_STRINGS];
+  if (strings->length == 0) append_bytes(strings, "", 1);
+  if (text.length == 0) return 0;
+  tc_file_string offset = (tc_file_string)strings->length;
+  append_bytes(strings, text.data, text.length);
+  append_bytes(strings, "", 1);
+  return offset;
+}
+
+static tc_element_type as_unsigned(tc_element_type type) {
+  return type >= TC_I4 && type <= TC_I64 ? type + (TC_U4 - TC_I4) : type;
+}
+
+uint32_t add_tensor(FileWriter* writer, Type type, bool is_unsigned) {
+  Shape shape = shape_of(type);
+  tc_element_type element = buffer_element_type(type);
+  tc_file_tensor tensor = {is_unsigned ? as_unsigned(element) : element,
+                           (uint32_t)min64(shape.rank, TC_MAX_RANK),
+                           {0}};
+  // Only tensors inside a function have more dimensions, and those merge.
+  for (int i = 0; i < shape.rank; i++) {
+    if (i < TC_MAX_RANK) {
+      tensor.dims[i] = shape.dims[i];
+    } else {
+      tensor.dims[TC_MAX_RANK - 1] *= shape.dims[i];
+    }
+  }
+  return add_record(writer, TC_SECTION_TENSORS, &tensor);
+}
+
+uint32_t shared_tensor(FileWriter* writer, Type type) {
+  MapItem* number = map_insert(&writer->tensor_number, type.ptr);
+  if (number->number == 0) number->number = add_tensor(writer, type, false) + 1;
+  return (uint32_t)number->number - 1;
+}
+
+uint32_t add_code(FileWriter* writer, const char* bytes, size_t size) {
+  PUSH(writer->code, mlirStringRefCreate(bytes, size));
+  return TABLE_COUNT + writer->code.count - 1;
+}
+
+uint32_t add_weight(FileWriter* writer, Attr elements) {
+  Type type = mlirAttributeGetType(elements);
+  MlirStringRef name = mlirAttributeIsADenseResourceElements(elements)
+                           ? bridge_resource_name(elements)
+                           : string_ref("");
+  tc_file_weight weight = {.name = add_string(writer, name),
+                           .tensor = shared_tensor(writer, type),
+                           .offset = round_up((int64_t)writer->weight_bytes,
+                                              TC_FILE_WEIGHT_ALIGNMENT),
+                           .size = byte_size(type)};
+  writer->weight_bytes = weight.offset + weight.size;
+  PUSH(writer->weights, elements);
+  return add_record(writer, TC_SECTION_WEIGHTS, &weight);
+}
+
+typedef struct {
+  tc_sink sink;
+  uint64_t position;
+  bool ok;
+} Stream;
+
+static void write_at(Stream* stream, uint64_t offset, const void* bytes,
+                     size_t size) {
+  static const char padding[TC_FILE_PAGE_SIZE] = {0};
+  const tc_sink* sink = &stream->sink;
+  stream->ok = stream->ok &&
+               sink->write(sink->data, padding, offset - stream->position) &&
+               (size == 0 || sink->write(sink->data, bytes, size));
+  stream->position = offset + size;
+}
+
+// A dense attribute keeps one element of a splat, and a bit for each i1.
+static void write_dense(Stream* stream, uint64_t offset, Attr elements) {
+  Type type = mlirAttributeGetType(elements);
+  const char* raw = mlirDenseElementsAttrGetRawData(elements);
+  bool is_bool = bit_width(type) == 1;
+  if (!is_bool && !mlirDenseElementsAttrIsSplat(elements)) {
+    write_at(stream, offset, raw, byte_size(type));
+    return;
+  }
+  for (int64_t i = 0; i < element_count(type); i++) {
+    char truth =
+        (char)(is_bool && mlirDenseElementsAttrGetBoolValue(elements, i));
+    write_at(stream, offset + i * element_bytes(type), is_bool ? &truth : raw,
+             element_bytes(type));
+  }
+}
+
+static void write_weights(Stream* stream, const FileWriter* writer,
+                          uint64_t start) {
+  for (int i = 0; i < writer->weights.count; i++) {
+    tc_file_weight weight;
+    memcpy(&weight, writer->tables[TC_SECTION_WEIGHTS].data + i * sizeof weight,
+           sizeof weight);
+    Attr elements = writer->weights.items[i];
+    write_at(stream, start + weight.offset, NULL, 0);
+    if (mlirAttributeIsADenseResourceElements(elements)) {
+      write_at(stream, stream->position, bridge_resource_data(elements).data,
+               weight.size);
+    } else {
+      write_dense(stream, stream->position, elements);
+    }
+  }
+}
+
+static MlirStringRef section_bytes(const FileWriter* writer, int index) {
+  if (index >= TABLE_COUNT) return writer->code.items[index - TABLE_COUNT];
+  const Text* table = &writer->tables[index + 1];
+  return mlirStringRefCreate(table->data, table->length);
+}
+
+bool write_module_file(const FileWriter* writer, tc_sink sink) {
+  int plain_count = TABLE_COUNT + writer->code.count;
+  int count = plain_count + (writer->weights.count > 0);
+  size_t head_size = sizeof(tc_file_header) + count * sizeof(tc_file_section);
+  tc_file_header* header = allocate(1, head_size);
+  tc_file_section* sections = (tc_file_section*)(header + 1);
+  int64_t end = (int64_t)head_size;
+  for (int i = 0; i < count; i++) {
+    if (i < plain_count) {
+      MlirStringRef bytes = section_bytes(writer, i);
+      sections[i] =
+          (tc_file_section){i < TABLE_COUNT ? i + 1 : TC_SECTION_CODE,
+                            i < TABLE_COUNT ? record_sizes[i + 1] : 1,
+                            round_up(end, SECTION_ALIGNMENT), bytes.length,
+                            tc_file_checksum(bytes.data, bytes.length)};
+    } else {
+      sections[i] = (tc_file_section){TC_SECTION_WEIGHT_DATA, 1,
+                                      round_up(end, TC_FILE_PAGE_SIZE),
+                                      writer->weight_bytes, 0};
+    }
+    end = (int64_t)(sections[i].offset + sections[i].size);
+  }
+  memcpy(header->magic, TC_FILE_MAGIC, sizeof header->magic);
+  header->version = TC_FILE_VERSION;
+  header->section_count = count;
+  header->file_size = end;
+  size_t unsummed = offsetof(tc_file_header, version);
+  header->checksum =
+      tc_file_checksum((const char*)header + unsummed, head_size - unsummed);
+
+  Stream stream = {.sink = sink, .ok = true};
+  write_at(&stream, 0, header, head_size);
+  for (int i = 0; i < plain_count; i++) {
+    write_at(&stream, sections[i].offset, section_bytes(writer, i).data,
+             sections[i].size);
+  }
+  write_weights(&stream, writer, sections[count - 1].offset);
+  free(header);
+  return stream.ok;
+}

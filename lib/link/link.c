@@ -1,0 +1,172 @@
+#include "link/link.h"
+
+#include "bridge/passes.h"
+#include "emit/config.h"
+#include "emit/emitter.h"
+#include "link/binary.h"
+#include "link/describe.h"
+#include "lower/host.h"
+
+bool link_kernels(const Program* program, tc_stage stage, Text* out) {
+  OpArray kernels = kernels_in(program->module);
+  Unit unit;
+  bool ok = open_unit(&unit, &program->target, KERNELS, kernels,
+                      location_of(program->module));
+  if (ok && stage == TC_STAGE_LLVM) {
+    append_llvm_ir(&unit, out);
+  } else if (ok && stage == TC_STAGE_ASM) {
+    ok = append_assembly(&unit, out);
+  } else if (ok) {
+    Binary binary = {0};
+    ok = build_binary(&unit, &binary);
+    append_bytes(out, binary.code.data, binary.code.length);
+    free_binary(&binary);
+  }
+  close_unit(&unit);
+  free(kernels.items);
+  return ok;
+}
+
+// One kernel, or a target's host program, which follows that target's kernels.
+typedef struct {
+  const Program* program;
+  Op module;
+  UnitKind kind;
+  Binary binary;
+  bool ok;
+} Job;
+typedef ARRAY(Job) JobArray;
+
+static void add_jobs(JobArray* jobs, const Program* program) {
+  FOR_EACH_OP(op, body_of(program->module)) {
+    if (get_attr(op, LAUNCH_ATTR).ptr) {
+      PUSH(*jobs, (Job){.program = program, .module = op, .kind = KERNELS});
+    } else if (get_attr(op, CONSTANT_COUNT_ATTR).ptr) {
+      PUSH(*jobs,
+           (Job){.program = program, .module = op, .kind = HOST_PROGRAM});
+    }
+  }
+}
+
+static void run_job(size_t index, void* jobs) {
+  Job* job = (Job*)jobs + index;
+  Unit unit;
+  job->ok = open_unit(&unit, &job->program->target, job->kind,
+                      (OpArray){&job->module, 1}, location_of(job->module)) &&
+            (job->kind == KERNELS ? build_binary(&unit, &job->binary)
+                                  : append_object(&unit, &job->binary.code));
+  close_unit(&unit);
+}
+
+// Turns the host program's object into a shared one, which on a CPU takes in
+// the kernels too.
+static bool link_host(const Job* kernels, Job* host) {
+  ARRAY(Text) objects = {0};
+  for (const Job* job = host->program->target.cpu ? kernels : host; job <= host;
+       job++) {
+    PUSH(objects, job->binary.code);
+  }
+  Text linked = {0};
+  bool ok = link_host_objects(objects.items, objects.count,
+                              location_of(host->module), &linked);
+  free(objects.items);
+  free(host->binary.code.data);
+  host->binary.code = linked;
+  return ok;
+}
+
+static tc_file_string take_string(FileWriter* writer, Text* text) {
+  tc_file_string added =
+      add_string(writer, mlirStringRefCreate(text->data, text->length));
+  free(text->data);
+  *text = (Text){0};
+  return added;
+}
+
+static void add_kernel(FileWriter* writer, const Job* job, uint32_t host_code) {
+  const Binary* binary = &job->binary;
+  LaunchInfo launch;
+  read_launch_info(job->module, &launch);
+  tc_file_kernel kernel = {
+      .name = add_string(writer, string_ref(symbol_name(job->module))),
+      .code = host_code,
+      .portable_code = TC_FILE_NO_SECTION,
+      .argument_count = launch.arguments + (launch.workspace_bytes > 0),
+      .block_size = launch.block_size,
+      .scratch_bytes = launch.scratch_bytes,
+      .registers = binary->registers,
+      .spill_bytes = binary->spill_bytes,
+      .shared_bytes = launch.shared_bytes};
+  Text text = {0};
+  append_config(&text,
+                dictionary_entry(get_attr(job->module, LAUNCH_ATTR), "config"));
+  kernel.config = take_string(writer, &text);
+  append_location(&text, location_of(job->module));
+  kernel.location = take_string(writer, &text);
+  if (job->program->target.gpu) {
+    kernel.code = add_code(writer, binary->code.data, binary->code.length);
+  }
+  if (binary->ptx.data) {
+    kernel.portable_code =
+        add_code(writer, binary->ptx.data, binary->ptx.length + 1);
+  }
+  add_record(writer, TC_SECTION_KERNELS, &kernel);
+}
+
+static void append_enabled_features(Text* text, const Target* target) {
+  for (const char* at = strchr(target->host_features, '+'); at;
+       at = strchr(at + 1, '+')) {
+    append_format(text, "%s%.*s", text->length ? "," : "",
+                  (int)strcspn(at + 1, ","), at + 1);
+  }
+}
+
+static bool add_target(FileWriter* writer, const Job* kernels, Job* host) {
+  const Program* program = host->program;
+  if (!link_host(kernels, host) || !describe_weights(writer, program->module)) {
+    return false;
+  }
+  const Text* code = &host->binary.code;
+  tc_file_target target = {
+      .driver = program->target.driver,
+      .host_code = add_code(writer, code->data, code->length),
+      .first_kernel = record_count(writer, TC_SECTION_KERNELS),
+      .kernel_count = host - kernels,
+      .constant_count = mlirIntegerAttrGetValueInt(
+          get_attr(host->module, CONSTANT_COUNT_ATTR))};
+  target.name = add_string(writer, string_ref(program->target.name));
+  target.arch = add_string(writer, string_ref(program->target.arch));
+  target.host_arch = add_string(writer, string_ref("x86_64"));
+  Text features = {0};
+  append_enabled_features(&features, &program->target);
+  target.host_features = take_string(writer, &features);
+  for (const Job* job = kernels; job < host; job++) {
+    add_kernel(writer, job, target.host_code);
+  }
+  describe_launches(writer, program->module,
+                    add_record(writer, TC_SECTION_TARGETS, &target),
+                    target.first_kernel);
+  return true;
+}
+
+bool link_module(const Program* programs, int count, tc_sink sink) {
+  JobArray jobs = {0};
+  for (int i = 0; i < count; i++) add_jobs(&jobs, &programs[i]);
+  bridge_parallel_for(context_of(programs[0].module), jobs.count, run_job,
+                      jobs.items);
+  bool ok = true;
+  for (int i = 0; i < jobs.count; i++) ok &= jobs.items[i].ok;
+
+  FileWriter writer = {0};
+  describe_functions(&writer, programs[0].module);
+  for (int i = 0, first = 0; ok && i < jobs.count; i++) {
+    if (jobs.items[i].kind != HOST_PROGRAM) continue;
+    ok = add_target(&writer, &jobs.items[first], &jobs.items[i]);
+    first = i + 1;
+  }
+  ok = ok && write_module_file(&writer, sink);
+  free_file_writer(&writer);
+  for (int i = 0; i < jobs.count; i++) free_binary(&jobs.items[i].binary);
+  free(jobs.items);
+  return ok;
+}

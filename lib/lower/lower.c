@@ -1,0 +1,43 @@
+// Lowers the kernels and the host program with the passes that their target
+// needs, nearly all of them upstream's.
+#include "passes.h"
+#include "target/target.h"
+
+// Half-precision arithmetic is done in f32: no CPU here has it, and LLVM would
+// round through a library call.
+#define CPU_ARITHMETIC                                                       \
+  "arith-emulate-unsupported-floats{source-types=f16,bf16 target-type=f32}," \
+  "arith-expand{include-bf16=true}"
+#define STRUCTURE "convert-scf-to-cf,convert-vector-to-llvm"
+
+#define CPU_PASSES                                                           \
+  "builtin.module(tc-lower-dot,tc-expand-math," CPU_ARITHMETIC "," STRUCTURE \
+  ",convert-to-llvm,reconcile-unrealized-casts)"
+#define GPU_PASSES(conversion)                                       \
+  "gpu.module(tc-expand-math,arith-expand," STRUCTURE "," conversion \
+  ",reconcile-unrealized-casts),"
+
+static bool run(Op module, RunningPass* pass) {
+  Target target;
+  if (!target_of(module, &target)) return false;
+  char* passes;
+  if (!target.gpu) {
+    passes = format_string(CPU_PASSES);
+  } else if (target.gpu->vendor == NVIDIA) {
+    passes = format_string(GPU_PASSES("convert-gpu-to-nvvm") CPU_PASSES);
+  } else {
+    passes = format_string(
+        GPU_PASSES("convert-gpu-to-rocdl{chipset=%s runtime=HIP}") CPU_PASSES,
+        target.gpu->arch);
+  }
+  bool ok = bridge_run_nested(pass, module, passes);
+  free(passes);
+  return ok;
+}
+
+const PassDefinition lower_to_llvm_pass = {
+    .name = "tc-lower-to-llvm",
+    .summary = "Lower kernels and the host program to LLVM, NVVM and ROCDL",
+    .run = run,
+    .dialects =
+        "amdgpu arith cf llvm math memref nvvm rocdl scf tensor ub vector"};

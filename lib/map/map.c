@@ -1,0 +1,103 @@
+// Turns each emitted kernel into a gpu.module, with its shared memory and its
+// vendor's matrix instructions.
+#include "emit/emitter.h"
+#include "graph/graph.h"
+#include "map/instructions.h"
+#include "mlir-c/Dialect/LLVM.h"
+#include "passes.h"
+
+// No result overlaps another argument, which lets loads move across stores.
+static Attr unaliased_arguments(MlirContext context, int count) {
+  Attr* attrs = NEW(Attr, count);
+  for (int i = 0; i < count; i++) {
+    attrs[i] = dictionary_attr(
+        context, ATTRS({"llvm.noalias", mlirUnitAttrGet(context)}));
+  }
+  Attr all = mlirArrayAttrGet(context, count, attrs);
+  free(attrs);
+  return all;
+}
+
+static void move_function(Builder* module, Op function,
+                          const LaunchInfo* launch) {
+  MlirContext context = module->context;
+  int32_t block[] = {(int32_t)launch->block_size, 1, 1};
+  Op kernel = BUILD(
+      module, "gpu.func", .regions = 1,
+      .attrs = ATTRS(
+          {"sym_name", get_attr(function, "sym_name")},
+          {"function_type", get_attr(function, "function_type")},
+          {"arg_attrs",
+           unaliased_arguments(context, argument_count(body_of(function)))},
+          {"known_block_size", i32_array_attr(context, 3, block)},
+          {"gpu.kernel", mlirUnitAttrGet(context)}));
+  mlirRegionTakeBody(mlirOperationGetRegion(kernel, 0),
+                     mlirOperationGetRegion(function, 0));
+  Op end = terminator_of(kernel);
+  Builder b = builder_before(end);
+  BUILD(&b, "gpu.return");
+  mlirOperationDestroy(end);
+}
+
+static bool map_ops(Op module, Op shared, const GpuModel* gpu) {
+  OpArray ops = collect_ops(module, NULL);
+  bool ok = true;
+  for (int i = 0; ok && i < ops.count; i++) {
+    Op op = ops.items[i];
+    Builder b = builder_before(op);
+    if (op_is(op, "tc.mma")) {
+      ok = map_mma(op, gpu);
+    } else if (op_is(op, "tc.load_matrices")) {
+      ok = map_load_matrices(op, gpu);
+    } else if (op_is(op, "tc.shared_memory") && shared.ptr) {
+      replace_op(op, global_address(&b, shared));
+    }
+  }
+  free(ops.items);
+  return ok;
+}
+
+static bool map_kernel(Op emitted, const LaunchInfo* launch,
+                       const GpuModel* gpu) {
+  const char* name = symbol_name(emitted);
+  Builder outside = builder_before(emitted);
+  Builder b = build_module(&outside, "gpu.module", name);
+  set_attr(parent_of(&b), LAUNCH_ATTR, get_attr(emitted, LAUNCH_ATTR));
+  Op shared = {0};
+  if (launch->shared_bytes > 0) {
+    char* shared_name = format_string("%s_shared", name);
+    Type bytes =
+        mlirLLVMArrayTypeGet(int_type(&b, 8), (unsigned)launch->shared_bytes);
+    shared = build_global(&b, shared_name, bytes, mlirAttributeGetNull(),
+                          SHARED_MEMORY, false);
+    free(shared_name);
+  }
+  OpArray functions = functions_in(emitted);
+  for (int i = 0; i < functions.count; i++) {
+    move_function(&b, functions.items[i], launch);
+  }
+  free(functions.items);
+  mlirOperationDestroy(emitted);
+  return map_ops(parent_of(&b), shared, gpu);
+}
+
+static bool run(Op module, RunningPass* pass) {
+  (void)pass;
+  Target target;
+  if (!target_of(module, &target)) return false;
+  if (!target.gpu) return true;
+  FOR_EACH_OP(op, body_of(module)) {
+    LaunchInfo launch;
+    if (op_is(op, "builtin.module") && read_launch_info(op, &launch) &&
+        !map_kernel(op, &launch, target.gpu)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+const PassDefinition map_to_gpu_pass = {
+    .name = "tc-map-to-gpu",
+    .summary = "Make kernels gpu.func ops, on their vendor's instructions",
+    .run = run,
+    .dialects = "amdgpu gpu llvm nvvm vector"};

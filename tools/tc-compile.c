@@ -1,0 +1,160 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/flags.h"
+#include "common/input_file.h"
+#include "common/output_file.h"
+#include "tc/compiler.h"
+
+static const char tool[] = "tc-compile";
+
+// Opened at the first write, so that a failed compile touches no file.
+typedef struct {
+  const char* path;
+  tc_output_file file;
+  int error;
+} Output;
+
+static bool write_output(void* data, const void* bytes, size_t size) {
+  Output* output = data;
+  if ((output->file.stream ||
+       tc_output_file_open(&output->file, output->path)) &&
+      fwrite(bytes, 1, size, output->file.stream) == size) {
+    return true;
+  }
+  output->error = errno;
+  return false;
+}
+
+static bool write_message(void* data, const void* bytes, size_t size) {
+  (void)data;
+  // A message with no place in the input comes from the tool itself.
+  if (strncmp(bytes, "error: ", strlen("error: ")) == 0) {
+    (void)fprintf(stderr, "%s: ", tool);
+  }
+  return fwrite(bytes, 1, size, stderr) == size;
+}
+
+static bool write_dump(void* data, const char* name, const char* text,
+                       size_t size) {
+  const char* folder = *(const char**)data;
+  char* path = NULL;
+  bool ok = (mkdir(folder, ACCESSPERMS) == 0 || errno == EEXIST) &&
+            asprintf(&path, "%s/%s", folder, name) >= 0 &&
+            tc_write_file(path, text, size);
+  if (!ok)
+    tc_tool_error(tool, "cannot write to %s: %s", folder, strerror(errno));
+  free(path);
+  return ok;
+}
+
+static int set_mlir_flags(const tc_word_list* flags) {
+  for (size_t i = 0; i < flags->count; i++) {
+    if (strncmp(flags->items[i], "--mlir-", strlen("--mlir-")) != 0) {
+      return tc_usage_error(tool, "unknown flag '%s'", flags->items[i]);
+    }
+  }
+  if (flags->count == 0) return TC_EXIT_SUCCESS;
+  const char** argv = (const char**)calloc(flags->count + 1, sizeof *argv);
+  if (!argv) return tc_tool_error(tool, "out of memory");
+  argv[0] = tool;
+  memcpy((void*)(argv + 1), (const void*)flags->items,
+         flags->count * sizeof *argv);
+  bool ok = tc_set_mlir_flags((int)flags->count + 1, argv);
+  free((void*)argv);
+  return ok ? TC_EXIT_SUCCESS : TC_EXIT_USAGE;
+}
+
+static int compile(const tc_compile_options* options, const char* input_path,
+                   const char* output_path) {
+  char* source = NULL;
+  size_t size = 0;
+  if (!tc_read_file(input_path, &source, &size)) {
+    return tc_tool_error(tool, "cannot read %s: %s", input_path,
+                         strerror(errno));
+  }
+  Output output = {.path = output_path};
+  int code = (int)tc_compile(options, source, size,
+                             strcmp(input_path, "-") ? input_path : "<stdin>",
+                             (tc_sink){write_output, &output});
+  free(source);
+  if (code == TC_EXIT_SUCCESS && !tc_output_file_commit(&output.file)) {
+    output.error = errno;
+  }
+  tc_output_file_discard(&output.file);
+  if (output.error == 0) return code;
+  return tc_tool_error(tool, "cannot write %s: %s", output_path,
+                       strerror(output.error));
+}
+
+static int check_and_compile(tc_compile_options* options, const char* stage,
+                             const char* input_path, const char* output_path) {
+  if (!tc_stage_from_name(stage, &options->emit)) {
+    return tc_usage_error(tool,
+                          "unknown stage '%s'; the stages are linalg, kernels, "
+                          "vector, gpu, llvm, asm, binary and module",
+                          stage);
+  }
+  if (!output_path &&
+      (options->emit == TC_STAGE_MODULE || options->emit == TC_STAGE_BINARY)) {
+    return tc_usage_error(tool, "name the output file with -o");
+  }
+  return compile(options, input_path, output_path ? output_path : "-");
+}
+
+int main(int argc, char** argv) {
+  const char* input_path = NULL;
+  const char* output_path = NULL;
+  const char* stage = "module";
+  const char* dump_folder = NULL;
+  tc_word_list mlir_flags = {0};
+  tc_compile_options options = {.size = sizeof options,
+                                .messages = {write_message, NULL}};
+  const tc_flag flags[] = {
+      {"-o", "OUT", "Where to write; text goes to standard output without it",
+       .value = &output_path},
+      {"--target", "T[,T...]",
+       "cpu (this machine; the default), cpu:NAME (an LLVM CPU name),\n"
+       "cuda:sm_80, cuda:sm_90a, rocm:gfx942, or a simulated GPU:\n"
+       "sim:sm_80, sim:sm_90a, sim:gfx942",
+       .value = &options.targets},
+      {"--emit", "STAGE",
+       "linalg, kernels, vector, gpu: MLIR, which tc-compile reads back\n"
+       "llvm, asm: the kernels' LLVM IR, or assembly (PTX on CUDA)\n"
+       "binary: one target's kernels as an object, cubin or hsaco\n"
+       "module: a .tcm file for tc-run (the default)",
+       .value = &stage},
+      {"-O0", NULL, "No fusion or tiling: plain loops on one thread",
+       .is_on = &options.unoptimized},
+      {"--remarks", NULL, "Say what each kernel fuses, and how it is tiled",
+       .is_on = &options.remarks},
+      {"--allow-tf32", NULL, "Let CUDA round the inputs of f32 matmuls to TF32",
+       .is_on = &options.allow_tf32},
+      {"--dump-dir", "DIR", "Also write every stage into this folder",
+       .value = &dump_folder},
+  };
+  const tc_command command = {
+      .name = tool,
+      .operand_name = "IN",
+      .summary = "Compiles an mps or linalg program, as MLIR text or bytecode.",
+      .epilogue =
+          "MLIR's --mlir-print-ir-after-all, --mlir-timing and other --mlir-* "
+          "flags work too.\n\n"
+          "Example:\n"
+          "  tc-compile model.mlir --target=cpu,cuda:sm_90a -o model.tcm",
+      .flags = flags,
+      .flag_count = sizeof flags / sizeof *flags,
+      .unknown_flags = &mlir_flags};
+  int code = TC_EXIT_SUCCESS;
+  if (tc_parse_flags(&command, argc, argv, &input_path, &code) &&
+      (code = set_mlir_flags(&mlir_flags)) == TC_EXIT_SUCCESS) {
+    options.dump = dump_folder ? write_dump : NULL;
+    options.dump_data = (void*)&dump_folder;
+    code = check_and_compile(&options, stage, input_path, output_path);
+  }
+  free((void*)mlir_flags.items);
+  return code;
+}
