@@ -35,11 +35,11 @@ def encode(element, value):
     return bits.value if fits else None
 
 
-def text_of(element, bits):
+def text_of(element, bits, index=0):
     function = library().tc_element_text
     function.restype = ShortText
     data = ctypes.byref(ctypes.c_uint64(bits))
-    return function(NUMBERS[element], data, ctypes.c_int64(0)).text.decode()
+    return function(NUMBERS[element], data, ctypes.c_int64(index)).text.decode()
 
 
 def every_value(element):
@@ -88,3 +88,12 @@ def test_f32_is_printed_in_full():
 )
 def test_what_a_type_cannot_hold(element, value):
     assert encode(element, value) is None
+
+
+def test_four_bit_elements_start_in_the_low_bits():
+    data = ctypes.create_string_buffer(b"\xff\x0f", 2)
+    for index, value in [(1, -8), (0, 1), (2, 7)]:
+        position, bits = ctypes.c_int64(index), ctypes.c_int64(value)
+        library().tc_element_store(NUMBERS["i4"], data, position, bits)
+    assert data.raw == b"\x81\x07"
+    assert text_of("i4", 0x81, index=1) == "-8"

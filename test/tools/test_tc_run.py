@@ -143,21 +143,21 @@ def test_literal(spec, want, module):
 
 
 @pytest.mark.parametrize(
-    "literal",
+    ("literal", "carrier"),
     [
-        "2xui64=18446744073709551615,0",
-        "2xcomplex<f32>=(1,-2),(0.5,3)",
-        "31xi4=" + ",".join(str(i % 16 - 8) for i in range(31)),
-        "16xf8E4M3FN=" + ",".join(["448", "-0.25"] * 8),
+        ("2xui64=18446744073709551615,0", "2xi64"),
+        ("2xcomplex<f32>=(1,-2),(0.5,3)", "2xi64"),
+        ("2xf8E4M3FN=448,-0.25", "2xi8"),
+        ("1xi4=-8", "1xi8"),
     ],
 )
-def test_literal_of_a_rarer_type(literal, tmp_path):
-    """The function copies 16 bytes, whatever its signature says they are."""
-    extent, _, element = literal.partition("=")[0].partition("x")
+def test_literal_of_a_rarer_type(literal, carrier, tmp_path):
+    """The function is compiled for another type of the same size."""
+    element = literal.partition("=")[0].partition("x")[2]
     number = next(key for key, name in ELEMENT_NAMES.items() if name == element)
-    editor = ModuleEditor(compile_program(identity("f", ["2xi64"]), tmp_path).path)
+    editor = ModuleEditor(compile_program(identity("f", [carrier]), tmp_path).path)
     for tensor in editor.records(Section.TENSORS):
-        editor.set("IIq", tensor, number, 1, int(extent))
+        editor.set("I", tensor, number)
     assert echo(editor.save(tmp_path / "m.tcm"), "f", literal) == literal
 
 
