@@ -3,7 +3,9 @@
 
 // e^x = 2^n * e^rest, with |rest| <= ln(2)/2.
 typedef struct {
-  Value biased;  // an integer whose low bits are n + bias
+  Value n;
+  Value biased;      // an integer whose low bits are n + bias
+  Value rough_rest;  // exactly x - n * ln2[0]
   Value rest;
 } Reduced;
 
@@ -12,9 +14,9 @@ static Reduced reduce(Builder* b, Value x, int bias) {
   double shift = rounding_shift(x) + bias;
   Value shifted = fused_const(b, x, tables->log2_e[0], like(b, x, shift));
   Value n = plus(b, shifted, -shift);
-  Value rest = fused_const(b, n, -tables->ln2[0], x);
-  return (Reduced){bits_of(b, shifted),
-                   fused_const(b, n, -tables->ln2[1], rest)};
+  Value rough = fused_const(b, n, -tables->ln2[0], x);
+  return (Reduced){n, bits_of(b, shifted), rough,
+                   fused_const(b, n, -tables->ln2[1], rough)};
 }
 
 static Value power_of_two(Builder* b, Value biased) {
@@ -22,18 +24,21 @@ static Value power_of_two(Builder* b, Value biased) {
   return float_from_bits(b, bit_op(b, "arith.shli", biased, width));
 }
 
-// Takes n with twice the type's bias. Scaling in two halves overflows and
-// underflows as the true result does.
-static Value exp_of_reduced(Builder* b, Reduced x) {
-  Value one = like(b, x.rest, 1);
-  Value tail = polynomial(b, tables_for(x.rest)->exp, x.rest);
-  Value unscaled = fused(b, fused(b, tail, x.rest, one), x.rest, one);
-  Value half = bit_op(b, "arith.shrui", x.biased, 1);
-  Value partial = mul(b, unscaled, power_of_two(b, half));
-  return mul(b, partial, power_of_two(b, sub(b, x.biased, half)));
+// x * 2^n, given n with twice the type's bias. Scaling in two halves overflows
+// and underflows as the true result does.
+static Value scale(Builder* b, Value x, Value biased) {
+  Value half = bit_op(b, "arith.shrui", biased, 1);
+  Value partial = mul(b, x, power_of_two(b, half));
+  return mul(b, partial, power_of_two(b, sub(b, biased, half)));
 }
 
-// Keeps n where exp_of_reduced can take it. At the low end its factors are
+static Value scaled_exp(Builder* b, Value rest, Value biased) {
+  Value one = like(b, rest, 1);
+  Value tail = polynomial(b, tables_for(rest)->exp, rest);
+  return scale(b, fused(b, fused(b, tail, rest, one), rest, one), biased);
+}
+
+// Keeps n where `scale` can take it. At the low end its factors are
 // zero, which spares e^-inf the slow path that CPUs have for underflow.
 static Value clamp_exponent(Builder* b, Value x, double unit) {
   int bias = tables_for(x)->bias;
@@ -46,15 +51,23 @@ static Reduced reduce_any(Builder* b, Value x) {
 }
 
 Value emit_exp(Builder* b, Value x) {
-  return exp_of_reduced(b, reduce_any(b, x));
+  Reduced reduced = reduce_any(b, x);
+  return scaled_exp(b, reduced.rest, reduced.biased);
 }
 
+// Rounds only at the end, so that a result that the type can hold is exact.
 Value emit_exp_of_pair(Builder* b, Pair x) {
+  const MathTables* tables = tables_for(x.high);
   Reduced reduced = reduce_any(b, x.high);
-  Value in_range =
-      compare_to(b, LESS, magnitude(b, x.high), tables_for(x.high)->bias);
-  reduced.rest = choose(b, in_range, add(b, reduced.rest, x.low), reduced.rest);
-  return exp_of_reduced(b, reduced);
+  Value in_range = compare_to(b, LESS, magnitude(b, x.high), tables->bias);
+  Value low = choose(b, in_range, x.low, like(b, x.low, 0));
+  low = fused_const(b, reduced.n, -tables->ln2[1], low);
+  Pair r = exact_sum(b, reduced.rough_rest, low);
+  Pair head = exact_sum(b, like(b, low, 1), r.high);
+  Value tail = polynomial(b, tables->exp, r.high);
+  tail = fused(b, mul(b, r.high, r.high), tail,
+               fused(b, r.low, head.high, head.low));
+  return scale(b, add(b, head.high, tail), reduced.biased);
 }
 
 Value emit_exp2(Builder* b, Value x) {
@@ -63,8 +76,7 @@ Value emit_exp2(Builder* b, Value x) {
   Value clamped = clamp_exponent(b, x, 1);
   Value shifted = plus(b, clamped, shift);
   Value fraction = sub(b, clamped, plus(b, shifted, -shift));
-  return exp_of_reduced(
-      b, (Reduced){bits_of(b, shifted), times(b, fraction, tables->ln2[0])});
+  return scaled_exp(b, times(b, fraction, tables->ln2[0]), bits_of(b, shifted));
 }
 
 // 2^power * (e^x - 1), where 2^(n + power) is a normal float.
@@ -74,8 +86,8 @@ static Value scaled_expm1(Builder* b, Value x, int power) {
   Value r = reduced.rest;
   Value tail = polynomial(b, tables->expm1, r);
   Value unscaled = fused(b, mul(b, r, r), tail, r);
-  Value scale = power_of_two(b, reduced.biased);
-  return fused(b, unscaled, scale, plus(b, scale, -ldexp(1, power)));
+  Value factor = power_of_two(b, reduced.biased);
+  return fused(b, unscaled, factor, plus(b, factor, -ldexp(1, power)));
 }
 
 // Beyond this, e^-x vanishes beside 1.
@@ -97,8 +109,7 @@ Value emit_expm1(Builder* b, Value x) {
 // (e^x + sign * e^-x) / 2 for x >= 0, which is finite for longer than e^x.
 static Value mean_of_exponentials(Builder* b, Value x, int sign) {
   Reduced reduced = reduce_any(b, x);
-  reduced.biased = add_const(b, reduced.biased, -1);
-  Value half = exp_of_reduced(b, reduced);
+  Value half = scaled_exp(b, reduced.rest, add_const(b, reduced.biased, -1));
   return add(b, half, quotient(b, like(b, x, sign * 0.25), half));
 }
 
