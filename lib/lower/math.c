@@ -44,7 +44,7 @@ static const Expansion expansions[] = {
     {"math.exp2", .unary = emit_exp2},
     {"math.expm1", .unary = emit_expm1},
     {"math.floor", .intrinsic = "llvm.floor"},
-    {"math.fma", .ternary = fused},
+    {"math.fma", .ternary = emit_fma, .takes_half_types = true},
     {"math.fpowi", .binary = emit_fpowi},
     {"math.ipowi", .binary = emit_ipowi},
     {"math.isfinite", .unary = emit_isfinite},

@@ -1,4 +1,4 @@
-// The functions whose results need no rounding.
+// The functions whose results are exact, or rounded just once.
 #include "lower/math_functions.h"
 
 Value emit_round(Builder* b, Value x) {
@@ -6,6 +6,22 @@ Value emit_round(Builder* b, Value x) {
   double nearly_half = 0.5 - ldexp(1, -tables_for(x)->fraction_bits - 2);
   Value nudge = with_sign_of(b, like(b, x, nearly_half), x);
   return unary_intrinsic(b, "llvm.trunc", add(b, x, nudge));
+}
+
+// The f32 sum of half types is rounded to odd: an inexact one then never looks
+// like a tie when it is rounded again.
+Value emit_fma(Builder* b, Value x, Value y, Value z) {
+  if (bit_width(type_of(x)) >= 32) return fused(b, x, y, z);
+  x = convert(b, x, f32_type(b));
+  y = convert(b, y, f32_type(b));
+  z = convert(b, z, f32_type(b));
+  Value sum = fused(b, x, y, z);
+  Value lost = exact_sum(b, mul(b, x, y), z).low;
+  Value bits = bits_of(b, sum);
+  Value signs = binary(b, "arith.xori", bits, bits_of(b, lost));
+  Value toward_zero = add(b, bits, bit_op(b, "arith.shrsi", signs, 31));
+  Value odd = float_from_bits(b, bit_op(b, "arith.ori", toward_zero, 1));
+  return choose(b, compare_to(b, GREATER, magnitude(b, lost), 0), odd, sum);
 }
 
 enum { REMAINDER, DIVISOR, DIVISION_STATE };

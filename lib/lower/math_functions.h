@@ -63,6 +63,8 @@ Value emit_isinf(Builder* b, Value x);
 Value emit_isfinite(Builder* b, Value x);
 // On floats of any width.
 Value emit_isnormal(Builder* b, Value x);
+// The result for a half type is an f32, to be rounded to that type.
+Value emit_fma(Builder* b, Value x, Value y, Value z);
 // On integers of any width.
 Value emit_absi(Builder* b, Value x);
 Value emit_ctlz(Builder* b, Value x);
