@@ -120,7 +120,9 @@ static bool emit_loops(Emitter* e) {
              e->pass, module,
              "convert-linalg-to-loops,expand-strided-metadata,lower-affine") &&
          (e->target.gpu ||
-          bridge_run_nested(e->pass, module, "convert-math-to-libm"));
+          bridge_run_nested(
+              e->pass, module,
+              "tc-expand-math{leave-libm=true},convert-math-to-libm"));
 }
 
 static bool run(Op root, RunningPass* pass) {

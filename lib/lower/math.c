@@ -14,6 +14,7 @@ typedef struct {
   Value (*ternary)(Builder* b, Value x, Value y, Value z);
   SinCos (*two_results)(Builder* b, Value x);
   bool takes_half_types;
+  bool beyond_libm;  // missing from convert-math-to-libm, or from glibc
 } Expansion;
 
 static const Expansion expansions[] = {
@@ -21,7 +22,7 @@ static const Expansion expansions[] = {
     {"arith.minimumf", .binary = emit_minimumf},
     {"arith.remf", .binary = emit_remf},
     {"math.absf", .unary = magnitude},
-    {"math.absi", .unary = emit_absi},
+    {"math.absi", .unary = emit_absi, .beyond_libm = true},
     {"math.acos", .unary = emit_acos},
     {"math.acosh", .unary = emit_acosh},
     {"math.asin", .unary = emit_asin},
@@ -31,13 +32,13 @@ static const Expansion expansions[] = {
     {"math.atanh", .unary = emit_atanh},
     {"math.cbrt", .unary = emit_cbrt},
     {"math.ceil", .intrinsic = "llvm.ceil"},
-    {"math.clampf", .ternary = emit_clampf},
-    {"math.copysign", .binary = with_sign_of},
+    {"math.clampf", .ternary = emit_clampf, .beyond_libm = true},
+    {"math.copysign", .binary = with_sign_of, .beyond_libm = true},
     {"math.cos", .unary = emit_cos},
     {"math.cosh", .unary = emit_cosh},
-    {"math.ctlz", .unary = emit_ctlz},
-    {"math.ctpop", .intrinsic = "llvm.ctpop"},
-    {"math.cttz", .unary = emit_cttz},
+    {"math.ctlz", .unary = emit_ctlz, .beyond_libm = true},
+    {"math.ctpop", .intrinsic = "llvm.ctpop", .beyond_libm = true},
+    {"math.cttz", .unary = emit_cttz, .beyond_libm = true},
     {"math.erf", .unary = emit_erf},
     {"math.erfc", .unary = emit_erfc},
     {"math.exp", .unary = emit_exp},
@@ -45,12 +46,13 @@ static const Expansion expansions[] = {
     {"math.expm1", .unary = emit_expm1},
     {"math.floor", .intrinsic = "llvm.floor"},
     {"math.fma", .ternary = emit_fma, .takes_half_types = true},
-    {"math.fpowi", .binary = emit_fpowi},
-    {"math.ipowi", .binary = emit_ipowi},
-    {"math.isfinite", .unary = emit_isfinite},
-    {"math.isinf", .unary = emit_isinf},
-    {"math.isnan", .unary = emit_isnan},
-    {"math.isnormal", .unary = emit_isnormal, .takes_half_types = true},
+    {"math.fpowi", .binary = emit_fpowi, .beyond_libm = true},
+    {"math.ipowi", .binary = emit_ipowi, .beyond_libm = true},
+    {"math.isfinite", .unary = emit_isfinite, .beyond_libm = true},
+    {"math.isinf", .unary = emit_isinf, .beyond_libm = true},
+    {"math.isnan", .unary = emit_isnan, .beyond_libm = true},
+    {"math.isnormal", .unary = emit_isnormal, .takes_half_types = true,
+     .beyond_libm = true},
     {"math.log", .unary = emit_log},
     {"math.log10", .unary = emit_log10},
     {"math.log1p", .unary = emit_log1p},
@@ -58,9 +60,9 @@ static const Expansion expansions[] = {
     {"math.powf", .binary = emit_powf},
     {"math.round", .unary = emit_round},
     {"math.roundeven", .intrinsic = "llvm.roundeven"},
-    {"math.rsqrt", .unary = emit_rsqrt},
+    {"math.rsqrt", .unary = emit_rsqrt, .beyond_libm = true},
     {"math.sin", .unary = emit_sin},
-    {"math.sincos", .two_results = emit_sincos},
+    {"math.sincos", .two_results = emit_sincos, .beyond_libm = true},
     {"math.sinh", .unary = emit_sinh},
     {"math.sqrt", .unary = square_root},
     {"math.tan", .unary = emit_tan},
@@ -132,12 +134,13 @@ static bool expand(Op op, const Expansion* how) {
 }
 
 static bool expand_math(Op root, RunningPass* pass) {
-  (void)pass;
+  bool leave_libm = strcmp(bridge_pass_option(pass, 0), "true") == 0;
   OpArray ops = collect_ops(root, NULL);
   bool ok = true;
   for (int i = 0; ok && i < ops.count; i++) {
     const Expansion* how = find_expansion(ops.items[i]);
-    if (how) ok = expand(ops.items[i], how);
+    if (how && (how->beyond_libm || !leave_libm))
+      ok = expand(ops.items[i], how);
   }
   free(ops.items);
   return ok;
@@ -148,4 +151,6 @@ const PassDefinition expand_math_pass = {
     .summary = "Turn math ops into arithmetic that needs no library",
     .run = expand_math,
     .dialects = "arith llvm scf vector",
+    .options = {{"leave-libm",
+                 "If true, leave what convert-math-to-libm takes"}},
 };

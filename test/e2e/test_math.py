@@ -360,8 +360,8 @@ def kernels_for(element, count):
         return list(make(element, count))
 
 
-def compile_kernels(kernels, folder, target):
-    return compile_program("".join(k.text for k in kernels), folder, target)
+def compile_kernels(kernels, folder, target, flags=()):
+    return compile_program("".join(k.text for k in kernels), folder, target, flags)
 
 
 def judge(kernel, got):
@@ -375,14 +375,26 @@ def judge(kernel, got):
     return None if errors[worst] <= kernel.bound else f"{line}, bound {kernel.bound}"
 
 
+def check_results(kernels, module, target):
+    run = functools.partial(module.run, device=device_of(target))
+    faults = [judge(k, *run(*k.inputs, function=k.name)) for k in kernels]
+    assert not any(faults), "\n".join(filter(None, faults))
+
+
 @pytest.mark.parametrize("element", FLOATS + INTEGERS)
 @pytest.mark.parametrize("target", ["cpu", "sim:sm_80", "sim:gfx942"])
 def test_within_bounds(target, element, tmp_path):
     kernels = kernels_for(element, CPU_SAMPLES if target == "cpu" else OTHER_SAMPLES)
-    module = compile_kernels(kernels, tmp_path, target)
-    run = functools.partial(module.run, device=device_of(target))
-    faults = [judge(k, *run(*k.inputs, function=k.name)) for k in kernels]
-    assert not any(faults), "\n".join(filter(None, faults))
+    check_results(kernels, compile_kernels(kernels, tmp_path, target), target)
+
+
+@pytest.mark.parametrize("element", ["f32", "i8"])
+def test_plain_loops_take_every_op(element, tmp_path):
+    """libm's own accuracy is not tc's to promise, so only exact ops are judged."""
+    kernels = kernels_for(element, OTHER_SAMPLES)
+    module = compile_kernels(kernels, tmp_path, "cpu", ["-O0"])
+    exact = [k for k in kernels if k.bound == 0 and not k.name.startswith("exact_")]
+    check_results(exact, module, "cpu")
 
 
 @pytest.mark.parametrize(
