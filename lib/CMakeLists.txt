@@ -42,6 +42,7 @@ add_library(tc_compiler STATIC
   graph/label.c
   graph/oracle.c
   graph/remarks.c
+  graph/split_k.c
 
   emit/config.c
   emit/contract.c

@@ -112,34 +112,49 @@ static void find_orientation(const Space* space, Factor* factor) {
                          distance(space, &factor->offset, factor->group);
 }
 
+static Contraction analyze(const Kernel* kernel) {
+  Op product = find_product(&kernel->hero);
+  Contraction c = {.kernel = *kernel,
+                   .lhs = read_factor(&kernel->hero, operand(product, 0)),
+                   .rhs = read_factor(&kernel->hero, operand(product, 1)),
+                   .sum_type = type_of(result(product, 0))};
+  group_axes(&c);
+  Index layout = result_offset(kernel, 0);
+  if (distance(&c.space, &layout, GROUP_M) <
+      distance(&c.space, &layout, GROUP_N)) {
+    Factor first = c.lhs;
+    c.lhs = c.rhs;
+    c.rhs = first;
+    group_axes(&c);
+  }
+  find_orientation(&c.space, &c.lhs);
+  find_orientation(&c.space, &c.rhs);
+  return c;
+}
+
 bool read_contraction(Op kernel, Contraction* out) {
-  if (!read_kernel(kernel, &out->kernel)) return false;
-  const Generic* hero = &out->kernel.hero;
-  if (!is_contraction(hero)) {
+  Kernel view;
+  if (!read_kernel(kernel, &view)) return false;
+  if (!is_contraction(&view.hero)) {
     error_at(location_of(kernel), "this kernel holds no contraction");
     return false;
   }
-  Op product = find_product(hero);
-  out->sum_type = type_of(result(product, 0));
-  out->lhs = read_factor(hero, operand(product, 0));
-  out->rhs = read_factor(hero, operand(product, 1));
-  group_axes(out);
-  Index layout = result_offset(&out->kernel, 0);
-  if (distance(&out->space, &layout, GROUP_M) <
-      distance(&out->space, &layout, GROUP_N)) {
-    Factor first = out->lhs;
-    out->lhs = out->rhs;
-    out->rhs = first;
-    group_axes(out);
-  }
-  find_orientation(&out->space, &out->lhs);
-  find_orientation(&out->space, &out->rhs);
+  *out = analyze(&view);
   return true;
+}
+
+Contraction view_contraction(const Generic* generic) {
+  Coordinates loops = axis_coordinates(generic->loops);
+  return analyze(&(Kernel){generic->op, *generic, loops, *generic, loops});
+}
+
+Value factor_input(const Contraction* c, const Factor* factor) {
+  return operand(c->kernel.hero.op, factor->input);
 }
 
 Op factor_source(const Contraction* c, const Factor* factor) {
   if (factor->input < 0) return (Op){0};
-  return defining_op(operand(c->kernel.hero.op, factor->input));
+  return defining_op(factor_input(c, factor));
 }
 
 Value evaluate_factor(Emitter* e, const Contraction* c, const Factor* factor,

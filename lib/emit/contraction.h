@@ -33,7 +33,11 @@ bool is_contraction(const Generic* generic);
 // The factors are ordered so that N is the group along which the kernel's
 // result is contiguous. False after an error.
 bool read_contraction(Op kernel, Contraction* out);
-// The op behind the input that a factor reads; null where there is none.
+// The same, for an op that is not in a kernel yet.
+Contraction view_contraction(const Generic* generic);
+// The tensor that a factor reads, where it reads one.
+Value factor_input(const Contraction* c, const Factor* factor);
+// The op behind that tensor; null where there is none.
 Op factor_source(const Contraction* c, const Factor* factor);
 
 // `input`, where not null, stands for the lanes of the factor's input.

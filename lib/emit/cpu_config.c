@@ -10,9 +10,11 @@ static const ConfigField fields[] = {
     CONFIG_FIELD(CpuConfig, tile_m, 1, 1 << 14),
     CONFIG_FIELD(CpuConfig, tile_n, 1, 1 << 14),
     CONFIG_FIELD(CpuConfig, tile_k, 1, 1LL << 46),
+    CONFIG_FIELD(CpuConfig, panel_n, 1, 512),
     CONFIG_FIELD(CpuConfig, k_per_word, 1, 4),
     CONFIG_FIELD(CpuConfig, pack_lhs, 0, 1),
     CONFIG_FIELD(CpuConfig, pack_rhs, 0, 1),
+    CONFIG_FIELD(CpuConfig, prefetch, 0, 1),
     CONFIG_FIELD(CpuConfig, along_k, 0, 1),
     {0}};
 
@@ -23,10 +25,17 @@ enum {
   MAX_TILE_M = 1024,
   // Up to here, reading the right operand costs more than multiplying by it.
   SKINNY_ROWS = 4,
+  FEW_ROWS = 48,
+  // Past this, fetching the right operand is too small a share to hide.
+  MAX_PREFETCHING_ROWS = 256,
   // A task should outlast the microsecond that it takes to hand it over.
   MIN_TASK_INSTRUCTIONS = 1 << 14,
-  // Enough for a many-core machine to share evenly.
-  WANTED_TASKS = 64,
+  // Tasks for the threads to share, where more cost something and where not.
+  ENOUGH_TASKS = 16,
+  MANY_TASKS = 64,
+  MIN_PART_K = 128,
+  // Hardware prefetchers start afresh at each gap.
+  STREAMED_ROW_BYTES = 16 << 10,
 };
 
 int cpu_lanes(const Contraction* c, const CpuModel* cpu) {
@@ -41,10 +50,6 @@ static int most_k_per_word(const Contraction* c, const CpuModel* cpu) {
   return bits <= 16 ? 2 : 1;
 }
 
-static Type input_type(const Contraction* c, const Factor* factor) {
-  return type_of(operand(c->kernel.hero.op, factor->input));
-}
-
 bool can_prepack(const Contraction* c) {
   const Factor* rhs = &c->rhs;
   Projection projection;
@@ -52,7 +57,7 @@ bool can_prepack(const Contraction* c) {
       !match_projection(&c->kernel.hero, rhs->input, &projection)) {
     return false;
   }
-  Type type = input_type(c, rhs);
+  Type type = type_of(factor_input(c, rhs));
   unsigned seen = 0;
   for (int dim = 0; dim < projection.rank; dim++) {
     int loop = projection.loop[dim];
@@ -71,19 +76,26 @@ bool can_prepack(const Contraction* c) {
   return same_type(element_of(type), storage_type(type));
 }
 
-// Whether the factor is just what lies in memory.
-static bool is_plain(const Contraction* c, const Factor* factor) {
-  return mlirValueIsABlockArgument(factor->value) &&
-         !factor_source(c, factor).ptr;
+// Before fusion, every input counts as being there.
+static bool is_in_memory(const Contraction* c, const Factor* factor) {
+  Op source = factor_source(c, factor);
+  return factor->input >= 0 && (!source.ptr || op_is(source, "tc.unpack") ||
+                                !op_is(c->kernel.op, "tc.kernel"));
 }
 
-// Of one step along K: two multiplies and two loads start in a cycle, half a
-// vector comes from the L2 cache, and a sum takes four cycles to be ready.
+// Whether the factor is just what lies in memory.
+static bool is_plain(const Contraction* c, const Factor* factor) {
+  return mlirValueIsABlockArgument(factor->value) && is_in_memory(c, factor);
+}
+
+// Of one step along K: two multiplies and two loads start in a cycle, a vector
+// takes one and a half to come from the L2 cache, and a sum takes four cycles
+// to be ready.
 static double tile_cycles(int64_t rows, int vectors) {
   if (rows == 0) return 0;
   double loads = (double)(rows + vectors);
   double busiest = fmax((double)(rows * vectors), loads) / 2;
-  return fmax(fmax(busiest, 2.0 * vectors), 4) + loads / 16;
+  return fmax(fmax(busiest, 1.5 * vectors), 4) + loads / 16;
 }
 
 static void choose_register_tile(const Contraction* c, const CpuModel* cpu,
@@ -123,18 +135,22 @@ static int64_t task_count(const Contraction* c, const CpuConfig* config) {
          ceil_div(c->n, config->tile_n);
 }
 
-// Halves one side of the tile while there is work enough for more tasks.
+// A lone row is bound by its loads, and as slow as several.
+static double task_instructions(const Contraction* c, const CpuModel* cpu,
+                                const CpuConfig* config) {
+  return (double)max64(config->tile_m, SKINNY_ROWS) * (double)config->tile_n *
+         (double)ceil_div(c->k, cpu_lanes(c, cpu) * config->k_per_word);
+}
+
+// Halves one side of the tile, down to `least`, until there are `wanted` tasks
+// or they would be too small.
 static void split_tasks(const Contraction* c, const CpuModel* cpu,
-                        CpuConfig* config, int group, int64_t least) {
+                        CpuConfig* config, int group, int64_t least,
+                        int64_t wanted) {
   int64_t* tile = group == GROUP_M ? &config->tile_m : &config->tile_n;
   int64_t unit = group == GROUP_M ? row_unit(config) : config->register_n;
-  int64_t steps = ceil_div(c->k, cpu_lanes(c, cpu) * config->k_per_word);
-  while (*tile >= 2 * max64(least, unit) &&
-         task_count(c, config) < WANTED_TASKS &&
-         // A lone row is bound by its loads, and as slow as several.
-         (double)max64(config->tile_m, SKINNY_ROWS) * (double)config->tile_n *
-                 (double)steps >=
-             2 * MIN_TASK_INSTRUCTIONS) {
+  while (*tile >= 2 * max64(least, unit) && task_count(c, config) < wanted &&
+         task_instructions(c, cpu, config) >= 2 * MIN_TASK_INSTRUCTIONS) {
     *tile = even_tile(group_extent(&c->space, group), round_up(*tile / 2, unit),
                       unit);
   }
@@ -144,89 +160,120 @@ static void tile_dot_products(const Contraction* c, const CpuModel* cpu,
                               CpuConfig* config) {
   config->along_k = true;
   config->k_per_word = min64(config->k_per_word, 2);
-  config->register_m = even_tile(c->m, SKINNY_ROWS, 1);
-  config->register_n = min64(c->n, config->register_m == 1   ? 8
-                                   : config->register_m == 2 ? 4
-                                                             : 3);
-  config->tile_m = even_tile(c->m, MAX_TILE_M, config->register_m);
-  int64_t unit = config->register_n * cpu_lanes(c, cpu);
-  config->tile_n = even_tile(c->n, 128, unit);
+  config->register_m = c->m;
+  config->register_n = min64(c->n, c->m == 1 ? 8 : c->m == 2 ? 4 : 3);
+  config->panel_n = config->register_n;
+  config->tile_m = c->m;
+  config->tile_n = even_tile(c->n, 128, config->register_n * cpu_lanes(c, cpu));
   config->tile_k = c->k;
-  split_tasks(c, cpu, config, GROUP_M, 0);
 }
 
 // The right operand is read once, a few long rows at a time, and the sums stay
 // in the L1 cache.
-static void tile_streamed_rows(const Contraction* c, const CpuModel* cpu,
-                               CpuConfig* config) {
-  int64_t sum_bytes = element_bytes(c->sum_type);
+static void tile_streamed_rows(const Contraction* c, CpuConfig* config) {
   config->tile_m = round_up(c->m, row_unit(config));
-  config->tile_n = even_tile(c->n, 4096 / sum_bytes, config->register_n);
-  config->tile_k = 8 * config->k_per_word;
-  if (task_count(c, config) == 1) {
-    split_tasks(c, cpu, config, GROUP_N, config->tile_n / 2);
-  }
+  config->tile_n =
+      even_tile(c->n, STREAMED_ROW_BYTES / element_bytes(c->sum_type),
+                config->register_n);
+  config->tile_k = WORDS_PER_STEP * config->k_per_word;
 }
 
 static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
-                            CpuConfig* config, bool rhs_prepacked) {
+                            bool rhs_prepacked, CpuConfig* config) {
   int64_t word_bytes = element_bytes(c->sum_type);
   int64_t words = ceil_div(c->k, config->k_per_word);
-  int64_t block_words = even_tile(words, MAX_BLOCK_WORDS, WORDS_PER_STEP);
+  // With few rows, a block is soon done with, and the next must fit beside it.
+  // It is then wide and shallow, since it arrives by rows.
+  bool waits_for_memory = config->prefetch && c->m <= FEW_ROWS;
+  int64_t block_bytes = cpu->l2_bytes / (waits_for_memory   ? 4
+                                         : config->prefetch ? 3
+                                                            : 2);
+  int64_t deepest = !waits_for_memory                      ? MAX_BLOCK_WORDS
+                    : rhs_prepacked || c->m > FEW_ROWS / 2 ? 128
+                                                           : 32;
+  int64_t block_words = even_tile(words, deepest, WORDS_PER_STEP);
   config->tile_k = block_words * config->k_per_word;
-  config->tile_n = even_tile(
-      c->n, min64(1024, cpu->l2_bytes / 2 / (block_words * word_bytes)),
-      config->register_n);
+  config->tile_n =
+      even_tile(c->n, min64(1024, block_bytes / (block_words * word_bytes)),
+                config->register_n);
   int64_t most_rows = MAX_TILE_M;
   if (config->pack_lhs) {
     most_rows = min64(most_rows, MAX_PACKED_LHS_BYTES / (words * word_bytes));
   }
   config->tile_m = even_tile(c->m, most_rows, row_unit(config));
 
+  if (rhs_prepacked || !waits_for_memory) {
+    split_tasks(c, cpu, config, GROUP_N, 256 / word_bytes, ENOUGH_TASKS);
+  }
   // Splitting M is free where a worker's next task finds the same block of the
   // right operand ready.
-  bool keeps_rhs =
-      !config->pack_rhs || (block_words >= words && !config->pack_lhs);
-  if (keeps_rhs && (rhs_prepacked || task_count(c, config) > 2)) {
-    split_tasks(c, cpu, config, GROUP_M, 64);
+  if (!config->pack_lhs && (!config->pack_rhs || block_words >= words)) {
+    split_tasks(c, cpu, config, GROUP_M, 48, MANY_TASKS);
+    split_tasks(c, cpu, config, GROUP_M, 0, ENOUGH_TASKS);
+  } else {
+    split_tasks(c, cpu, config, GROUP_M, 128, ENOUGH_TASKS);
   }
-  split_tasks(c, cpu, config, GROUP_N, 256 / word_bytes);
-  split_tasks(c, cpu, config, GROUP_M, keeps_rhs ? 16 : 256);
 }
 
-Attr choose_cpu_config(const Contraction* c, const CpuModel* cpu,
-                       bool rhs_prepacked) {
+static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
+                      bool rhs_prepacked) {
   CpuConfig config = {.k_per_word = most_k_per_word(c, cpu)};
+  int lanes = cpu_lanes(c, cpu);
   bool skinny = c->m <= SKINNY_ROWS;
-  if (skinny && c->rhs.k_contiguous && !rhs_prepacked &&
-      c->k >= cpu_lanes(c, cpu)) {
+  if (skinny && c->rhs.k_contiguous && !rhs_prepacked && c->k >= lanes) {
     tile_dot_products(c, cpu, &config);
-    return write_config(context_of(c->kernel.op), fields, &config,
-                        (NamedAttr){0});
+    return config;
   }
   choose_register_tile(c, cpu, &config);
+  config.panel_n = config.register_n;
   config.pack_lhs = config.k_per_word > 1 || !is_plain(c, &c->lhs) ||
                     (c->m > 1 && lane_step(&c->space, &c->lhs.offset, GROUP_K,
                                            INT32_MAX) != 1);
   bool plain = is_plain(c, &c->rhs) && config.k_per_word == 1;
   bool one_pass = c->m <= config.register_m || skinny;
-  bool fits_l1 =
-      (double)c->k * (double)c->n * element_bytes(c->sum_type) <= L1_BYTES;
+  double rhs_bytes = (double)c->k * (double)c->n * element_bytes(c->sum_type);
+  bool fits_l1 = rhs_bytes <= L1_BYTES;
   if (rhs_prepacked) {
     config.pack_rhs = !plain && !one_pass;
+    // Memory delivers several streams faster than one.
+    if (one_pass) config.panel_n = lanes;
   } else {
     config.pack_rhs =
-        lane_step(&c->space, &c->rhs.offset, GROUP_N, cpu_lanes(c, cpu)) != 1 ||
+        lane_step(&c->space, &c->rhs.offset, GROUP_N, lanes) != 1 ||
         !(one_pass || (plain && fits_l1));
   }
   if (!rhs_prepacked && !config.pack_rhs && !fits_l1 &&
       c->n > config.register_n) {
-    tile_streamed_rows(c, cpu, &config);
+    tile_streamed_rows(c, &config);
   } else {
-    tile_for_caches(c, cpu, &config, rhs_prepacked);
+    config.prefetch = !one_pass &&
+                      c->m <= min64(MAX_PREFETCHING_ROWS, c->n / 2) &&
+                      rhs_bytes > cpu->l2_bytes && is_in_memory(c, &c->rhs) &&
+                      (rhs_prepacked || !c->rhs.k_contiguous);
+    tile_for_caches(c, cpu, rhs_prepacked, &config);
   }
+  return config;
+}
+
+Attr choose_cpu_config(const Contraction* c, const CpuModel* cpu,
+                       bool rhs_prepacked) {
+  CpuConfig config = plan(c, cpu, rhs_prepacked);
+  // Where K could not be cut, shorter rows are better than idle threads.
+  split_tasks(c, cpu, &config, GROUP_N, 1024, 2);
   return write_config(context_of(c->kernel.op), fields, &config,
                       (NamedAttr){0});
+}
+
+int64_t wanted_k_parts(const Contraction* c, const CpuModel* cpu,
+                       bool rhs_prepacked) {
+  CpuConfig config = plan(c, cpu, rhs_prepacked);
+  int64_t tasks = task_count(c, &config);
+  if (2 * tasks >= ENOUGH_TASKS) return 1;
+  // The parts must outweigh a second launch, and the pass that adds them up.
+  double by_work =
+      task_instructions(c, cpu, &config) / (4 * MIN_TASK_INSTRUCTIONS);
+  return min64(min64(ENOUGH_TASKS / tasks, c->k / MIN_PART_K),
+               (int64_t)fmin(by_work, ENOUGH_TASKS));
 }
 
 bool read_cpu_config(const Contraction* c, const CpuModel* cpu,
@@ -251,10 +298,16 @@ bool read_cpu_config(const Contraction* c, const CpuModel* cpu,
                        out->tile_k >= c->k,
                    "along_k packs nothing and takes all of K at once");
   }
-  return require(op, out->register_n % lanes == 0,
-                 "register_n must be whole vectors") &&
+  return require(
+             op,
+             out->register_n % out->panel_n == 0 && out->panel_n % lanes == 0,
+             "register_n must be whole panels, and those whole vectors") &&
+         require(op, !out->pack_rhs || out->panel_n == out->register_n,
+                 "pack_rhs needs panel_n to equal register_n") &&
          require(op, out->tile_k % (WORDS_PER_STEP * out->k_per_word) == 0,
                  "tile_k must be a multiple of 4 words") &&
+         require(op, !out->prefetch || is_in_memory(c, &c->rhs),
+                 "prefetch needs a right operand in memory") &&
          require(op, out->pack_lhs || out->k_per_word == 1,
                  "k_per_word above 1 needs pack_lhs");
 }

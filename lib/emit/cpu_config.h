@@ -15,11 +15,15 @@ enum { WORDS_PER_STEP = 4 };
 typedef struct {
   int64_t register_m, register_n;
   int64_t tile_m, tile_n, tile_k;
+  // The width of a packed panel. A register tile reads one or several.
+  int64_t panel_n;
   // A word is what one lane multiplies at a time: 1 element of the sum's type,
   // 2 of i16, or 4 of i8.
   int64_t k_per_word;
   // Whether an operand is copied into the worker's scratch, or read in place.
   int64_t pack_lhs, pack_rhs;
+  // The next block of the right operand is fetched while this one is in use.
+  int64_t prefetch;
   // Vectors run along K and not N: dot products, which need no transposing.
   int64_t along_k;
 } CpuConfig;
@@ -28,6 +32,9 @@ int cpu_lanes(const Contraction* c, const CpuModel* cpu);
 // Whether tc.pack can lay the right operand out ahead of time.
 bool can_prepack(const Contraction* c);
 Attr choose_cpu_config(const Contraction* c, const CpuModel* cpu,
+                       bool rhs_prepacked);
+// Into how many parts, at most, K should be cut to give the threads work.
+int64_t wanted_k_parts(const Contraction* c, const CpuModel* cpu,
                        bool rhs_prepacked);
 // False after an error.
 bool read_cpu_config(const Contraction* c, const CpuModel* cpu, CpuConfig* out);

@@ -7,6 +7,8 @@
 // 128 to the right one, and 128 times each row's sum is taken off at the end.
 enum { SIGN_BIT = -128 };
 
+enum { CACHE_LINE_BYTES = 64, MAX_UNROLLED_INTEGER_SUMS = 8 };
+
 typedef struct {
   Emitter* e;
   Builder* b;
@@ -29,8 +31,18 @@ typedef struct {
 
 static bool has_one_block(const Task* t) { return t->block_words >= t->words; }
 
+// Whether consecutive tasks work on the same block of the right operand.
+static bool keeps_rhs(const Task* t) {
+  return has_one_block(t) && !t->config.pack_lhs;
+}
+
 static bool multiplies_bytes(const Task* t) {
   return t->config.k_per_word == 4;
+}
+
+// Whether the right operand is read as it lies, with no packing at any time.
+static bool reads_rows(const Task* t) {
+  return !t->config.pack_rhs && !t->prepacked.address.ptr;
 }
 
 static Type multiplied_type(const Task* t) {
@@ -107,7 +119,7 @@ static void pack_lhs(const Task* t) {
 
 // Where the panel that holds column `n` has word 0, in words.
 static Value prepacked_panel(const Task* t, Value n) {
-  return mul_const(t->b, div_const(t->b, n, t->config.register_n),
+  return mul_const(t->b, div_const(t->b, n, t->config.panel_n),
                    t->prepacked.panel_stride);
 }
 
@@ -171,7 +183,7 @@ static Value lhs_word(const Task* t, Value m, Value word) {
 static Value rhs_words(const Task* t, const Tile* tile, int vector,
                        Value word) {
   Builder* b = t->b;
-  int64_t panel = t->config.register_n;
+  int64_t panel = t->config.panel_n;
   int64_t column = (int64_t)vector * t->lanes;
   if (t->config.pack_rhs) {
     Value down = mul_const(b, sub(b, word, t->word_begin), panel);
@@ -182,7 +194,9 @@ static Value rhs_words(const Task* t, const Tile* tile, int vector,
   if (t->prepacked.address.ptr) {
     Value down = mul_const(b, word, panel);
     return read_prepacked(
-        t, add_const(b, add(b, prepacked_panel(t, tile->n), down), column));
+        t,
+        add_const(b, add(b, prepacked_panel(t, tile->n), down),
+                  column / panel * t->prepacked.panel_stride + column % panel));
   }
   return read_words_along_x(&t->rhs, add_const(b, tile->n, column), word,
                             t->lanes,
@@ -202,12 +216,77 @@ static void multiply_word(const Task* t, const Tile* tile, Value word) {
   free(rhs);
 }
 
+static void prefetch_bytes(Builder* b, Value address, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += CACHE_LINE_BYTES) {
+    prefetch(b, byte_address(b, address, at));
+  }
+}
+
+// What a register tile's word of the right operand is made from.
+static void prefetch_word(const Task* t, Value n, Value word) {
+  Builder* b = t->b;
+  const Factor* rhs = &t->c->rhs;
+  int64_t k_per_word = t->config.k_per_word;
+  Value tensor = factor_input(t->c, rhs);
+  Type element = storage_type(type_of(tensor));
+  int64_t row_bytes = t->config.register_n * element_bytes(element);
+  if (t->prepacked.address.ptr) {
+    Value first =
+        add(b, prepacked_panel(t, n), mul_const(b, word, t->config.panel_n));
+    prefetch_bytes(b,
+                   element_address(b, t->prepacked.address, element,
+                                   mul_const(b, first, k_per_word)),
+                   row_bytes * k_per_word);
+    return;
+  }
+  for (int i = 0; i < k_per_word; i++) {
+    Value k = add_const(b, mul_const(b, word, k_per_word), i);
+    Point point = {
+        .position = {[BATCH] = t->batch, [GROUP_N] = n, [GROUP_K] = k}};
+    Value offset =
+        index_value(b, t->e->index, &t->c->space, &rhs->offset, &point);
+    prefetch_bytes(
+        b, element_address(b, address_of(t->e, tensor), element, offset),
+        row_bytes);
+  }
+}
+
+// The strips that share a block each fetch a part of the next one, a little on
+// every step, so that memory works while they multiply.
+static void prefetch_next_block(const Task* t, const Tile* tile, Value word) {
+  Builder* b = t->b;
+  int64_t rows = keeps_rhs(t) ? t->c->m : min64(t->config.tile_m, t->c->m);
+  int64_t strips = ceil_div(rows, t->config.register_m);
+  Value strip =
+      div_const(b, keeps_rhs(t) ? tile->m : sub(b, tile->m, t->m_begin),
+                t->config.register_m);
+  int64_t slowdown = 1;
+  while (2 * slowdown <= strips) slowdown *= 2;
+  Value next = add(b, mul_const(b, strip, ceil_div(t->block_words, strips)),
+                   div_const(b, sub(b, word, t->word_begin), slowdown));
+  Value n = tile->n;
+  if (has_one_block(t)) {
+    n = add_const(b, n, t->config.tile_n);
+  } else {
+    next = add(b, t->word_end, next);
+  }
+  for (int i = 0; i < ceil_div(WORDS_PER_STEP, slowdown); i++) {
+    prefetch_word(t, n, add_const(b, next, i));
+  }
+}
+
 static void multiply_words(const Task* t, const Tile* tile, Value begin,
                            Value end, int step) {
   Loop word = begin_for_carrying(t->b, begin, end, step,
                                  tile->rows * tile->vectors, tile->sums);
+  if (t->config.prefetch && step > 1) prefetch_next_block(t, tile, word.index);
+  // Rows that stream from memory are taken from far apart, so that each stream
+  // runs on into its next row.
+  bool streams = reads_rows(t) && !has_one_block(t) && step > 1;
+  Value first = streams ? div_const(t->b, word.index, step) : word.index;
   for (int i = 0; i < step; i++) {
-    multiply_word(t, tile, add_const(t->b, word.index, i));
+    multiply_word(t, tile,
+                  add_const(t->b, first, streams ? i * (t->words / step) : i));
   }
   end_for(t->b, &word);
 }
@@ -226,8 +305,30 @@ static Value tile_sum_offset(const Task* t, const Tile* tile, int i) {
       add_const(t->b, tile->n, (int64_t)(i % tile->vectors) * t->lanes));
 }
 
+// The epilogue stores a whole strip at once, and would wait for every line of a
+// result that is not in the cache.
+static void prefetch_results(const Task* t, const Tile* tile) {
+  Builder* b = t->b;
+  Value tensor = result(t->e->kernel, 0);
+  Type element = storage_type(type_of(tensor));
+  Index layout = result_offset(&t->c->kernel, 0);
+  if (!has_one_block(t) ||
+      byte_size(type_of(tensor)) <= t->e->target.cpu->l2_bytes ||
+      lane_step(&t->c->space, &layout, GROUP_N, 1) != 1) {
+    return;
+  }
+  for (int row = 0; row < tile->rows; row++) {
+    Point point = {.position = {t->batch, add_const(b, tile->m, row), tile->n}};
+    Value offset = index_value(b, t->e->index, &t->c->space, &layout, &point);
+    prefetch_bytes(
+        b, element_address(b, address_of(t->e, tensor), element, offset),
+        t->config.register_n * element_bytes(element));
+  }
+}
+
 static void multiply_tile(const Task* t, Tile tile) {
   Builder* b = t->b;
+  prefetch_results(t, &tile);
   int count = tile.rows * tile.vectors;
   tile.sums = NEW(Value, count);
   for (int i = 0; i < count; i++) {
@@ -238,12 +339,16 @@ static void multiply_tile(const Task* t, Tile tile) {
     tile.sums[i] = choose(b, compare_const(b, EQUAL, t->word_begin, 0),
                           tile.sums[i], so_far);
   }
-  int64_t whole_words = t->words - t->words % WORDS_PER_STEP;
+  // LLVM regroups unrolled integer adds until their operands spill.
+  bool unrolls = is_float(t->sum_vector) || multiplies_bytes(t) ||
+                 count <= MAX_UNROLLED_INTEGER_SUMS;
+  int step = unrolls ? WORDS_PER_STEP : 1;
+  int64_t whole_words = t->words - t->words % step;
   Value whole_end = whole_words == t->words
                         ? t->word_end
                         : min_const(b, t->word_end, whole_words);
   if (whole_words > 0) {
-    multiply_words(t, &tile, t->word_begin, whole_end, WORDS_PER_STEP);
+    multiply_words(t, &tile, t->word_begin, whole_end, step);
   }
   if (whole_words < t->words)
     multiply_words(t, &tile, whole_end, t->word_end, 1);
@@ -255,13 +360,12 @@ static void multiply_tile(const Task* t, Tile tile) {
 
 static void multiply_strip(const Task* t, Value m, int rows) {
   Builder* b = t->b;
-  int64_t panel = t->config.register_n;
-  // Packed panels are padded, so only an operand read in place needs a tail.
-  bool in_place = !t->config.pack_rhs && !t->prepacked.address.ptr;
-  int64_t extent = in_place ? t->c->n : round_up(t->c->n, panel);
-  for (VectorLoop n = vector_loop(t->n_begin, t->n_end, extent, panel);
+  int64_t columns = t->config.register_n;
+  // Packed panels are padded.
+  int64_t extent = round_up(t->c->n, reads_rows(t) ? 1 : t->config.panel_n);
+  for (VectorLoop n = vector_loop(t->n_begin, t->n_end, extent, columns);
        next_vectors(b, &n);) {
-    int64_t width = n.clipped ? extent % panel : panel;
+    int64_t width = n.clipped ? extent % columns : columns;
     multiply_tile(t, (Tile){.m = m,
                             .n = n.position,
                             .rows = rows,
@@ -449,10 +553,11 @@ bool emit_cpu_contraction(Emitter* e, const Contraction* c) {
         begin_for(b, t.word_begin, index_constant(e, t.words), t.block_words);
     t.word_begin = blocks.index;
   }
-  t.word_end = min_const(b, add_const(b, t.word_begin, t.block_words), t.words);
+  t.word_end = add_const(b, t.word_begin, t.block_words);
+  if (t.words % t.block_words != 0)
+    t.word_end = min_const(b, t.word_end, t.words);
   if (t.config.pack_rhs) {
-    bool kept = has_one_block(&t) && !t.config.pack_lhs;
-    Branch stale = begin_if(b, kept ? changed : (Value){0});
+    Branch stale = begin_if(b, keeps_rhs(&t) ? changed : (Value){0});
     pack_rhs(&t);
     end_if(b, &stale);
   }

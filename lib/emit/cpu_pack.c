@@ -154,28 +154,41 @@ static Value panel_offset(Builder* b, const PackedBlock* block, int64_t panel,
   return add(b, add(b, mul_const(b, across, block->stride), within), down);
 }
 
+static void copy_panel_row(const Operand* operand, const VectorLoop* x,
+                           Value word, Value destination, Value offset) {
+  Builder* b = &operand->e->b;
+  int64_t width = x->clipped ? x->extent % x->lanes : x->lanes;
+  Value words = {0};
+  for (int64_t at = 0; at < x->lanes; at += operand->lanes) {
+    // Padding repeats the last vector: garbage could hold slow subnormals.
+    if (at < width) {
+      Value position = add_const(b, x->position, at);
+      words = read_words_along_x(operand, position, word, operand->lanes,
+                                 at + operand->lanes > width);
+    }
+    store_at(b, words, destination, add_const(b, offset, at));
+  }
+}
+
 static void copy_panels(const Operand* operand, const PackedBlock* block,
                         int64_t panel) {
-  Emitter* e = operand->e;
-  Builder* b = &e->b;
-  int64_t extent = x_extent(operand);
-  int64_t whole_end = extent - extent % panel;
-  Loop word = begin_for(b, block->word_begin, block->word_end, 1);
-  for (VectorLoop v = vector_loop(block->x_begin, block->x_end, extent, panel);
-       next_vectors(b, &v);) {
-    Value offset = panel_offset(b, block, panel, v.position, word.index);
-    Value words = {0};
-    for (int64_t x = 0; x < panel; x += operand->lanes) {
-      // Padding repeats the last vector: garbage could hold slow subnormals.
-      if (!v.clipped || whole_end + x < extent) {
-        words = read_words_along_x(
-            operand, add_const(b, v.position, x), word.index, operand->lanes,
-            v.clipped && whole_end + x + operand->lanes > extent);
-      }
-      store_at(b, words, block->destination, add_const(b, offset, x));
+  Builder* b = &operand->e->b;
+  int64_t words = ceil_div(k_extent(operand), operand->k_per_word);
+  // Several rows at a time, as memory delivers several streams faster than one.
+  const int step = WORDS_PER_STEP;
+  Loop first = begin_for(b, block->word_begin, block->word_end, step);
+  for (VectorLoop x =
+           vector_loop(block->x_begin, block->x_end, x_extent(operand), panel);
+       next_vectors(b, &x);) {
+    Value offset = panel_offset(b, block, panel, x.position, first.index);
+    for (int i = 0; i < step; i++) {
+      Value word = add_const(b, first.index, i);
+      if (words % step != 0) word = min_const(b, word, words - 1);
+      copy_panel_row(operand, &x, word, block->destination,
+                     add_const(b, offset, i * panel));
     }
   }
-  end_for(b, &word);
+  end_for(b, &first);
 }
 
 static void transpose_into_panels(const Operand* operand,

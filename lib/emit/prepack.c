@@ -51,10 +51,10 @@ static Type packed_type(const Space* space, Type element, int64_t panel,
 Op build_pack(Builder* b, const Contraction* c, const CpuConfig* config,
               Value tensor) {
   Space space = input_space(c);
-  Op pack = BUILD(
-      b, "tc.pack", .operands = VALUES(tensor),
-      .results = TYPES(packed_type(&space, type_of(tensor), config->register_n,
-                                   config->k_per_word)));
+  Op pack =
+      BUILD(b, "tc.pack", .operands = VALUES(tensor),
+            .results = TYPES(packed_type(&space, type_of(tensor),
+                                         config->panel_n, config->k_per_word)));
   for (int g = 0; g < MAX_GROUPS; g++) {
     if (!dims_attr[g]) continue;
     set_attr(pack, dims_attr[g], group_attr(b->context, &space.groups[g]));
@@ -87,9 +87,9 @@ bool find_prepacked(Emitter* e, const Contraction* c, const CpuConfig* config,
   Space space = input_space(c);
   Type type = type_of(packed);
   if (!require(e->kernel,
-               same_type(type, packed_type(&space, type, config->register_n,
+               same_type(type, packed_type(&space, type, config->panel_n,
                                            config->k_per_word)),
-               "register_n and k_per_word must match the packed operand")) {
+               "panel_n and k_per_word must match the packed operand")) {
     return false;
   }
   Shape shape = shape_of(type);

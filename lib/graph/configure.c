@@ -13,7 +13,7 @@ static Value packable_weight(const Contraction* c) {
       factor_source(c, &c->rhs).ptr) {
     return (Value){0};
   }
-  Value input = operand(c->kernel.hero.op, c->rhs.input);
+  Value input = factor_input(c, &c->rhs);
   Value tensor = operand(kernel, (int)mlirBlockArgumentGetArgNumber(input));
   return is_prepared(tensor) ? tensor : (Value){0};
 }
@@ -33,7 +33,7 @@ static void read_packed(const Contraction* c, Op pack_kernel) {
   Op hero = c->kernel.hero.op;
   MlirBlock body = body_of(c->kernel.op);
   Value packed = result(pack_kernel, 0);
-  Value unpacked = operand(hero, c->rhs.input);
+  Value unpacked = factor_input(c, &c->rhs);
   Builder b = builder_before(hero);
   mlirOperationSetOperand(
       hero, c->rhs.input,

@@ -55,11 +55,12 @@ void store_at(Builder* b, Value value, Value base, Value index) {
   store(b, value, element_address(b, base, type, index), byte_size(type));
 }
 
-void prefetch(Builder* b, Value address, PrefetchLevel level) {
+void prefetch(Builder* b, Value address) {
+  enum { READ = 0, INTO_L2 = 2, DATA = 1 };
   BUILD(b, "llvm.intr.prefetch", .operands = VALUES(address),
-        .attrs = ATTRS({"rw", i32_attr(b->context, 0)},
-                       {"hint", i32_attr(b->context, (int32_t)level)},
-                       {"cache", i32_attr(b->context, 1)}));
+        .attrs = ATTRS({"rw", i32_attr(b->context, READ)},
+                       {"hint", i32_attr(b->context, INTO_L2)},
+                       {"cache", i32_attr(b->context, DATA)}));
 }
 
 Op build_global(Builder* module, const char* name, Type type, Attr value,

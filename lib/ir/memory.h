@@ -22,8 +22,8 @@ void masked_store(Builder* b, Value value, Value address, int64_t alignment,
 Value load_at(Builder* b, Type type, Value base, Value index);
 void store_at(Builder* b, Value value, Value base, Value index);
 
-typedef enum { INTO_L2 = 2, INTO_L1 = 3 } PrefetchLevel;
-void prefetch(Builder* b, Value address, PrefetchLevel level);
+// Into the L2 cache. The address need not be valid.
+void prefetch(Builder* b, Value address);
 
 // Defines an llvm.mlir.global in the module at whose end `module` stands. A
 // null `value` leaves it undefined.

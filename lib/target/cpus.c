@@ -2,8 +2,8 @@
 
 // Each tile leaves a register for each vector of the right operand, one for the
 // broadcast left operand and one for a product that is not fused with its add.
-#define TILES_FOR_32_REGISTERS {{6, 4}, {8, 3}, {12, 2}, {16, 1}, {2, 8}}
-#define TILES_FOR_16_REGISTERS {{6, 2}, {3, 3}, {2, 4}, {12, 1}, {1, 8}}
+#define TILES_FOR_32_REGISTERS {{6, 4}, {2, 8}, {8, 3}, {12, 2}, {16, 1}}
+#define TILES_FOR_16_REGISTERS {{6, 2}, {1, 8}, {2, 4}, {3, 3}, {12, 1}}
 
 const CpuModel cpu_models[] = {
     {.needs = {"avx512bw", "avx512vl", "avx512vnni"},
