@@ -1,8 +1,22 @@
 cmake_minimum_required(VERSION 3.25)
-project(tc VERSION 0.1.0 LANGUAGES C CXX)
+project(tc VERSION 0.1.0 LANGUAGES C)
 
 option(TC_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
 option(TC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+
+if(TC_BUILD_COMPILER)
+  find_path(TC_LLVM_ROOT include/mlir-c/IR.h REQUIRED HINTS /usr/lib/llvm-22
+            DOC "Where LLVM and MLIR 22 are installed")
+  # MLIR tells op traits apart by the names that the C++ compiler gives them, and
+  # GCC's differ from Clang's. So the bridge needs the kind of compiler that built
+  # MLIR, which on Debian is Clang.
+  find_program(CMAKE_CXX_COMPILER clang++ REQUIRED HINTS ${TC_LLVM_ROOT}/bin)
+  enable_language(CXX)
+  if(TC_LLVM_ROOT MATCHES "^/usr/lib/llvm" AND NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
+    message(FATAL_ERROR "Debian's MLIR needs clang++. Delete the build folder, "
+                        "and configure again without CMAKE_CXX_COMPILER.")
+  endif()
+endif()
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -1,5 +1,3 @@
-find_path(TC_LLVM_ROOT include/mlir-c/IR.h REQUIRED HINTS /usr/lib/llvm-22
-          DOC "Where LLVM and MLIR 22 are installed")
 find_package(ZLIB REQUIRED)
 find_library(TC_ZSTD zstd REQUIRED)
 
