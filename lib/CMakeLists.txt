@@ -68,6 +68,7 @@ add_library(tc_compiler STATIC
 
   lower/arena.c
   lower/dot.c
+  lower/freeze.c
   lower/host.c
   lower/host_calls.c
   lower/lower.c

@@ -130,6 +130,10 @@ static bool read_stage(Compilation* c, Op input) {
 static bool run_passes(const Compilation* c, Op module, const char* passes) {
   MlirPassManager manager = mlirPassManagerCreateOnOperation(
       c->context, string_ref("builtin.module"));
+  // Verifying after every pass would take a third of the time. The input has
+  // been verified, and tc-opt verifies the passes; an edited dump can hold
+  // anything.
+  mlirPassManagerEnableVerifier(manager, c->input_stage != STAGE_INPUT);
   Text problem = {0};
   bool ok = mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(
                 mlirPassManagerGetAsOpPassManager(manager), string_ref(passes),
@@ -233,6 +237,7 @@ static bool import(const Compilation* c, Op input) {
                     c->input_stage == STAGE_INPUT
                         ? stages[TC_STAGE_LINALG].pipeline
                         : "tc-check-imported") &&
+         mlirOperationVerify(input) &&
          dump_stage(c, &(Program){.module = input}, TC_STAGE_LINALG);
 }
 

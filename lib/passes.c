@@ -13,8 +13,8 @@ static const PassDefinition* const passes[] = {
     &hoist_constants_pass,  &configure_kernels_pass, &wrap_functions_pass,
     &remark_kernels_pass,   &outline_kernels_pass,   &emit_elementwise_pass,
     &emit_contraction_pass, &emit_loops_pass,        &map_to_gpu_pass,
-    &build_host_pass,       &lower_dot_pass,         &expand_math_pass,
-    &lower_to_llvm_pass,
+    &build_host_pass,       &lower_dot_pass,         &freeze_undefined_pass,
+    &expand_math_pass,      &lower_to_llvm_pass,
 };
 
 static const struct {

@@ -36,6 +36,7 @@ extern const PassDefinition map_to_gpu_pass;
 // lower/
 extern const PassDefinition build_host_pass;
 extern const PassDefinition lower_dot_pass;
+extern const PassDefinition freeze_undefined_pass;
 extern const PassDefinition expand_math_pass;
 extern const PassDefinition lower_to_llvm_pass;
 

@@ -1,6 +1,7 @@
 #include "bridge/toolchain.h"
 
 #include <mutex>
+#include <set>
 
 #include "lld/Common/Driver.h"
 #include "llvm/TargetParser/X86TargetParser.h"
@@ -24,10 +25,15 @@ bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
   if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None) {
     return false;
   }
-  llvm::SmallVector<llvm::StringRef> features;
-  llvm::X86::getFeaturesForCPU(cpu, features);
-  for (const llvm::StringRef feature : features) {
-    on_feature(wrap(feature), data);
+  llvm::SmallVector<llvm::StringRef> listed;
+  llvm::X86::getFeaturesForCPU(cpu, listed);
+  llvm::StringMap<bool> implied;
+  for (const llvm::StringRef feature : listed) {
+    implied[feature] = true;
+    llvm::X86::updateImpliedFeatures(feature, /*Enabled=*/true, implied);
   }
+  const std::set<llvm::StringRef> sorted(implied.keys().begin(),
+                                         implied.keys().end());
+  for (const llvm::StringRef feature : sorted) on_feature(wrap(feature), data);
   return true;
 }

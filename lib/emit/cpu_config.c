@@ -33,7 +33,7 @@ enum {
   // Tasks for the threads to share, where more cost something and where not.
   ENOUGH_TASKS = 16,
   MANY_TASKS = 64,
-  MIN_PART_K = 128,
+  MIN_PART_K = 256,
   // Hardware prefetchers start afresh at each gap.
   STREAMED_ROW_BYTES = 16 << 10,
 };
@@ -212,6 +212,7 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
     split_tasks(c, cpu, config, GROUP_M, 0, ENOUGH_TASKS);
   } else {
     split_tasks(c, cpu, config, GROUP_M, 128, ENOUGH_TASKS);
+    split_tasks(c, cpu, config, GROUP_M, FEW_ROWS / 2, ENOUGH_TASKS / 4);
   }
 }
 
@@ -268,7 +269,8 @@ int64_t wanted_k_parts(const Contraction* c, const CpuModel* cpu,
                        bool rhs_prepacked) {
   CpuConfig config = plan(c, cpu, rhs_prepacked);
   int64_t tasks = task_count(c, &config);
-  if (2 * tasks >= ENOUGH_TASKS) return 1;
+  if (2 * tasks >= ENOUGH_TASKS || (tasks > 1 && c->k < MAX_BLOCK_WORDS))
+    return 1;
   // The parts must outweigh a second launch, and the pass that adds them up.
   double by_work =
       task_instructions(c, cpu, &config) / (4 * MIN_TASK_INSTRUCTIONS);

@@ -198,7 +198,7 @@ static void finish_tile(const Block* block) {
   barrier(b);
   finish_band(block, add(b, block->first_m,
                          mul_const(b, band.index, block->band_rows)));
-  barrier(b);
+  if (block->bands > 1) barrier(b);
   end_for(b, &band);
 }
 

@@ -83,10 +83,10 @@ static bool fits_load_matrices(const Slab* slab) {
 // from that at full width.
 static bool shares_along_k(const Slab* slab) {
   const Fragment* fragment = slab->fragment;
-  if (fragment->element_bits == 0 ||
-      (fits_load_matrices(slab) && element_bytes(slab->element) == 2)) {
-    return slab->factor->k_contiguous;
+  if (fits_load_matrices(slab)) {
+    return slab->factor->k_contiguous || element_bytes(slab->element) != 2;
   }
+  if (fragment->element_bits == 0) return slab->factor->k_contiguous;
   return fragment->element[0].column != 0;
 }
 

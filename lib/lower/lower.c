@@ -8,13 +8,14 @@
 #define CPU_ARITHMETIC                                                       \
   "arith-emulate-unsupported-floats{source-types=f16,bf16 target-type=f32}," \
   "arith-expand{include-bf16=true}"
+#define SCALAR_OPS "tc-freeze-undefined,tc-expand-math"
 #define STRUCTURE "convert-scf-to-cf,convert-vector-to-llvm"
 
 #define CPU_PASSES                                                           \
-  "builtin.module(tc-lower-dot,tc-expand-math," CPU_ARITHMETIC "," STRUCTURE \
+  "builtin.module(tc-lower-dot," SCALAR_OPS "," CPU_ARITHMETIC "," STRUCTURE \
   ",convert-to-llvm,reconcile-unrealized-casts)"
 #define GPU_PASSES(conversion)                                       \
-  "gpu.module(tc-expand-math,arith-expand," STRUCTURE "," conversion \
+  "gpu.module(" SCALAR_OPS ",arith-expand," STRUCTURE "," conversion \
   ",reconcile-unrealized-casts),"
 
 static bool run(Op module, RunningPass* pass) {
