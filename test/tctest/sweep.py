@@ -1,12 +1,12 @@
 """Runs generated cases on a target, and keeps the files of those that fail."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tctest import paths
 from tctest.builder import Case, module_text
-from tctest.tools import Module, ToolError, compile_program, device_of, input_flag
+from tctest.tools import Module, ToolError, call, compile_program, device_of, input_flag
 
 FAILURES = paths.BUILD / "sweep-failures"
 
@@ -51,6 +51,24 @@ def check_cases(
         if fault := run_case(case, module, target, flags):
             faults.append((case, " ".join([fault, *flags])))
     return faults
+
+
+def check_edited(
+    cases: Sequence[Case],
+    target: str,
+    stage: str,
+    edit: Callable[[str], str],
+    folder: Path,
+) -> list[tuple[Case, str]]:
+    """As check_cases, but compiling goes on from an edited dump of `stage`."""
+    source, dump, binary = (folder / name for name in ("in.mlir", "dump.mlir", "m.tcm"))
+    source.write_text(module_text(cases))
+    text = call("tc-compile", source, f"--target={target}", f"--emit={stage}").stdout
+    dump.write_text(edit(text))
+    resumed_target = [f"--target={target}"] if stage == "linalg" else []
+    call("tc-compile", dump, *resumed_target, "-o", binary)
+    outcomes = ((case, run_case(case, Module(binary), target)) for case in cases)
+    return [(case, fault) for case, fault in outcomes if fault]
 
 
 def keep_failure(case: Case, target: str, fault: str) -> str:
