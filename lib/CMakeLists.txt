@@ -92,7 +92,8 @@ add_library(tc_compiler STATIC
   link/simulator_rewrite.c
 )
 target_include_directories(tc_compiler PUBLIC include PRIVATE .)
-target_link_libraries(tc_compiler PRIVATE tc_dialects tc_format_headers m)
+# The linker keeps the first copy of each template, and the C API's are optimized.
+target_link_libraries(tc_compiler PRIVATE -lMLIRCAPIIR tc_dialects tc_format_headers m)
 
 find_file(TC_BUILTINS_ARCHIVE libclang_rt.builtins-x86_64.a REQUIRED
           HINTS ${TC_LLVM_ROOT}/lib/clang/22/lib/linux

@@ -133,6 +133,11 @@ def Tc_LoadMatricesOp : Tc_Op<"load_matrices"> {
   let assemblyFormat = "$address attr-dict `:` type($address) `->` type($words)";
 }
 
+def Tc_ScheduleFenceOp : Tc_Op<"schedule_fence"> {
+  let summary = "Asks the back end to move no instruction across this point";
+  let assemblyFormat = "attr-dict";
+}
+
 def Tc_DotOp : Tc_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>,
                              AllTypesMatch<["lhs", "rhs"]>]> {
   let summary = "Adds to each i32 lane the products of the elements within it";

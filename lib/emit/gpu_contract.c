@@ -120,7 +120,10 @@ static void multiply_slabs(const Block* block) {
   // The last turn fetches a slab again, which is cheaper than a second copy of
   // the loop's body.
   Fetched next = fetch(block, min_const(b, slab.index, slabs - 2), false);
+  // To save registers, a scheduler would put each load just before its wait.
+  BUILD(b, "tc.schedule_fence");
   multiply_stage(block, stage_address(block, slab.index));
+  BUILD(b, "tc.schedule_fence");
   share(block, next, stage_address(block, add_const(b, slab.index, 1)));
   end_for(b, &slab);
 }

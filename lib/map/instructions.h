@@ -1,5 +1,4 @@
-// Each replaces a tc op with its vendor's instruction, and returns false after
-// an error.
+// Each replaces a tc op with its vendor's instruction. False follows an error.
 #ifndef TC_MAP_INSTRUCTIONS_H_
 #define TC_MAP_INSTRUCTIONS_H_
 
@@ -7,5 +6,6 @@
 
 bool map_mma(Op op, const GpuModel* gpu);
 bool map_load_matrices(Op op, const GpuModel* gpu);
+void map_schedule_fence(Op op, const GpuModel* gpu);
 
 #endif  // TC_MAP_INSTRUCTIONS_H_

@@ -49,6 +49,8 @@ static bool map_ops(Op module, Op shared, const GpuModel* gpu) {
       ok = map_mma(op, gpu);
     } else if (op_is(op, "tc.load_matrices")) {
       ok = map_load_matrices(op, gpu);
+    } else if (op_is(op, "tc.schedule_fence")) {
+      map_schedule_fence(op, gpu);
     } else if (op_is(op, "tc.shared_memory") && shared.ptr) {
       replace_op(op, global_address(&b, shared));
     }
@@ -100,4 +102,4 @@ const PassDefinition map_to_gpu_pass = {
     .name = "tc-map-to-gpu",
     .summary = "Make kernels gpu.func ops, on their vendor's instructions",
     .run = run,
-    .dialects = "amdgpu gpu llvm nvvm vector"};
+    .dialects = "amdgpu gpu llvm nvvm rocdl vector"};
