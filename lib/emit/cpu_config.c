@@ -102,6 +102,8 @@ static void choose_register_tile(const Contraction* c, const CpuModel* cpu,
                                  CpuConfig* config) {
   int lanes = cpu_lanes(c, cpu);
   double best = INFINITY;
+  config->register_m = 1;
+  config->register_n = lanes;
   for (const RegisterTile* tile = cpu->tiles; tile->rows; tile++) {
     int64_t rows = min64(tile->rows, c->m);
     int vectors = (int)min64(tile->vectors, ceil_div(c->n, lanes));
@@ -269,8 +271,9 @@ int64_t wanted_k_parts(const Contraction* c, const CpuModel* cpu,
                        bool rhs_prepacked) {
   CpuConfig config = plan(c, cpu, rhs_prepacked);
   int64_t tasks = task_count(c, &config);
-  if (2 * tasks >= ENOUGH_TASKS || (tasks > 1 && c->k < MAX_BLOCK_WORDS))
+  if (2 * tasks >= ENOUGH_TASKS || (tasks > 1 && c->k < MAX_BLOCK_WORDS)) {
     return 1;
+  }
   // The parts must outweigh a second launch, and the pass that adds them up.
   double by_work =
       task_instructions(c, cpu, &config) / (4 * MIN_TASK_INSTRUCTIONS);

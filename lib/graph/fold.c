@@ -127,18 +127,17 @@ static void simplify(const Generic* generic) {
   }
 }
 
+static void fold_in(Op function) {
+  FOR_EACH_OP(op, body_of(function)) {
+    Generic generic;
+    if (match_generic(op, &generic)) simplify(&generic);
+  }
+  erase_unused_ops(body_of(function));
+}
+
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  OpArray functions = functions_in(module);
-  for (int i = 0; i < functions.count; i++) {
-    FOR_EACH_OP(op, body_of(functions.items[i])) {
-      Generic generic;
-      if (match_generic(op, &generic)) simplify(&generic);
-    }
-    erase_unused_ops(body_of(functions.items[i]));
-  }
-  free(functions.items);
-  return true;
+  return on_each_function(module, fold_in);
 }
 
 const PassDefinition fold_copies_pass = {

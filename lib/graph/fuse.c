@@ -182,10 +182,7 @@ static void fuse_function(Op function) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  OpArray functions = functions_in(module);
-  for (int i = 0; i < functions.count; i++) fuse_function(functions.items[i]);
-  free(functions.items);
-  return true;
+  return on_each_function(module, fuse_function);
 }
 
 const PassDefinition fuse_pass = {

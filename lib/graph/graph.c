@@ -10,6 +10,13 @@ OpArray functions_in(Op module) {
   return functions;
 }
 
+bool on_each_function(Op module, void (*visit)(Op function)) {
+  OpArray functions = functions_in(module);
+  for (int i = 0; i < functions.count; i++) visit(functions.items[i]);
+  free(functions.items);
+  return true;
+}
+
 static Value skip_reshapes(Value tensor) {
   while (op_is(defining_op(tensor), "tensor.expand_shape") ||
          op_is(defining_op(tensor), "tensor.collapse_shape")) {

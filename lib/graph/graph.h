@@ -6,6 +6,8 @@
 
 // The func.func ops directly in `module`. The caller frees the items.
 OpArray functions_in(Op module);
+// For a pass that cannot fail; returns true.
+bool on_each_function(Op module, void (*visit)(Op function));
 
 // The value whose memory holds `tensor`: reshapes and tc.opaque move nothing.
 Value storage_of(Value tensor);

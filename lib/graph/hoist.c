@@ -28,10 +28,7 @@ static void hoist_in(Op function) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  OpArray functions = functions_in(module);
-  for (int i = 0; i < functions.count; i++) hoist_in(functions.items[i]);
-  free(functions.items);
-  return true;
+  return on_each_function(module, hoist_in);
 }
 
 const PassDefinition hoist_constants_pass = {

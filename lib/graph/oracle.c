@@ -46,10 +46,7 @@ static void wrap_function(Op function) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  OpArray functions = functions_in(module);
-  for (int i = 0; i < functions.count; i++) wrap_function(functions.items[i]);
-  free(functions.items);
-  return true;
+  return on_each_function(module, wrap_function);
 }
 
 const PassDefinition wrap_functions_pass = {

@@ -39,10 +39,16 @@ static const MapItem* find_kernel(const Host* host, Op launch) {
       mlirFlatSymbolRefAttrGetValue(get_attr(launch, "kernel")).data);
 }
 
+// Null where there is no such kernel.
+static Op kernel_of(const Host* host, Op launch) {
+  const MapItem* number = find_kernel(host, launch);
+  return number && host->kernels.items ? host->kernels.items[number->number]
+                                       : (Op){0};
+}
+
 static LaunchInfo launch_info(const Host* host, Op launch) {
   LaunchInfo info;
-  read_launch_info(host->kernels.items[find_kernel(host, launch)->number],
-                   &info);
+  read_launch_info(kernel_of(host, launch), &info);
   return info;
 }
 
@@ -62,7 +68,7 @@ static Constant* constant_for(Host* host, Value tensor) {
 }
 
 static bool check_launch(const Host* host, Op launch) {
-  if (!find_kernel(host, launch) ||
+  if (!kernel_of(host, launch).ptr ||
       launch_info(host, launch).arguments !=
           operand_count(launch) + result_count(launch)) {
     return error_at(location_of(launch),

@@ -27,3 +27,10 @@ function(add_stand_in_driver vendor file_name)
 endfunction()
 add_stand_in_driver(CUDA libcuda.so.1)
 add_stand_in_driver(HIP libamdhip64.so.7)
+
+# The header tests compile this themselves. The target gives clang-tidy its flags.
+add_library(vendor-api OBJECT EXCLUDE_FROM_ALL Inputs/vendor_api.c)
+target_include_directories(vendor-api PRIVATE ${runtime_source})
+target_compile_definitions(vendor-api PRIVATE __HIP_PLATFORM_AMD__)
+target_compile_options(vendor-api PRIVATE -w)
+target_link_libraries(vendor-api PRIVATE tc_format_headers)

@@ -3,10 +3,12 @@
 
 #define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours)
 #define SAME_LAYOUT(ours, theirs) SAME(sizeof(ours), sizeof(theirs))
+// NOLINTBEGIN(bugprone-macro-parentheses): a name and a parameter list
 #define HAS_SIGNATURE(function, parameters)                                 \
   _Static_assert(__builtin_types_compatible_p(__typeof__(&function),        \
                                               tc_gpu_result(*) parameters), \
                  #function);
+// NOLINTEND(bugprone-macro-parentheses)
 #define TEXT(symbol) #symbol
 #define EXPANDED_TEXT(symbol) TEXT(symbol)
 
