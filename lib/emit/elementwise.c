@@ -13,6 +13,7 @@ enum {
   GPU_MAX_BLOCKS = 1 << 20,
   // Enough work to be worth handing to another thread.
   CPU_TASK_ELEMENTS = 1 << 14,
+  TRANSPOSED_VECTORS = 2,
 };
 
 typedef struct {
@@ -130,18 +131,36 @@ static void emit_point(Emitter* e, const Kernel* kernel, const Space* space,
   free_evaluator(&evaluator);
 }
 
+// A transposed operand gives each lane its own cache line. In a narrow tile the
+// next rows use the rest of those lines while they are still in the cache.
+static int64_t cpu_tile_width(const Kernel* kernel, const Space* space,
+                              Config config) {
+  AccessArray accesses = find_accesses(kernel);
+  int64_t width = config.tile;
+  for (int i = 0; i < accesses.count; i++) {
+    const Index* offset = &accesses.items[i].offset;
+    int64_t step = lane_step(space, offset, COLUMNS, 1);
+    if (step > 1 && lane_step(space, offset, ROWS, 1) == 1) {
+      width = min64(width, TRANSPOSED_VECTORS * config.lanes);
+    }
+  }
+  free(accesses.items);
+  return width;
+}
+
 static void emit_for_cpu(Emitter* e, const Kernel* kernel, Config config) {
   Builder* b = &e->b;
   Space space = cpu_space(kernel, (int)config.lanes);
   int64_t rows = group_extent(&space, ROWS);
   int64_t columns = group_extent(&space, COLUMNS);
-  int64_t tile_rows = max64(1, config.tile / columns);
-  int64_t tiles_across = ceil_div(columns, config.tile);
+  int64_t width = cpu_tile_width(kernel, &space, config);
+  int64_t tile_rows = max64(1, config.tile / min64(width, columns));
+  int64_t tiles_across = ceil_div(columns, width);
   e->launch.tasks = ceil_div(rows, tile_rows) * tiles_across;
 
   Value task = e->task;
-  Value left = mul_const(b, take_digit(b, &task, tiles_across), config.tile);
-  Value right = min_const(b, add_const(b, left, config.tile), columns);
+  Value left = mul_const(b, take_digit(b, &task, tiles_across), width);
+  Value right = min_const(b, add_const(b, left, width), columns);
   Value top = mul_const(b, task, tile_rows);
   Loop row =
       begin_for(b, top, min_const(b, add_const(b, top, tile_rows), rows), 1);
