@@ -3,16 +3,17 @@
 #include "passes.h"
 #include "target/target.h"
 
-// Half-precision arithmetic is done in f32: no CPU here has it, and LLVM would
-// round through a library call.
-#define CPU_ARITHMETIC                                                       \
-  "arith-emulate-unsupported-floats{source-types=f16,bf16 target-type=f32}," \
-  "arith-expand{include-bf16=true}"
-#define SCALAR_OPS "tc-freeze-undefined,tc-expand-math"
+// Half-precision arithmetic is done in f32 on every target: most have none, and
+// would otherwise round after each op.
+#define SCALAR_OPS                      \
+  "tc-freeze-undefined,tc-expand-math," \
+  "arith-emulate-unsupported-floats{source-types=f16,bf16 target-type=f32}"
 #define STRUCTURE "convert-scf-to-cf,convert-vector-to-llvm"
 
-#define CPU_PASSES                                                           \
-  "builtin.module(tc-lower-dot," SCALAR_OPS "," CPU_ARITHMETIC "," STRUCTURE \
+// LLVM would round to bf16 through a library call for each lane.
+#define CPU_PASSES                              \
+  "builtin.module(tc-lower-dot," SCALAR_OPS     \
+  ",arith-expand{include-bf16=true}," STRUCTURE \
   ",convert-to-llvm,reconcile-unrealized-casts)"
 #define GPU_PASSES(conversion)                                       \
   "gpu.module(" SCALAR_OPS ",arith-expand," STRUCTURE "," conversion \

@@ -133,14 +133,31 @@ static bool expand(Op op, const Expansion* how) {
   return true;
 }
 
+static bool converts_to_half(Op op) {
+  return (op_is(op, "arith.sitofp") || op_is(op, "arith.uitofp")) &&
+         bit_width(type_of(result(op, 0))) < 32;
+}
+
+// Half arithmetic is widened later, and may then skip roundings. A truncf of
+// its own keeps this one, which the program asked for.
+static void round_explicitly(Op op) {
+  Builder b = builder_before(op);
+  replace_result(&b, result(op, 0),
+                 cast(&b, op_name(op), operand(op, 0), f32_type(&b)));
+  mlirOperationDestroy(op);
+}
+
 static bool expand_math(Op root, RunningPass* pass) {
   bool leave_libm = strcmp(bridge_pass_option(pass, 0), "true") == 0;
   OpArray ops = collect_ops(root, NULL);
   bool ok = true;
   for (int i = 0; ok && i < ops.count; i++) {
     const Expansion* how = find_expansion(ops.items[i]);
-    if (how && (how->beyond_libm || !leave_libm))
+    if (converts_to_half(ops.items[i])) {
+      round_explicitly(ops.items[i]);
+    } else if (how && (how->beyond_libm || !leave_libm)) {
       ok = expand(ops.items[i], how);
+    }
   }
   free(ops.items);
   return ok;
