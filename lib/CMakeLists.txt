@@ -28,6 +28,7 @@ add_library(tc_compiler STATIC
   import/iree.c
   import/legalize.c
   import/mps.c
+  import/partial_copies.c
   import/read.c
   import/scalars.c
   import/scan.c
@@ -41,6 +42,7 @@ add_library(tc_compiler STATIC
   graph/hoist.c
   graph/label.c
   graph/oracle.c
+  graph/products.c
   graph/remarks.c
   graph/split_k.c
 

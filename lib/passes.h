@@ -16,6 +16,7 @@ extern const PassDefinition set_stage_pass;
 
 // graph/
 extern const PassDefinition fold_copies_pass;
+extern const PassDefinition respell_products_pass;
 extern const PassDefinition split_k_pass;
 extern const PassDefinition fuse_pass;
 extern const PassDefinition hoist_constants_pass;

@@ -90,6 +90,13 @@ static int compile(const tc_compile_options* options, const char* input_path,
                        strerror(output.error));
 }
 
+static bool is_same_file(const char* first, const char* second) {
+  struct stat a;
+  struct stat b;
+  return stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) &&
+         a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static int check_and_compile(tc_compile_options* options, const char* stage,
                              const char* input_path, const char* output_path) {
   if (!tc_stage_from_name(stage, &options->emit)) {
@@ -102,6 +109,9 @@ static int check_and_compile(tc_compile_options* options, const char* stage,
       (options->emit == TC_STAGE_MODULE || options->emit == TC_STAGE_BINARY)) {
     return tc_usage_error(tool, "name the output file with -o");
   }
+  if (output_path && is_same_file(input_path, output_path)) {
+    return tc_usage_error(tool, "the output would overwrite the input");
+  }
   return compile(options, input_path, output_path ? output_path : "-");
 }
 
@@ -110,6 +120,7 @@ int main(int argc, char** argv) {
   const char* output_path = NULL;
   const char* stage = "module";
   const char* dump_folder = NULL;
+  tc_word_list targets = {0};
   tc_word_list mlir_flags = {0};
   tc_compile_options options = {.size = sizeof options,
                                 .messages = {write_message, NULL}};
@@ -120,7 +131,7 @@ int main(int argc, char** argv) {
        "cpu (this machine; the default), cpu:NAME (an LLVM CPU name),\n"
        "cuda:sm_80, cuda:sm_90a, rocm:gfx942, or a simulated GPU:\n"
        "sim:sm_80, sim:sm_90a, sim:gfx942",
-       .value = &options.targets},
+       .values = &targets},
       {"--emit", "STAGE",
        "linalg, kernels, vector, gpu: MLIR, which tc-compile reads back\n"
        "llvm, asm: the kernels' LLVM IR, or assembly (PTX on CUDA)\n"
@@ -153,8 +164,14 @@ int main(int argc, char** argv) {
       (code = set_mlir_flags(&mlir_flags)) == TC_EXIT_SUCCESS) {
     options.dump = dump_folder ? write_dump : NULL;
     options.dump_data = (void*)&dump_folder;
-    code = check_and_compile(&options, stage, input_path, output_path);
+    options.targets = targets.count ? targets.items[0] : NULL;
+    code =
+        targets.count > 1
+            ? tc_usage_error(
+                  tool, "give --target once, with commas between the targets")
+            : check_and_compile(&options, stage, input_path, output_path);
   }
+  free((void*)targets.items);
   free((void*)mlir_flags.items);
   return code;
 }

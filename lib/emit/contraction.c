@@ -31,7 +31,8 @@ static Op find_product(const Generic* generic) {
 
 static Type exact_type(Value value) {
   Op op = defining_op(value);
-  if (op_is(op, "arith.extf") || op_is(op, "arith.extsi")) {
+  if (op_is(op, "arith.extf") || op_is(op, "arith.extsi") ||
+      op_is(op, "arith.negf")) {
     return exact_type(operand(op, 0));
   }
   if (op_is(op, "arith.extui")) {

@@ -151,6 +151,14 @@ static bool emit_kernel(Op kernel, RunningPass* pass,
   Emitter e = {
       .pass = pass, .kernel = kernel, .config = get_attr(kernel, "config")};
   if (!target_of(kernel, &e.target)) return false;
+  // 4 KiB of parameters, less a workspace and the error word.
+  enum { MAX_GPU_TENSORS = 510 };
+  if (e.target.gpu &&
+      operand_count(kernel) + result_count(kernel) > MAX_GPU_TENSORS) {
+    return error_at(location_of(kernel),
+                    "a GPU kernel reads and writes at most %d tensors",
+                    MAX_GPU_TENSORS);
+  }
   begin_function(&e, outlined);
   bool emitted = emit(&e);
   map_free(&e.addresses);

@@ -45,6 +45,22 @@ static Value as_memref(Builder* b, Value address, Type shaped) {
                      .operands = VALUES(descriptor));
 }
 
+// Bufferization does not copy an `outs` that the body never reads, though the
+// loops may leave some of it, or all, unwritten.
+static void keep_initial_values(Op op) {
+  if (!op_is(op, "linalg.generic") && !op_is(op, "linalg.reduce")) return;
+  Op yield = terminator_of(op);
+  Builder b = builder_before(yield);
+  int inputs = operand_count(op) - result_count(op);
+  for (int i = 0; i < result_count(op); i++) {
+    Value initial = argument(body_of(op), inputs + i);
+    if (op_is(defining_op(operand(op, inputs + i)), "tensor.empty")) continue;
+    Value always = int_constant(&b, int_type(&b, 1), -1);
+    mlirOperationSetOperand(yield, i,
+                            choose(&b, always, operand(yield, i), initial));
+  }
+}
+
 static void emit_on_tensors(Emitter* e) {
   Builder* b = &e->b;
   Attr unit = mlirUnitAttrGet(b->context);
@@ -60,7 +76,7 @@ static void emit_on_tensors(Emitter* e) {
   }
   Op yield = terminator_of(e->kernel);
   FOR_EACH_OP(op, body) {
-    if (!same_op(op, yield)) clone_op(b, op, &copies);
+    if (!same_op(op, yield)) keep_initial_values(clone_op(b, op, &copies));
   }
   for (int i = 0; i < operand_count(yield); i++) {
     Value tensor = result(e->kernel, i);
@@ -78,12 +94,17 @@ static void place_temporaries(Emitter* e, Op function) {
   if (allocations.count == 0) return;
   e->b = builder_before(mlirBlockGetFirstOperation(body_of(function)));
   Value workspace = add_workspace(e);
+  e->launch.workspace_bytes = 64;  // zero would mean that there is none
   for (int i = 0; i < allocations.count; i++) {
+    if (!is_used(allocations.items[i])) {
+      mlirOperationDestroy(allocations.items[i]);
+      continue;
+    }
     Builder b = builder_before(allocations.items[i]);
     Type type = type_of(result(allocations.items[i], 0));
     Value address = byte_address(&b, workspace, e->launch.workspace_bytes);
     replace_op(allocations.items[i], as_memref(&b, address, type));
-    e->launch.workspace_bytes += round_up(byte_size(type) + 1, 64);
+    e->launch.workspace_bytes += round_up(byte_size(type), 64);
   }
   free(allocations.items);
 }
@@ -112,7 +133,11 @@ static bool emit_loops(Emitter* e) {
   Op function = parent_of(&e->b);
   Op module = mlirOperationGetParentOperation(function);
   finish_function(e);
-  if (!bridge_run_nested(e->pass, module, "one-shot-bufferize")) return false;
+  // The analysis that would spare some copies takes cubic time.
+  if (!bridge_run_nested(e->pass, module,
+                         "one-shot-bufferize{copy-before-write=true}")) {
+    return false;
+  }
   place_temporaries(e, function);
   copy_with_linalg(function);
   // On the CPU even the math functions are independent: they are libm's.

@@ -84,7 +84,34 @@ static bool is_scalar_op(Op op) {
          op_is(op, "tensor.extract");
 }
 
+static bool has_integer_over_64_bits(Op op) {
+  return bit_width(type_of(operand(op, 0))) > 64 ||
+         bit_width(type_of(result(op, 0))) > 64;
+}
+
+// Why no back end can compile this form of an arith op; null where all can.
+static const char* unsupported_form(Op op) {
+  enum { TO_NEAREST_EVEN = 0 };
+  Attr rounding = get_attr(op, "roundingmode");
+  if (rounding.ptr && mlirIntegerAttrGetValueInt(rounding) != TO_NEAREST_EVEN) {
+    return "with a rounding mode other than to_nearest_even";
+  }
+  if (strstr(op_name(op), "arith.scaling_")) return "on any type";
+  if (strstr(op_name(op), "_extended") &&
+      mlirTypeIsAIndex(type_of(result(op, 0)))) {
+    return "on index";
+  }
+  if ((strstr(op_name(op), "arith.fpto") || strstr(op_name(op), "itofp")) &&
+      has_integer_over_64_bits(op)) {
+    return "on integers of more than 64 bits";
+  }
+  return NULL;
+}
+
 static bool check_body_op(Op op) {
+  const char* form = unsupported_form(op);
+  if (form)
+    return error_at(blame(op), "'%s' is not supported %s", op_name(op), form);
   if (!is_scalar_op(op) && !op_is(op, "linalg.index") &&
       !op_is(op, "linalg.yield")) {
     return error_at(blame(op), "'%s' is not supported inside a linalg op",
@@ -185,6 +212,10 @@ static bool check_signature_type(Op op, Type type, Phase phase) {
 }
 
 static bool check_contents(Op function, Phase phase) {
+  MlirStringRef name = mlirStringAttrGetValue(get_attr(function, "sym_name"));
+  if (memchr(name.data, '\0', name.length)) {
+    return error_at(blame(function), "a function's name cannot hold a NUL");
+  }
   MlirBlock body = body_of(function);
   for (int i = 0; i < argument_count(body); i++) {
     if (!check_signature_type(function, type_of(argument(body, i)), phase)) {

@@ -35,6 +35,7 @@ static bool convert_function(Op function) {
                "this return to get the tensors that nothing uses");
   }
   drop_signs(function);
+  protect_partial_copies(function);
   update_signature(function);
   return convert_iree_ops(function);
 }

@@ -62,6 +62,7 @@ bool check_bounds(Op op);
 // Leaves signs on integer types, even where arith forbids them.
 bool convert_mps_ops(Op function);
 void drop_signs(Op function);
+void protect_partial_copies(Op function);
 bool convert_iree_ops(Op function);
 
 // The steps of tc-legalize, in order.

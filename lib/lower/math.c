@@ -147,16 +147,32 @@ static void round_explicitly(Op op) {
   mlirOperationDestroy(op);
 }
 
+// AMDGPU cannot select some conversions of a half type to a narrow integer.
+static void convert_from_f32(Op op) {
+  Builder b = builder_before(op);
+  Value x = widened(&b, operand(op, 0));
+  Type integer = element_of(type_of(result(op, 0)));
+  Type wide = int_type(&b, (int)max64(bit_width(integer), 32));
+  replace_op(op, convert(&b, cast(&b, op_name(op), x, wide), integer));
+}
+
 static bool expand_math(Op root, RunningPass* pass) {
   bool leave_libm = strcmp(bridge_pass_option(pass, 0), "true") == 0;
   OpArray ops = collect_ops(root, NULL);
   bool ok = true;
   for (int i = 0; ok && i < ops.count; i++) {
-    const Expansion* how = find_expansion(ops.items[i]);
-    if (converts_to_half(ops.items[i])) {
-      round_explicitly(ops.items[i]);
+    Op op = ops.items[i];
+    const Expansion* how = find_expansion(op);
+    if (converts_to_half(op)) {
+      round_explicitly(op);
+    } else if (op_is(op, "arith.fptosi") || op_is(op, "arith.fptoui")) {
+      convert_from_f32(op);
+    } else if (op_is(op, "arith.truncf")) {
+      // Import lets in only the default mode, which arith-expand refuses by
+      // name.
+      mlirOperationRemoveAttributeByName(op, string_ref("roundingmode"));
     } else if (how && (how->beyond_libm || !leave_libm)) {
-      ok = expand(ops.items[i], how);
+      ok = expand(op, how);
     }
   }
   free(ops.items);

@@ -44,6 +44,8 @@
 // RUN: %{status} %s --target=cpu:pentium9 -o x | FileCheck %s --check-prefix=WRONG -DWHY='unknown target'
 // RUN: %{status} %s --fast -o x | FileCheck %s --check-prefix=WRONG -DWHY='unknown flag'
 // RUN: %{status} %s --emit=binary --target=cpu,sim:sm_80 -o x | FileCheck %s --check-prefix=WRONG -DWHY='takes one target'
+// RUN: %{status} %s --target=cpu --target=sim:sm_80 -o x | FileCheck %s --check-prefix=WRONG -DWHY='give --target once'
+// RUN: cp %s copy.mlir && %{status} copy.mlir -o ./copy.mlir | FileCheck %s --check-prefix=WRONG -DWHY='overwrite the input'
 // WRONG: tc-compile: error: {{.*}}[[WHY]]
 // WRONG: exit 2
 // RUN: %{status} missing.mlir -o x | FileCheck %s --check-prefix=FAILED -DWHY='cannot read missing.mlir'
