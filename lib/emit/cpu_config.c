@@ -23,6 +23,7 @@ enum {
   MAX_BLOCK_WORDS = 1024,
   MAX_PACKED_LHS_BYTES = 4 << 20,
   MAX_TILE_M = 1024,
+  MIN_REREAD_N = 512,
   // Up to here, reading the right operand costs more than multiplying by it.
   SKINNY_ROWS = 4,
   FEW_ROWS = 48,
@@ -36,6 +37,7 @@ enum {
   MIN_PART_K = 256,
   // Hardware prefetchers start afresh at each gap.
   STREAMED_ROW_BYTES = 16 << 10,
+  STREAMED_TURN_BYTES = 128,
 };
 
 int cpu_lanes(const Contraction* c, const CpuModel* cpu) {
@@ -173,6 +175,9 @@ static void tile_dot_products(const Contraction* c, const CpuModel* cpu,
 // The right operand is read once, a few long rows at a time, and the sums stay
 // in the L1 cache.
 static void tile_streamed_rows(const Contraction* c, CpuConfig* config) {
+  // Short turns keep all the streams moving.
+  config->register_n = config->panel_n = min64(
+      config->register_n, STREAMED_TURN_BYTES / element_bytes(c->sum_type));
   config->tile_m = round_up(c->m, row_unit(config));
   config->tile_n =
       even_tile(c->n, STREAMED_ROW_BYTES / element_bytes(c->sum_type),
@@ -218,6 +223,20 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
   }
 }
 
+static bool should_pack_lhs(const Contraction* c, bool rhs_prepacked) {
+  if (!is_plain(c, &c->lhs)) return true;
+  if (c->m == 1) return false;
+  if (lane_step(&c->space, &c->lhs.offset, GROUP_K, INT32_MAX) != 1)
+    return true;
+  // In place, all of it is read again for each tile of N; packed, a part at a
+  // time stays in the L3 cache. But each part needs the right operand packed
+  // anew.
+  int64_t row_bytes = c->k * element_bytes(c->sum_type);
+  int64_t rows_that_fit = MAX_PACKED_LHS_BYTES / row_bytes;
+  return c->m > rows_that_fit && c->n >= MIN_REREAD_N &&
+         rows_that_fit >= (rhs_prepacked ? MAX_TILE_M / 4 : MAX_TILE_M / 2);
+}
+
 static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
                       bool rhs_prepacked) {
   CpuConfig config = {.k_per_word = most_k_per_word(c, cpu)};
@@ -229,9 +248,7 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
   }
   choose_register_tile(c, cpu, &config);
   config.panel_n = config.register_n;
-  config.pack_lhs = config.k_per_word > 1 || !is_plain(c, &c->lhs) ||
-                    (c->m > 1 && lane_step(&c->space, &c->lhs.offset, GROUP_K,
-                                           INT32_MAX) != 1);
+  config.pack_lhs = config.k_per_word > 1 || should_pack_lhs(c, rhs_prepacked);
   bool plain = is_plain(c, &c->rhs) && config.k_per_word == 1;
   bool one_pass = c->m <= config.register_m || skinny;
   double rhs_bytes = (double)c->k * (double)c->n * element_bytes(c->sum_type);
