@@ -23,15 +23,20 @@ add_library(tc_compiler STATIC
   import/complete.c
   import/contract.c
   import/convert.c
+  import/decompose.c
   import/guards.c
+  import/indexed.c
   import/inline.c
   import/iree.c
   import/legalize.c
   import/mps.c
+  import/packs.c
   import/read.c
   import/scalars.c
   import/scan.c
   import/signs.c
+  import/slices.c
+  import/softmax.c
   import/widen.c
 
   graph/configure.c

@@ -14,7 +14,7 @@ static const PassDefinition* const passes[] = {
     &remark_kernels_pass,   &outline_kernels_pass,   &emit_elementwise_pass,
     &emit_contraction_pass, &emit_loops_pass,        &map_to_gpu_pass,
     &build_host_pass,       &lower_dot_pass,         &expand_math_pass,
-    &lower_to_llvm_pass,
+    &lower_to_llvm_pass,    &decompose_pass,
 };
 
 static const struct {
@@ -24,7 +24,8 @@ static const struct {
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
      "tc-inline-calls,symbol-dce,tc-convert-input,"
-     "convert-elementwise-to-linalg,canonicalize,tc-legalize,"
+     "convert-elementwise-to-linalg,lower-affine,canonicalize,"
+     "tc-decompose,tc-legalize,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-fold-copies,cse,tc-split-k,tc-fuse,"

@@ -7,6 +7,7 @@
 // import/
 extern const PassDefinition inline_calls_pass;
 extern const PassDefinition convert_input_pass;
+extern const PassDefinition decompose_pass;
 extern const PassDefinition legalize_pass;
 extern const PassDefinition check_imported_pass;
 

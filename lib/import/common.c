@@ -124,11 +124,6 @@ Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body) {
   return result(generic, 0);
 }
 
-bool is_splat_op(Op op) {
-  return op_is(op, "tensor.splat") ||
-         (op_is(op, "tensor.from_elements") && operand_count(op) == 1);
-}
-
 bool is_structured(Op op) {
   return op_in_dialect(op, "linalg") &&
          mlirLinalgGetIndexingMapsAttribute(op).ptr;

@@ -152,7 +152,8 @@ static bool is_supported_op(Op op, Phase phase) {
   }
   return is_structured(op) ||
          (phase == BEFORE_LEGALIZING &&
-          (is_splat_op(op) || (is_scalar_op(op) && !is_tensor(result(op, 0)))));
+          (op_is(op, "tensor.splat") ||
+           (is_scalar_op(op) && !is_tensor(result(op, 0)))));
 }
 
 static bool check_op(Op op, Phase phase) {

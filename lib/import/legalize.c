@@ -5,7 +5,7 @@
 static void turn_splats_into_fills(Op function) {
   FOR_EACH_OP(op, body_of(function)) {
     Builder b = builder_before(op);
-    if (is_splat_op(op)) {
+    if (op_is(op, "tensor.splat")) {
       replace_op(op, filled_tensor(&b, type_of(result(op, 0)), operand(op, 0)));
     } else if (op_is(op, "arith.constant") && is_tensor(result(op, 0))) {
       b.loc = blame(op);

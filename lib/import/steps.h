@@ -31,8 +31,6 @@ Projection broadcast_projection(Shape shape, Shape full);
 // A generic over a new tensor of `type`, to which `inputs` broadcast. `body` is
 // as in build_generic.
 Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body);
-// An op that makes a tensor of copies of its one operand.
-bool is_splat_op(Op op);
 // A named linalg op, generic, map or reduce.
 bool is_structured(Op op);
 // As indexing_map, for any structured op.

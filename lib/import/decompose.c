@@ -1,0 +1,149 @@
+// Rewrites upstream's ops that are not structured as generics and reshapes.
+// Upstream's own decompositions end in slices, which no kernel can hold.
+#include "import/decompose.h"
+
+#include "passes.h"
+
+// A collapse_shape or expand_shape in which `many` dimensions make one, or
+// none.
+static Value regroup(Builder* b, const char* name, Value tensor, Shape shape,
+                     int many) {
+  MlirContext context = b->context;
+  Type type = tensor_type(shape, element_of(type_of(tensor)));
+  if (same_type(type, type_of(tensor))) return tensor;
+  Attr dims[MAX_DIMS];
+  for (int dim = 0; dim < many; dim++) dims[dim] = i64_attr(context, dim);
+  Attr group = mlirArrayAttrGet(context, many, dims);
+  int groups = element_count(type) != 1;
+  Attr extents = shape.rank == many
+                     ? i64_array_attr(context, shape.rank, shape.dims)
+                     : mlirAttributeGetNull();
+  return BUILD_VALUE(b, type, name, .operands = VALUES(tensor),
+                     .attrs = ATTRS({"reassociation",
+                                     mlirArrayAttrGet(context, groups, &group)},
+                                    {"static_output_shape", extents}));
+}
+
+Value with_shape(Builder* b, Value tensor, Shape shape) {
+  Type type = type_of(tensor);
+  if (same_type(type, tensor_type(shape, element_of(type)))) return tensor;
+  Shape flat = {element_count(type) != 1, {element_count(type)}};
+  tensor =
+      regroup(b, "tensor.collapse_shape", tensor, flat, shape_of(type).rank);
+  return regroup(b, "tensor.expand_shape", tensor, shape, shape.rank);
+}
+
+static Value decompose_reshape(Builder* b, Op op) {
+  return with_shape(b, operand(op, 0), shape_of(type_of(result(op, 0))));
+}
+
+static Value decompose_bitcast(Builder* b, Op op) {
+  Type type = type_of(result(op, 0));
+  Builder body;
+  Value tensor = build_elementwise(b, VALUES(operand(op, 0)), type, &body);
+  linalg_yield(
+      &body, VALUES(bitcast(&body, argument(body.block, 0), element_of(type))));
+  return tensor;
+}
+
+typedef Value (*Rewrite)(Builder* b, Op op);
+
+static Rewrite rewrite_for(Op op) {
+  static const struct {
+    const char* name;
+    Rewrite rewrite;
+  } rewrites[] = {
+      {"linalg.pack", decompose_pack},
+      {"linalg.softmax", decompose_softmax},
+      {"linalg.unpack", decompose_unpack},
+      {"tensor.bitcast", decompose_bitcast},
+      {"tensor.concat", decompose_concat},
+      {"tensor.extract_slice", decompose_extract_slice},
+      {"tensor.from_elements", decompose_from_elements},
+      {"tensor.gather", decompose_gather},
+      {"tensor.generate", decompose_generate},
+      {"tensor.insert", decompose_insert},
+      {"tensor.insert_slice", decompose_insert_slice},
+      {"tensor.pad", decompose_pad},
+      {"tensor.reshape", decompose_reshape},
+  };
+  for (int i = 0; i < COUNT_OF(rewrites); i++) {
+    if (op_is(op, rewrites[i].name)) return rewrites[i].rewrite;
+  }
+  return NULL;
+}
+
+static bool has_supported_operands(Op op) {
+  for (int i = 0; i < operand_count(op); i++) {
+    if (!is_supported_type(type_of(operand(op, i)))) return false;
+  }
+  return true;
+}
+
+// An op with a bad operand stays, so that legalizing blames what made that.
+static bool decompose_op(Op op) {
+  Rewrite rewrite = rewrite_for(op);
+  if (!rewrite || result_count(op) != 1 || !has_supported_operands(op)) {
+    return true;
+  }
+  Type type = type_of(result(op, 0));
+  if (!check_type(blame(op), type)) return false;
+  Builder b = builder_before(op);
+  Value made = element_count(type) ? rewrite(&b, op) : empty_tensor(&b, type);
+  if (!made.ptr) return false;
+  replace_op(op, made);
+  return true;
+}
+
+// Moves a region's ops before `branch`, and returns its yield.
+static Op hoist_region(Op branch, int region) {
+  MlirBlock block =
+      mlirRegionGetFirstBlock(mlirOperationGetRegion(branch, region));
+  if (!block.ptr) return (Op){0};
+  Op yield = mlirBlockGetTerminator(block);
+  FOR_EACH_OP(op, block) {
+    if (!same_op(op, yield)) mlirOperationMoveBefore(op, branch);
+  }
+  return yield;
+}
+
+// Both sides may run, since legalizing guards each op of a body that could
+// trap, and refuses any that has an effect.
+static void turn_branches_into_selects(Op structured) {
+  OpArray branches = collect_ops(structured, "scf.if");
+  for (int i = 0; i < branches.count; i++) {
+    Op branch = branches.items[i];
+    Op if_true = hoist_region(branch, 0);
+    Op if_false = hoist_region(branch, 1);
+    Builder b = builder_before(branch);
+    for (int j = 0; j < result_count(branch); j++) {
+      Value chosen = choose(&b, operand(branch, 0), operand(if_true, j),
+                            operand(if_false, j));
+      mlirValueReplaceAllUsesOfWith(result(branch, j), chosen);
+    }
+    mlirOperationDestroy(branch);
+  }
+  free(branches.items);
+}
+
+static bool decompose_function(Op function) {
+  FOR_EACH_OP(op, body_of(function)) {
+    if (!decompose_op(op)) return false;
+  }
+  FOR_EACH_OP(op, body_of(function)) {
+    if (is_structured(op)) turn_branches_into_selects(op);
+  }
+  return true;
+}
+
+static bool run(Op module, RunningPass* pass) {
+  (void)pass;
+  return for_each_function(module, decompose_function);
+}
+
+const PassDefinition decompose_pass = {
+    .name = "tc-decompose",
+    .summary = "Turn slices, pads, packs, softmax and the like into generics",
+    .run = run,
+    .dialects = "arith linalg math tensor",
+};

@@ -1,0 +1,52 @@
+// The rewrites of tc-decompose. Each takes an op of one result that has
+// elements, all of whose types are supported, and returns what replaces it:
+// generics and reshapes, or null after an error.
+#ifndef TC_IMPORT_DECOMPOSE_H_
+#define TC_IMPORT_DECOMPOSE_H_
+
+#include "import/steps.h"
+
+// decompose.c
+// The same elements, in the same order.
+Value with_shape(Builder* b, Value tensor, Shape shape);
+
+// slices.c
+Value decompose_extract_slice(Builder* b, Op op);
+Value decompose_insert_slice(Builder* b, Op op);
+Value decompose_insert(Builder* b, Op op);
+Value decompose_pad(Builder* b, Op op);
+Value decompose_concat(Builder* b, Op op);
+Value decompose_from_elements(Builder* b, Op op);
+// The part of `tensor` of this shape that starts at its first element.
+Value leading_slice(Builder* b, Value tensor, Shape shape);
+// Grows `tensor` to `shape`, with the scalar `padding` after its elements.
+Value padded_to(Builder* b, Value tensor, Shape shape, Value padding);
+
+// packs.c
+Value decompose_pack(Builder* b, Op op);
+Value decompose_unpack(Builder* b, Op op);
+
+// softmax.c
+Value decompose_softmax(Builder* b, Op op);
+
+// indexed.c
+Value decompose_generate(Builder* b, Op op);
+Value decompose_gather(Builder* b, Op op);
+
+// An all-parallel generic under construction, and the position of the element
+// that its body computes.
+typedef struct {
+  Value tensor;
+  Builder body;
+  Value at[MAX_DIMS];
+} Indexed;
+
+// `inputs` are as in build_elementwise.
+Indexed begin_indexed(Builder* b, Values inputs, Type type);
+Value end_indexed(Indexed* indexed, Value element);
+// `at` has an index for each dimension. Legalizing clamps them.
+Value element_at(Builder* body, Value tensor, const Value* at);
+// What the region of a tensor.generate or tensor.pad yields at the position.
+Value inline_generator(Indexed* indexed, Op op);
+
+#endif  // TC_IMPORT_DECOMPOSE_H_

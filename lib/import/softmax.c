@@ -1,0 +1,55 @@
+// linalg.softmax as exp(x - max(x)) / sum(exp(x - max(x))). Upstream's
+// decomposition has no pass, and would round each step of a half type.
+#include <math.h>
+
+#include "import/decompose.h"
+
+// Folds `axis` down to an extent of 1, so that the result broadcasts back.
+static Value fold_axis(Builder* b, Value x, int axis, const char* combiner,
+                       Value start) {
+  Shape shape = shape_of(type_of(x));
+  Projection all = identity_projection(shape.rank);
+  Projection kept = all;
+  bool is_reduction[MAX_DIMS] = {0};
+  kept.loop[axis] = NO_LOOP;
+  is_reduction[axis] = true;
+  shape.dims[axis] = 1;
+  MlirAffineMap maps[] = {projection_map(b->context, shape.rank, all),
+                          projection_map(b->context, shape.rank, kept)};
+  Value init = filled_tensor(b, tensor_type(shape, type_of(start)), start);
+  Builder body;
+  Op generic = build_generic(
+      b, (GenericSpec){VALUES(x), VALUES(init), maps, is_reduction}, &body);
+  Value next = convert(&body, argument(body.block, 0), type_of(start));
+  linalg_yield(&body,
+               VALUES(binary(&body, combiner, argument(body.block, 1), next)));
+  return result(generic, 0);
+}
+
+Value decompose_softmax(Builder* b, Op op) {
+  Value x = operand(op, 0);
+  Type type = type_of(result(op, 0));
+  if (!is_float(type) || !same_type(type, type_of(x))) {
+    error_at(blame(op),
+             "linalg.softmax: expected floats of one type, got %s and %s",
+             type_name(type_of(x)).text, type_name(type).text);
+    return (Value){0};
+  }
+  int axis = (int)mlirIntegerAttrGetValueInt(get_attr(op, "dimension"));
+  Type wide = bit_width(type) < 32 ? f32_type(b) : element_of(type);
+  Value largest = fold_axis(b, x, axis, "arith.maximumf",
+                            float_constant(b, wide, -INFINITY));
+  Builder body;
+  Value powers = build_elementwise(b, VALUES(x, largest),
+                                   tensor_type(shape_of(type), wide), &body);
+  Value shifted = sub(&body, convert(&body, argument(body.block, 0), wide),
+                      argument(body.block, 1));
+  linalg_yield(&body, VALUES(unary(&body, "math.exp", shifted)));
+
+  Value sums = fold_axis(b, powers, axis, "arith.addf", zero(b, wide));
+  Value shares = build_elementwise(b, VALUES(powers, sums), type, &body);
+  Value share = binary(&body, "arith.divf", argument(body.block, 0),
+                       argument(body.block, 1));
+  linalg_yield(&body, VALUES(convert(&body, share, element_of(type))));
+  return shares;
+}
