@@ -37,6 +37,7 @@ add_library(tc_compiler STATIC
   import/signs.c
   import/slices.c
   import/softmax.c
+  import/tosa.c
   import/widen.c
 
   graph/configure.c

@@ -15,6 +15,7 @@ static const PassDefinition* const passes[] = {
     &emit_contraction_pass, &emit_loops_pass,        &map_to_gpu_pass,
     &decompose_pass,        &build_host_pass,        &lower_dot_pass,
     &freeze_undefined_pass, &expand_math_pass,       &lower_to_llvm_pass,
+    &convert_tosa_pass,
 };
 
 static const struct {
@@ -23,7 +24,7 @@ static const struct {
   const char* passes;
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
-     "tc-inline-calls,symbol-dce,tc-convert-input,"
+     "tc-inline-calls,symbol-dce,tc-convert-tosa,tc-convert-input,"
      "convert-elementwise-to-linalg,lower-affine,canonicalize,"
      "tc-decompose,tc-legalize,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},

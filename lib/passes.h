@@ -6,6 +6,7 @@
 
 // import/
 extern const PassDefinition inline_calls_pass;
+extern const PassDefinition convert_tosa_pass;
 extern const PassDefinition convert_input_pass;
 extern const PassDefinition decompose_pass;
 extern const PassDefinition legalize_pass;

@@ -95,6 +95,32 @@ static bool decompose_op(Op op) {
   return true;
 }
 
+// Canonicalizing leaves the rank of a cast, and an extent whose axis is
+// computed.
+static void answer_shape_query(Op op) {
+  Op cast_op = defining_op(operand(op, 0));
+  bool is_cast = op_is(cast_op, "tensor.cast");
+  Type type = type_of(operand(is_cast ? cast_op : op, 0));
+  if (!is_supported_type(type)) return;
+  Shape shape = shape_of(type);
+  Builder b = builder_before(op);
+  bool wants_rank = op_is(op, "tensor.rank");
+  Value answer = int_constant(&b, index_type(&b), wants_rank ? shape.rank : 0);
+  for (int dim = 0; !wants_rank && dim < shape.rank; dim++) {
+    Value extent = int_constant(&b, index_type(&b), shape.dims[dim]);
+    answer = choose(&b, compare_const(&b, EQUAL, operand(op, 1), dim), extent,
+                    answer);
+  }
+  replace_op(op, answer);
+  if (is_cast && !is_used(cast_op)) mlirOperationDestroy(cast_op);
+}
+
+static void answer_shape_queries(Op function, const char* name) {
+  OpArray queries = collect_ops(function, name);
+  for (int i = 0; i < queries.count; i++) answer_shape_query(queries.items[i]);
+  free(queries.items);
+}
+
 // Moves a region's ops before `branch`, and returns its yield.
 static Op hoist_region(Op branch, int region) {
   MlirBlock block =
@@ -127,6 +153,8 @@ static void turn_branches_into_selects(Op structured) {
 }
 
 static bool decompose_function(Op function) {
+  answer_shape_queries(function, "tensor.rank");
+  answer_shape_queries(function, "tensor.dim");
   FOR_EACH_OP(op, body_of(function)) {
     if (!decompose_op(op)) return false;
   }

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tctest.snippets import MODES, Snippet, mismatches
+from tctest.snippets import MODES, Snippet, mismatches, ops_of_dialect, ops_used_by
 from tctest.tensors import DTYPES, TensorType
 
 
@@ -33,10 +33,7 @@ def pad(x, widths, value):
     ops = f"""%r = tensor.pad %x low{low} high{high} {{
       ^bb0({indices}): tensor.yield %value : !value
     }} : !x to !r"""
-    want = np.pad(x, widths, constant_values=value) if x.size else None
-    if want is None:
-        want = np.full(np.add(x.shape, low) + high, value)
-    return Snippet(ops, want, x=x, value=value)
+    return Snippet(ops, np.pad(x, widths, constant_values=value), x=x, value=value)
 
 
 def concat(axis, *pieces):
@@ -177,11 +174,14 @@ def other_tensor_ops():
             a=np.int16(1),
             b=np.int16(2),
         ),
-        "rank": Snippet(
-            """%rank = tensor.rank %x : !x
-            %n = arith.index_cast %rank : index to i32
-            %r = tensor.from_elements %n : !r""",
-            np.int32([3]),
+        "last_extent": Snippet(
+            """%any = tensor.cast %x : !x to tensor<*xf32>
+            %rank = tensor.rank %any : tensor<*xf32>
+            %last = affine.apply affine_map<(rank) -> (rank - 1)>(%rank)
+            %extent = tensor.dim %any, %last : tensor<*xf32>
+            %n = arith.index_cast %extent : index to i32
+            %r = tensor.splat %n : !r""",
+            np.int32([37, 37]),
             x=X,
         ),
         "generate": Snippet(
@@ -197,7 +197,89 @@ def other_tensor_ops():
     }
 
 
+def indexed(body, want, **arguments):
+    """A generic over a vector of i64, whose body computes the index %v from %i."""
+    ops = f"""%r = linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>],
+        iterator_types = ["parallel"]}} outs(%empty : !r) {{
+    ^bb0(%out: i64):
+      %i = linalg.index 0 : index
+      {body}
+      %cast = arith.index_cast %v : index to i64
+      linalg.yield %cast : i64
+    }} -> !r"""
+    return Snippet(ops, np.int64(want), **arguments)
+
+
+def index_arithmetic():
+    i = np.arange(24)
+    return {
+        "affine_apply": indexed(
+            """%v = affine.apply affine_map<(i)[n] -> ((i - n) floordiv 4 * 100
+                + (i - n) ceildiv 3 * 10 + (i - n) mod 5)>(%i)[%n]""",
+            (i - 9) // 4 * 100 - (9 - i) // 3 * 10 + (i - 9) % 5,
+            n=9,
+        ),
+        "affine_min_max": indexed(
+            """%m = affine.min affine_map<(i)[n] -> (i - 7, n, 20 - i)>(%i)[%n]
+            %v = affine.max affine_map<(m) -> (m, -2)>(%m)""",
+            np.minimum(i - 7, 20 - i).clip(-2, 5),
+            n=5,
+        ),
+        "affine_linearize": indexed(
+            """%at:3 = affine.delinearize_index %i into (2, %n, 4) : index, index, index
+            %v = affine.linearize_index [%at#2, %at#0, %at#1] by (4, 2, %n) : index""",
+            i.reshape(4, 2, 3).transpose(1, 2, 0).ravel(),
+            n=3,
+        ),
+        "affine_at_top_level": Snippet(
+            """%at:2 = affine.delinearize_index %n into (5, 3) : index, index
+            %k = affine.min affine_map<(n) -> (4 * n, 30)>(%n)
+            %r = tensor.extract_slice %x[%at#0, %at#1, %k] [1, 1, 7] [1, 1, 1]
+              : !x to !r""",
+            X[3, 2, 30:],
+            x=X,
+            n=11,
+        ),
+        # Where they are not taken, the branches divide by 0 and read outside.
+        "branches": indexed(
+            """%c0 = arith.constant 0 : index
+            %nonzero = arith.cmpi ne, %i, %c0 : index
+            %v = scf.if %nonzero -> index {
+              %inside = arith.cmpi ult, %i, %n : index
+              %pair:2 = scf.if %inside -> (index, index) {
+                %element = tensor.extract %x[%i] : !x
+                %read = arith.index_cast %element : i32 to index
+                scf.yield %read, %c0 : index, index
+              } else {
+                %quotient = arith.divui %big, %i : index
+                scf.yield %quotient, %n : index, index
+              }
+              %difference = arith.subi %pair#0, %pair#1 : index
+              scf.yield %difference : index
+            } else {
+              %first = tensor.extract %x[%c0] : !x
+              %read = arith.index_cast %first : i32 to index
+              scf.yield %read : index
+            }""",
+            [1, 2, 3, *(1000 // i[3:] - 3)],
+            x=numbers(3, element="i32"),
+            n=3,
+            big=1000,
+        ),
+    }
+
+
+def all_snippets():
+    groups = slices, insertions, pads_and_concats, other_tensor_ops, index_arithmetic
+    return {name: each for group in groups for name, each in group().items()}
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_values(mode, tmp_path):
-    snippets = slices() | insertions() | pads_and_concats() | other_tensor_ops()
-    assert mismatches(snippets, tmp_path, mode) == {}
+    assert mismatches(all_snippets(), tmp_path, mode) == {}
+
+
+def test_every_tensor_op_is_run_or_refused():
+    # unsupported.mlir has the first's error; the second stands only in loops.
+    refused = {"tensor.scatter", "tensor.parallel_insert_slice"}
+    assert ops_used_by(all_snippets(), "tensor") == ops_of_dialect("tensor") - refused

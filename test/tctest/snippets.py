@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tctest import paths
 from tctest.reference import Bounded
-from tctest.tensors import Array, TensorType
+from tctest.tensors import DTYPES, Array, TensorType
 from tctest.tools import compile_program, device_of
 
 # A target and its flags.
@@ -45,6 +46,24 @@ def _type(value: Array | int) -> str:
         return "index"
     tensor = TensorType.of(value)
     return str(tensor) if isinstance(value, np.ndarray) else tensor.element
+
+
+def integers(*shape: int, element: str = "f32") -> Array:
+    """Whole numbers so small that sums of their products are exact in f32."""
+    values = np.random.default_rng([1, *shape]).integers(-9, 10, shape)
+    return np.asarray(values).astype(DTYPES[element])
+
+
+def ops_of_dialect(dialect: str) -> set[str]:
+    """According to the headers of the MLIR that tc is built on."""
+    folder = paths.LLVM_BIN.parent / "include/mlir/Dialect" / dialect.title() / "IR"
+    text = "".join(header.read_text() for header in folder.glob("*.h.inc"))
+    return set(re.findall(r'getOperationName\(\) {\s*return [\w:]+\("(.+?)"', text))
+
+
+def ops_used_by(snippets: Mapping[str, Snippet], dialect: str) -> set[str]:
+    text = "\n".join(each.function(name) for name, each in snippets.items())
+    return set(re.findall(rf"(?<![#\w]){dialect}\.\w+", text))
 
 
 def mismatches(
