@@ -29,10 +29,9 @@ static Value fold_axis(Builder* b, Value x, int axis, const char* combiner,
 Value decompose_softmax(Builder* b, Op op) {
   Value x = operand(op, 0);
   Type type = type_of(result(op, 0));
-  if (!is_float(type) || !same_type(type, type_of(x))) {
-    error_at(blame(op),
-             "linalg.softmax: expected floats of one type, got %s and %s",
-             type_name(type_of(x)).text, type_name(type).text);
+  if (!is_float(type)) {
+    error_at(blame(op), "linalg.softmax: expected floats, got %s",
+             type_name(type).text);
     return (Value){0};
   }
   int axis = (int)mlirIntegerAttrGetValueInt(get_attr(op, "dimension"));

@@ -2,6 +2,18 @@
 #include "import/steps.h"
 #include "passes.h"
 
+// Upstream's tosa-to-linalg-pipeline validates halfway and for the least
+// target, which refuses double rounding and its own rewrite of a transposed
+// convolution.
+#define TOSA_PASSES                                                           \
+  "tosa-attach-target{specification_version=1.1.draft level=none "            \
+  "profiles=pro_int,pro_fp extensions=int16,int64,bf16,doubleround,dynamic}," \
+  "func.func(tosa-infer-shapes),"                                             \
+  "tosa-validate{allow-invalid-op-datatype-combinations=true},"               \
+  "func.func(tosa-optional-decompositions,canonicalize,tosa-infer-shapes,"    \
+  "tosa-make-broadcastable,tosa-to-linalg-named,canonicalize,tosa-to-linalg," \
+  "tosa-to-tensor,tosa-to-arith{include-apply-rescale=true},canonicalize)"
+
 // Upstream lowers these to loops, to state, or to a DFT of quadratic cost.
 static bool check_tosa_op(Op op) {
   static const char* const refused[] = {
@@ -28,10 +40,9 @@ static bool run(Op module, RunningPass* pass) {
   }
   free(ops.items);
   if (!ok || !has_tosa) return ok;
-  return bridge_run_nested(
-      pass, module,
-      "tosa-to-linalg-pipeline,func.func(tosa-to-tensor,"
-      "tosa-to-arith{include-apply-rescale=true},canonicalize)");
+  if (!bridge_run_nested(pass, module, TOSA_PASSES)) return false;
+  mlirOperationRemoveAttributeByName(module, string_ref("tosa.target_env"));
+  return true;
 }
 
 const PassDefinition convert_tosa_pass = {

@@ -41,7 +41,7 @@ func.func @dynamic_source(%a: tensor<?xf32>) -> tensor<4xf32> {
 // -----
 
 func.func @integer_softmax(%a: tensor<4xi32>) -> tensor<4xi32> {
-  // expected-error @+1 {{linalg.softmax: expected floats of one type, got tensor<4xi32> and tensor<4xi32>}}
+  // expected-error @+1 {{linalg.softmax: expected floats, got tensor<4xi32>}}
   %0 = linalg.softmax dimension(0) ins(%a : tensor<4xi32>) outs(%a : tensor<4xi32>) -> tensor<4xi32>
   return %0 : tensor<4xi32>
 }

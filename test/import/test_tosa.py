@@ -31,6 +31,9 @@ def layers():
     padded = np.pad(IMAGE, [(0, 0), (1, 1), (1, 0), (0, 0)])
     windows = sliding_window_view(padded, (3, 3), (1, 2))[:, :, ::2]
     convolved = np.einsum("nhwcHW,fHWc->nhwf", windows, weights) + bias
+    spread = np.zeros((1, 13, 17, 4), np.float32)
+    for i, j in np.ndindex(3, 3):
+        spread[:, i : i + 12 : 2, j : j + 16 : 2] += IMAGE @ weights[:, i, j].T
     return {
         "convolution": Snippet(
             f"""{ZERO}{const("w", weights)}
@@ -42,6 +45,16 @@ def layers():
               : (!r) -> !r""",
             convolved.clip(0, 99),
             x=IMAGE,
+            b=bias,
+        ),
+        "transposed_convolution": Snippet(
+            f"""{ZERO}%r = tosa.transpose_conv2d %x, %w, %b, %zero, %zero {{
+                acc_type = f32, out_pad = array<i64: 0, 0, 0, 0>,
+                stride = array<i64: 2, 2>}}
+              : (!x, !w, !b, tensor<1xf32>, tensor<1xf32>) -> !r""",
+            spread + bias,
+            x=IMAGE,
+            w=weights,
             b=bias,
         ),
         "average_pool": Snippet(
@@ -103,11 +116,11 @@ def rescale():
         + const("in_zero", np.int8([0]))
         + const("out_zero", np.int8([-100]))
         + """%r = tosa.rescale %x, %scale, %shift, %in_zero, %out_zero {scale32 = true,
-            rounding_mode = SINGLE_ROUND, per_channel = false,
+            rounding_mode = DOUBLE_ROUND, per_channel = false,
             input_unsigned = true, output_unsigned = false}
           : (!x, tensor<1xi32>, tensor<1xi8>, tensor<1xi8>, tensor<1xi8>) -> !r"""
     )
-    return Snippet(ops, np.int8((3 * np.int32(x) + 2) // 4 - 100), x=x.view("i1"))
+    return Snippet(ops, np.int8((3 * np.int32(x) + 2) // 4 - 100), x=x)
 
 
 @pytest.mark.parametrize("mode", MODES)
