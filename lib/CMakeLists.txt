@@ -28,6 +28,11 @@ add_library(tc_compiler STATIC
   import/indexed.c
   import/inline.c
   import/iree.c
+  import/iree_attention.c
+  import/iree_linalg.c
+  import/iree_module.c
+  import/iree_signature.c
+  import/iree_tensor.c
   import/legalize.c
   import/mps.c
   import/packs.c
@@ -37,6 +42,7 @@ add_library(tc_compiler STATIC
   import/signs.c
   import/slices.c
   import/softmax.c
+  import/spellings.c
   import/tosa.c
   import/widen.c
 

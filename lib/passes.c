@@ -65,7 +65,6 @@ MlirDialectRegistry create_registry(void) {
   mlirRegisterAllDialects(registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__tc__(), registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__mps__(), registry);
-  mlirDialectHandleInsertDialect(mlirGetDialectHandle__check__(), registry);
-  mlirDialectHandleInsertDialect(mlirGetDialectHandle__util__(), registry);
+  bridge_insert_iree_dialects(registry);
   return registry;
 }

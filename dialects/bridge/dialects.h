@@ -10,8 +10,11 @@ extern "C" {
 
 MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Tc, tc);
 MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Mps, mps);
-MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Check, check);
-MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Util, util);
+
+// The dialects of IREE and torch-mlir that tc reads.
+void bridge_insert_iree_dialects(MlirDialectRegistry registry);
+// Whether one of them has syntax for an op that it does not register.
+bool bridge_is_iree_op(const char* name);
 
 #ifdef __cplusplus
 }

@@ -19,7 +19,7 @@ class Check_TruthOp<string mnemonic, string meaning>
     : Op<Check_Dialect, mnemonic> {
   let summary = meaning;
   let arguments = (ins Check_Integers:$got);
-  let assemblyFormat = "`(` $got `)` attr-dict `:` type($got)";
+  let assemblyFormat = "`` custom<Subject>($got) `)` attr-dict `:` type($got)";
 }
 
 def Check_ExpectTrueOp : Check_TruthOp<"expect_true", "The value is not zero">;
@@ -44,7 +44,7 @@ class Check_EqOp<string mnemonic, string want, dag inputs>
   let summary = "The bytes are equal";
   let arguments = inputs;
   let assemblyFormat =
-      "`(` $got `,` $" # want # " `)` attr-dict `:` type($got)";
+      "`` custom<Subject>($got) `,` $" # want # " `)` attr-dict `:` type($got)";
 }
 
 def Check_ExpectEqOp
@@ -57,7 +57,7 @@ class Check_AlmostEqOp<string mnemonic, string want, dag inputs>
   let summary = "|got - want| <= atol + rtol * |want|, or both are NaN";
   let arguments = !con(inputs,
       (ins OptionalAttr<F32Attr>:$atol, OptionalAttr<F32Attr>:$rtol));
-  let assemblyFormat = "`(` $got `,` $" # want # [{
+  let assemblyFormat = "`` custom<Subject>($got) `,` $" # want # [{
     `` custom<Tolerances>($atol, $rtol) `)` attr-dict `:` type($got)
   }];
 }

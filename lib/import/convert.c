@@ -20,7 +20,7 @@ static bool check_attributes(Op op) {
 static bool convert_function(Op function) {
   FOR_EACH_OP(op, body_of(function)) {
     if ((op_in_dialect(op, "mps") || op_in_dialect(op, "check") ||
-         op_in_dialect(op, "util")) &&
+         op_is(op, "util.unfoldable_constant")) &&
         !check_attributes(op)) {
       return false;
     }
@@ -41,7 +41,8 @@ static bool convert_function(Op function) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  return for_each_function(module, convert_function);
+  return unwrap_iree_module(module) &&
+         for_each_function(module, convert_function);
 }
 
 const PassDefinition convert_input_pass = {

@@ -15,7 +15,9 @@ static void turn_splats_into_fills(Op function) {
 }
 
 static bool legalize_function(Op function) {
-  if (!check_before_legalizing(function)) return false;
+  if (!settle_check_shapes(function) || !check_before_legalizing(function)) {
+    return false;
+  }
   turn_splats_into_fills(function);
   remove_top_level_scalars(function);
   guard_against_traps(function);

@@ -2,15 +2,26 @@
 
 #include <ctype.h>
 
+#include "bridge/dialects.h"
 #include "bridge/ir.h"
 #include "import/complete.h"
 #include "import/scan.h"
+#include "import/spellings.h"
+
+// Where a respelling stands in the repaired text, and the width it had before.
+typedef struct {
+  int line;
+  int column;
+  int width;
+  int old_width;
+} Shift;
 
 typedef struct {
   MlirContext context;
   const char* file_name;
   MlirStringRef source;
   Scan scan;
+  ARRAY(Shift) shifts;  // in order
   // How many regions the text leaves open, and where its last token starts.
   int open_regions;
   MlirLocation end;
@@ -43,8 +54,12 @@ static MlirLocation start_of_file(const Reader* r) {
 
 static bool is_cut(const Reader* r) { return r->scan.open[0] != '\0'; }
 
-// Repairing the text. Lines and columns stay where they were, so that errors
-// point into the user's file.
+static int line_of(MlirLocation position) {
+  return mlirLocationFileLineColRangeGetStartLine(position);
+}
+
+// Repairing the text. Lines stay where they were and columns are moved back
+// afterwards, so that errors point into the user's file.
 
 // A cut dump has lost the definitions of its location aliases, and those of an
 // mps graph point into the framework's sources.
@@ -53,8 +68,8 @@ static bool is_repaired(const Reader* r, Span span) {
 }
 
 static void append_repaired(Text* text, Span span) {
-  if (span.kind == BARE_FUNC) {
-    append_format(text, "func.func");
+  if (span.kind == RESPELLING) {
+    append_format(text, "%s", span.replacement);
     return;
   }
   for (size_t i = 0; i < span.text.length; i++) {
@@ -72,6 +87,70 @@ static void close_regions(Reader* r, Text* text) {
     append_format(text, is_generic ? "}) : () -> ()\n" : "}\n");
     r->open_regions++;
   }
+}
+
+static void record_shifts(Reader* r) {
+  Shift shift = {.line = 1};
+  const char* line = r->source.data;
+  const char* searched = line;
+  int growth = 0;
+  for (int i = 0; i < r->scan.spans.count; i++) {
+    Span span = r->scan.spans.items[i];
+    if (span.kind != RESPELLING) continue;
+    for (const char* newline;
+         (newline = memchr(searched, '\n', span.text.data - searched));) {
+      searched = line = newline + 1;
+      shift.line++;
+      growth = 0;
+    }
+    searched = span.text.data;
+    shift.column = (int)(span.text.data - line) + 1 + growth;
+    shift.width = (int)strlen(span.replacement);
+    shift.old_width = (int)span.text.length;
+    growth += shift.width - shift.old_width;
+    PUSH(r->shifts, shift);
+  }
+}
+
+// The place in the user's file of a place in the repaired text.
+static MlirLocation unshifted(const Reader* r, MlirLocation loc) {
+  if (!loc.ptr || !mlirLocationIsAFileLineColRange(loc) ||
+      !string_is(
+          mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(loc)),
+          r->file_name)) {
+    return loc;
+  }
+  int line = line_of(loc);
+  int column = mlirLocationFileLineColRangeGetStartColumn(loc);
+  int first = 0;
+  for (int last = r->shifts.count; first < last;) {
+    int middle = first + (last - first) / 2;
+    if (r->shifts.items[middle].line < line) {
+      first = middle + 1;
+    } else {
+      last = middle;
+    }
+  }
+  int growth = 0;
+  for (int i = first; i < r->shifts.count; i++) {
+    Shift shift = r->shifts.items[i];
+    int past = column - shift.column;
+    if (shift.line != line || past <= 0) break;
+    growth += past < shift.width ? past : shift.width - shift.old_width;
+  }
+  return growth
+             ? mlirLocationFileLineColGet(r->context, string_ref(r->file_name),
+                                          line, column - growth)
+             : loc;
+}
+
+static void unshift_ops(const Reader* r, Op module) {
+  OpArray ops = collect_ops(module, NULL);
+  for (int i = 0; i < ops.count; i++) {
+    mlirOperationSetLocation(ops.items[i],
+                             unshifted(r, location_of(ops.items[i])));
+  }
+  free(ops.items);
 }
 
 // Empty where the source needs no repair.
@@ -94,20 +173,13 @@ static Text repaired_text(Reader* r) {
 
 // Parsing.
 
-static bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
-  return error_at(loc,
-                  strncmp(name, "mps.", 4) == 0
-                      ? "tc does not support the op '%.*s'"
-                      : "unknown op '%.*s'",
-                  length, name);
-}
-
 static bool check_ops_are_known(Op module) {
   OpArray ops = collect_ops(module, NULL);
   bool ok = true;
   for (int i = 0; ok && i < ops.count; i++) {
     MlirStringRef name = string_ref(op_name(ops.items[i]));
     ok = mlirContextIsRegisteredOperation(context_of(module), name) ||
+         bridge_is_iree_op(name.data) ||
          refuse_unknown_op(location_of(ops.items[i]), name.data,
                            (int)name.length);
   }
@@ -147,10 +219,16 @@ static MlirModule parse_text(Reader* r) {
   }
   if (!check_text(r)) return (MlirModule){0};
   Text repaired = repaired_text(r);
+  record_shifts(r);
   MlirModule module = parse(
       r, repaired.data ? mlirStringRefCreate(repaired.data, repaired.length)
                        : r->source);
   free(repaired.data);
+  if (module.ptr) {
+    unshift_ops(r, mlirModuleGetOperation(module));
+  } else {
+    r->error_location = unshifted(r, r->error_location);
+  }
   return module;
 }
 
@@ -160,7 +238,7 @@ static MlirModule parse_text(Reader* r) {
 static bool ends_in_whole_token(const Reader* r) {
   static const char* const endings[] = {
       "bf16", "f16", "f32",   "f64",  "false",  "i16",         "i32",
-      "i64",  "i8",  "index", "true", "return", "func.return",
+      "i64",  "i8",  "index", "true", "return", "func.return", "util.return",
   };
   MlirStringRef token = r->scan.last_token;
   if (!isalnum((unsigned char)token.data[0])) return true;
@@ -237,6 +315,7 @@ static bool finish(const Reader* r, Op module, Assumptions* assumed) {
   Op cut_function = {0};
   return (!is_cut(r) || find_cut_function(r, module, &cut_function)) &&
          check_ops_are_known(module) && check_is_one_program(r, module) &&
+         update_old_ops(module) &&
          complete_functions(module, cut_function, assumed) &&
          mlirOperationVerify(module);
 }
@@ -252,10 +331,6 @@ static MlirLogicalResult hold_first_error(MlirDiagnostic diagnostic,
     mlirDiagnosticPrint(diagnostic, append_callback, &r->error);
   }
   return mlirLogicalResultSuccess();
-}
-
-static int line_of(MlirLocation position) {
-  return mlirLocationFileLineColRangeGetStartLine(position);
 }
 
 static bool is_before(MlirLocation first, MlirLocation second) {
@@ -293,6 +368,8 @@ static void report_error(const Reader* r) {
   } else if (is_cut(r) && (line_of(loc) == line_of(r->end) ||
                            strstr(message, "an operation with no results"))) {
     error_at(loc, "%s; perhaps %s", message, mid_op);
+  } else if (advice_on_error(message)) {
+    error_at(loc, "%s; %s", message, advice_on_error(message));
   } else {
     error_at(loc, "%s", message);
   }
@@ -316,6 +393,7 @@ MlirModule read_program(MlirContext context, MlirStringRef source,
     module.ptr = NULL;
   }
   free(r.scan.spans.items);
+  free(r.shifts.items);
   free(r.error.data);
   return module;
 }

@@ -1,7 +1,9 @@
 #include "import/scan.h"
 
 #include <assert.h>
+#include <ctype.h>
 
+#include "import/spellings.h"
 #include "ir/pointer_map.h"
 
 typedef struct {
@@ -10,6 +12,12 @@ typedef struct {
   const char* end;
   int depth;
   bool stopped;
+
+  // Whether the last two tokens were `%name =`.
+  bool follows_result;
+  // Within a tensor.expand_shape that has shown no output_shape yet.
+  bool lacks_output_shape;
+  int expand_depth;
 
   bool has_seen_region;
   bool in_second_dump;
@@ -39,7 +47,31 @@ static void refuse(Scanner* s, const char* problem) {
 
 static void add_span(Scanner* s, SpanKind kind, const char* start,
                      const char* end) {
-  PUSH(s->scan.spans, (Span){kind, {start, end - start}});
+  PUSH(s->scan.spans, (Span){kind, {start, end - start}, NULL});
+}
+
+static void respell(Scanner* s, MlirStringRef text, const char* replacement) {
+  PUSH(s->scan.spans, (Span){RESPELLING, text, replacement});
+}
+
+static void see_name(Scanner* s, MlirStringRef word, const char* next) {
+  const char* problem = outdated_syntax(word, next);
+  if (problem) refuse(s, problem);
+  const char* now = current_spelling(s->context, word, next, s->follows_result);
+  if (now) respell(s, word, now);
+  if (string_is(now ? string_ref(now) : word, "tensor.expand_shape")) {
+    s->lacks_output_shape = true;
+    s->expand_depth = s->depth;
+  }
+  s->lacks_output_shape &= !string_is(word, "output_shape");
+}
+
+// The shape is left empty here, and taken from the result's type later.
+static void supply_output_shape(Scanner* s, const char* at) {
+  if (!s->lacks_output_shape || s->depth != s->expand_depth) return;
+  s->lacks_output_shape = false;
+  if (!s->location_start)
+    respell(s, mlirStringRefCreate(at, 0), " output_shape [] ");
 }
 
 static void reach_depth(Scanner* s, int64_t depth) {
@@ -90,17 +122,16 @@ static void see_word(Scanner* s, MlirStringRef word) {
     if (s->location_start || s->alias_being_defined) return;
     s->location_start = word.data;
     s->location_depth = s->depth;
-  } else if (string_is(word, "func") && !s->location_start &&
-             (*next == '@' || starts_with(next, "private ") ||
-              starts_with(next, "public "))) {
-    add_span(s, BARE_FUNC, word.data, after);
   } else if (string_is(word, "mod") || string_is(word, "floordiv") ||
              string_is(word, "ceildiv")) {
     reach_depth(s, ++s->operators);
+  } else if (!s->location_start && isalpha((unsigned char)word.data[0])) {
+    see_name(s, word, next);
   }
 }
 
 static void see_punctuation(Scanner* s, const char* at) {
+  if (*at == ':' || *at == '{') supply_output_shape(s, at);
   switch (*at) {
     case '(':
     case '[':
@@ -165,15 +196,24 @@ static const char* scan_token(Scanner* s, const char* at) {
   } else if (*at == '"') {
     s->scan.has_mps_ops |= starts_with(after, "mps.");
     after = skip_string(s, at);
+    const char* now =
+        *after == '(' && !s->location_start
+            ? current_generic_name(mlirStringRefCreate(at + 1, after - at - 2))
+            : NULL;
+    if (now) respell(s, mlirStringRefCreate(at + 1, after - at - 2), now);
   } else if (is_word_character(*at) || *at == '%' || *at == '#' || *at == '!' ||
              *at == '^' || *at == '@') {
-    while (is_word_character(*after)) after++;
+    bool takes_dashes = *at == '%' && isalpha((unsigned char)*after);
+    while (is_word_character(*after) || (takes_dashes && *after == '-'))
+      after++;
     see_word(s, mlirStringRefCreate(at, after - at));
   } else if (*at == '-' && *after == '>') {
     after++;
   } else {
     see_punctuation(s, at);
   }
+  s->follows_result = *at == '=' && s->scan.last_token.data &&
+                      s->scan.last_token.data[0] == '%';
   s->scan.last_token = mlirStringRefCreate(at, after - at);
   return after;
 }

@@ -12,12 +12,13 @@ enum { MAX_NESTING = 500 };
 typedef enum {
   DECORATION,  // a Markdown fence, or a banner that is not a comment
   LOCATION,    // loc(...) on an op or argument
-  BARE_FUNC,   // how dumps of 2022 spell func.func
+  RESPELLING,  // an older spelling, or the place where something is now needed
 } SpanKind;
 
 typedef struct {
   SpanKind kind;
   MlirStringRef text;
+  const char* replacement;  // of a RESPELLING; it has no line break
 } Span;
 
 typedef struct {

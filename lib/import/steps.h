@@ -57,6 +57,8 @@ bool check_bounds(Op op);
 
 // The steps of tc-convert-input, in order.
 
+// Leaves only functions, with tensors in place of IREE's handles and bindings.
+bool unwrap_iree_module(Op module);
 // Leaves signs on integer types, even where arith forbids them.
 bool convert_mps_ops(Op function);
 void drop_signs(Op function);
@@ -64,6 +66,8 @@ bool convert_iree_ops(Op function);
 
 // The steps of tc-legalize, in order.
 
+// Makes tc.check compare the static tensors behind casts.
+bool settle_check_shapes(Op function);
 void remove_top_level_scalars(Op function);
 void guard_against_traps(Op function);
 void widen_half_sums(Op function);

@@ -22,6 +22,10 @@ func.func @round_trip(%f: tensor<2xf32>, %i: tensor<2xi32>, %s: i32) {
   check.expect_almost_eq(%f, %f, atol 0.5, rtol 0.25) : tensor<2xf32>
   // CHECK: check.expect_almost_eq_const(%arg0, dense<1.500000e+00> : tensor<2xf32>, rtol 5.000000e-01) :
   check.expect_almost_eq_const(%f, dense<1.5> : tensor<2xf32>, rtol 0.5) : tensor<2xf32>
+  // CHECK: %{{.*}} = "hal.ex.shared_device"() : () -> !hal.device
+  %device = hal.ex.shared_device : !hal.device
+  // CHECK: check.expect_almost_eq(%arg0, %arg0, atol 5.000000e-01) :
+  check.expect_almost_eq<%device>(%f, %f, tolerance 0.5) : tensor<2xf32>
   return
 }
 
@@ -47,4 +51,33 @@ func.func @unknown_tolerance(%f: f32) {
   // expected-error @+1 {{expected 'rtol'}}
   check.expect_almost_eq(%f, %f, atol 0.5, ulps 2.0) : f32
   return
+}
+
+// -----
+
+// CHECK: func.func private @declared(tuple<!flow.readonly, tensor<2xf32>>)
+util.func private @declared(!flow.dispatch.tensor<readonly:tensor<2xf32>>)
+
+// -----
+
+util.func @missing_keyword(%t: tensor<2xf32>, %i: index) {
+  // expected-error @+1 {{expected 'for'}}
+  %0 = flow.tensor.slice %t[%i to %i] : tensor<2xf32> -> tensor<1xf32>
+  util.return
+}
+
+// -----
+
+util.func @too_few_types(%i: index) {
+  // expected-error @+1 {{expected a type for each operand}}
+  %0:2 = util.optimization_barrier %i, %i : index
+  util.return
+}
+
+// -----
+
+util.func @too_many_types(%i: index) {
+  // expected-error @+1 {{expected no more types than operands}}
+  %0 = util.optimization_barrier %i : index, index
+  util.return
 }

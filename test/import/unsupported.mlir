@@ -167,8 +167,8 @@ func.func @dead_block() {
 
 // -----
 
-// expected-error @+1 {{'ml_program.global' is not supported outside a function}}
-ml_program.global public @state(dense<0> : tensor<i64>) : tensor<i64>
+// expected-error @+1 {{'memref.global' is not supported outside a function}}
+memref.global @state : memref<i64>
 
 // -----
 

@@ -1,0 +1,51 @@
+// What the files that convert IREE's and torch-mlir's ops share. A function
+// that returns false, or a null value, has emitted one error.
+#ifndef TC_IMPORT_IREE_H_
+#define TC_IMPORT_IREE_H_
+
+#include "import/steps.h"
+
+// Builds before `op` what it stands for, and replaces the uses of its results.
+// The op has the form that its row in iree.c states.
+typedef bool Conversion(Builder* b, Op op);
+
+// iree.c
+
+// Refuses an op that does not have the form of its row. Others pass.
+bool check_iree_op(Op op);
+// Replaces the uses of a result, through a cast where `value` has a more or
+// less static type. False for a null value.
+bool replace_result(Builder* b, Op op, int index, Value value);
+// What the attribute `value` of `holder` stands for, as a literal.
+Attr literal_of(Op holder);
+
+// iree_signature.c
+
+// Turns buffer handles and bindings into tensor arguments and results.
+bool recover_signature(Op function);
+
+// iree_tensor.c
+
+// `value`, or the static tensor of which it is a cast.
+Value without_cast(Value value);
+// The same bytes as `type`. `dims` has an extent for each `?` in it.
+Value reinterpret(Builder* b, Value value, Type type, Values dims);
+Conversion convert_barrier, convert_constant, convert_element_load,
+    convert_element_store, convert_empty, convert_hidden_constant,
+    convert_reshape, convert_slice, convert_splat, convert_update;
+
+// iree_linalg.c
+
+// Gives the op static operands, where they are casts of such.
+bool require_static(Op op);
+// Moves the ops of the region of `op` to the end of `body`, and returns what
+// they yield, which must be of `type`.
+Value move_region(Builder* body, Op op, Values arguments, Type type);
+Value loop_index(Builder* body, int loop);
+Conversion convert_arg_compare, convert_gather, convert_reverse;
+
+// iree_attention.c
+
+Conversion convert_attention;
+
+#endif  // TC_IMPORT_IREE_H_

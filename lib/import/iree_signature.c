@@ -1,0 +1,309 @@
+// Recovers a function's tensor arguments and results from the handles of IREE's
+// calling convention, and from the bindings of a dispatch function.
+#include <fnmatch.h>
+
+#include "import/iree.h"
+
+static bool is_opaque(Type type, const char* text) {
+  return mlirTypeIsAOpaque(type) &&
+         string_is(mlirOpaqueTypeGetData(type), text);
+}
+
+// The calling convention.
+
+static bool is_import(Op op) {
+  return op_is(op, "hal.tensor.import") ||
+         op_is(op, "iree_input.cast.buffer_view_to_tensor");
+}
+
+static bool is_export(Op op) {
+  return op_is(op, "hal.tensor.export") ||
+         op_is(op, "iree_input.cast.tensor_to_buffer_view");
+}
+
+// The type that the caller sees, where the program sees `tensor`.
+static Type outer_type(Op op, Value tensor) {
+  Attr encoding = get_attr(op, "encoding");
+  return encoding.ptr ? mlirTypeAttrGetValue(encoding) : type_of(tensor);
+}
+
+static bool check_outer_type(Op op, Type type) {
+  return check_type(blame(op), type) &&
+         (mlirTypeIsATensor(type) ||
+          error_at(blame(op), "%s: expected a tensor type", op_name(op)));
+}
+
+static Value import_tensor(Builder* b, Op op) {
+  Value handle = operand(op, 0);
+  Type outer = outer_type(op, result(op, 0));
+  int64_t offset = 0;
+  if (operand_count(op) > 1 &&
+      (!match_int(operand(op, 1), &offset) || offset != 0)) {
+    error_at(blame(op), "hal.tensor.import at an offset is not supported");
+  } else if (!is_tensor(handle) && defining_op(handle).ptr) {
+    error_at(blame(op), "%s: the handle must be an argument", op_name(op));
+  } else if (check_outer_type(op, outer)) {
+    if (!is_tensor(handle)) mlirValueSetType(handle, outer);
+    return reinterpret(b, handle, type_of(result(op, 0)), (Values){0});
+  }
+  return (Value){0};
+}
+
+static Value export_tensor(Builder* b, Op op) {
+  Value tensor = operand(op, 0);
+  Type outer = outer_type(op, tensor);
+  if (same_type(outer, type_of(tensor))) return tensor;
+  return check_outer_type(op, outer)
+             ? reinterpret(b, tensor, outer, (Values){0})
+             : (Value){0};
+}
+
+// A !hal.buffer is storage for a result, which tc's caller provides anyway.
+static Value alias_tensor(Op op) {
+  if (is_opaque(type_of(operand(op, 1)), "buffer")) return operand(op, 0);
+  error_at(blame(op),
+           "hal.tensor.alias is not supported: tc does not update an argument "
+           "in place");
+  return (Value){0};
+}
+
+static bool unwrap_tensors(Op function) {
+  FOR_EACH_OP(op, body_of(function)) {
+    Builder b = builder_before(op);
+    Value tensor;
+    if (is_import(op)) {
+      tensor = import_tensor(&b, op);
+    } else if (is_export(op)) {
+      tensor = export_tensor(&b, op);
+    } else if (op_is(op, "hal.tensor.alias")) {
+      tensor = alias_tensor(op);
+    } else {
+      continue;
+    }
+    if (!tensor.ptr) return false;
+    replace_op(op, tensor);
+  }
+  FOR_EACH_OP(op, body_of(function)) {
+    if (!op_is(op, "hal.buffer_view.dim") || !is_tensor(operand(op, 0)))
+      continue;
+    Builder b = builder_before(op);
+    Value axis = int_constant(
+        &b, index_type(&b), mlirIntegerAttrGetValueInt(get_attr(op, "index")));
+    replace_op(op, BUILD_VALUE(&b, index_type(&b), "tensor.dim",
+                               .operands = VALUES(operand(op, 0), axis)));
+  }
+  return true;
+}
+
+static void drop_handle_arguments(Op function) {
+  MlirBlock body = body_of(function);
+  for (int i = argument_count(body) - 1; i >= 0; i--) {
+    Type type = type_of(argument(body, i));
+    bool is_view = is_opaque(type, "buffer_view");
+    if (has_uses(argument(body, i)) ||
+        !(is_view || is_opaque(type, "fence") || is_opaque(type, "buffer"))) {
+      continue;
+    }
+    if (is_view) {
+      warning_at(
+          location_of(function),
+          "argument %d is never imported, so it has no type; it is left out",
+          i);
+    }
+    mlirBlockEraseArgument(body, i);
+    mlirOperationRemoveAttributeByName(function, string_ref("arg_attrs"));
+  }
+}
+
+// Bindings.
+
+typedef struct {
+  Op subspan;
+  int64_t place[3];  // set, binding, offset in bytes
+  int order;         // in the text
+  Type type;
+  bool is_read;
+  bool is_written;
+  Value contents;  // at the op being converted
+} Binding;
+typedef ARRAY(Binding) BindingArray;
+
+static bool read_binding(Op op, Binding* out) {
+  Type pair = type_of(result(op, 0));
+  Type access = mlirTupleTypeGetType(pair, 0);
+  Attr set = get_attr(op, "set");
+  *out =
+      (Binding){.subspan = op,
+                .place = {set.ptr ? mlirIntegerAttrGetValueInt(set) : 0,
+                          mlirIntegerAttrGetValueInt(get_attr(op, "binding"))},
+                .type = mlirTupleTypeGetType(pair, 1),
+                .is_read = !is_opaque(access, "writeonly"),
+                .is_written = !is_opaque(access, "readonly")};
+  if (out->is_read && out->is_written && !is_opaque(access, "readwrite")) {
+    return error_at(blame(op), "a binding is readonly, writeonly or readwrite");
+  }
+  return check_outer_type(op, out->type) &&
+         (operand_count(op) == 0 ||
+          (match_int(operand(op, 0), &out->place[2]) && out->place[2] >= 0) ||
+          error_at(blame(op),
+                   "a binding's offset must be a constant, 0 or more"));
+}
+
+static int compare_bindings(const void* first, const void* second) {
+  const Binding* x = first;
+  const Binding* y = second;
+  for (int i = 0; i < COUNT_OF(x->place); i++) {
+    if (x->place[i] != y->place[i]) return x->place[i] < y->place[i] ? -1 : 1;
+  }
+  return x->order - y->order;
+}
+
+// Separate tensors cannot show one binding's writes through another.
+static bool check_apart(BindingArray bindings) {
+  for (int i = 0; i < bindings.count; i++) {
+    const Binding* x = &bindings.items[i];
+    for (const Binding* y = x + 1; y < bindings.items + bindings.count; y++) {
+      if (x->place[0] != y->place[0] || x->place[1] != y->place[1] ||
+          y->place[2] - x->place[2] >= byte_size(x->type)) {
+        break;
+      }
+      if (x->is_written || y->is_written) {
+        return error_at(
+            blame(y->subspan),
+            "bindings that overlap are not supported where one is written");
+      }
+    }
+  }
+  return true;
+}
+
+// Builds the slice op `name` on `tensors`, with the offsets, sizes and strides
+// of `access`, whose index operands also follow its tensors.
+static Value copy_slice(Builder* b, const char* name, Op access, Values tensors,
+                        Type type) {
+  static const char* const lists[] = {"static_offsets", "static_sizes",
+                                      "static_strides"};
+  int32_t segments[2 + COUNT_OF(lists)] = {1, 1};
+  NamedAttr attrs[COUNT_OF(lists) + 1];
+  for (int i = 0; i < COUNT_OF(lists); i++) {
+    attrs[i] = (NamedAttr){lists[i], get_attr(access, lists[i])};
+    int32_t* dynamic = &segments[tensors.count + i];
+    *dynamic = 0;
+    for (int k = 0; k < mlirDenseArrayGetNumElements(attrs[i].value); k++) {
+      *dynamic += mlirShapedTypeIsDynamicSize(
+          mlirDenseI64ArrayGetElement(attrs[i].value, k));
+    }
+  }
+  attrs[COUNT_OF(lists)] = (NamedAttr){
+      "operandSegmentSizes",
+      i32_array_attr(b->context, tensors.count + COUNT_OF(lists), segments)};
+  ValueArray operands = {0};
+  for (int i = 0; i < operand_count(access); i++) {
+    PUSH(operands, i < tensors.count ? tensors.items[i] : operand(access, i));
+  }
+  Value slice = BUILD_VALUE(b, type, name, .operands = VALUES_IN(operands),
+                            .attrs = {COUNT_OF(attrs), attrs});
+  free(operands.items);
+  return slice;
+}
+
+// Empty lists mean the whole tensor.
+static bool convert_access(Op op, Binding* binding) {
+  Builder b = builder_before(op);
+  bool is_load = result_count(op) == 1;
+  Value part = is_load ? result(op, 0) : operand(op, 0);
+  bool is_whole =
+      mlirDenseArrayGetNumElements(get_attr(op, "static_sizes")) == 0 &&
+      same_type(type_of(part), binding->type);
+  if (is_load) {
+    replace_op(op, is_whole
+                       ? binding->contents
+                       : copy_slice(&b, "tensor.extract_slice", op,
+                                    VALUES(binding->contents), type_of(part)));
+    return true;
+  }
+  if (!binding->is_written)
+    return error_at(blame(op), "%s: the binding is readonly", op_name(op));
+  binding->contents =
+      is_whole ? part
+               : copy_slice(&b, "tensor.insert_slice", op,
+                            VALUES(part, binding->contents), binding->type);
+  mlirOperationDestroy(op);
+  return true;
+}
+
+static bool is_access(Op op) {
+  return fnmatch("@(flow|iree_tensor_ext).dispatch.tensor.@(load|store)",
+                 op_name(op), FNM_EXTMATCH) == 0;
+}
+
+static bool convert_accesses(Op function, BindingArray bindings) {
+  PointerMap numbers = {0};
+  for (int i = 0; i < bindings.count; i++) {
+    map_insert(&numbers, result(bindings.items[i].subspan, 0).ptr)->number = i;
+  }
+  bool ok = true;
+  FOR_EACH_OP(op, body_of(function)) {
+    if (!ok || !is_access(op)) continue;
+    const MapItem* found =
+        map_find(&numbers, operand(op, 1 - result_count(op)).ptr);
+    if (found) ok = convert_access(op, &bindings.items[found->number]);
+  }
+  map_free(&numbers);
+  return ok;
+}
+
+static bool bind(Op function, BindingArray bindings) {
+  qsort(bindings.items, bindings.count, sizeof(Binding), compare_bindings);
+  if (!check_apart(bindings)) return false;
+  for (int i = 0; i < bindings.count; i++) {
+    Binding* binding = &bindings.items[i];
+    Builder b = builder_before(binding->subspan);
+    binding->contents =
+        binding->is_read
+            ? mlirBlockAddArgument(body_of(function), binding->type, b.loc)
+            : filled_tensor(&b, binding->type,
+                            zero(&b, element_of(binding->type)));
+  }
+  if (!convert_accesses(function, bindings)) return false;
+  Op last = terminator_of(function);
+  ValueArray results = {0};
+  for (int i = 0; i < operand_count(last); i++) PUSH(results, operand(last, i));
+  bool ok = true;
+  for (int i = 0; ok && i < bindings.count; i++) {
+    Op subspan = bindings.items[i].subspan;
+    if (bindings.items[i].is_written) PUSH(results, bindings.items[i].contents);
+    if (is_used(subspan)) {
+      ok = error_at(blame(mlirOpOperandGetOwner(
+                        mlirValueGetFirstUse(result(subspan, 0)))),
+                    "a binding may only be loaded and stored, outside any "
+                    "loop; use a dump from before tiling");
+    } else {
+      mlirOperationDestroy(subspan);
+    }
+  }
+  mlirOperationSetOperands(last, results.count, results.items);
+  free(results.items);
+  return ok;
+}
+
+static bool convert_bindings(Op function) {
+  BindingArray bindings = {0};
+  bool ok = true;
+  FOR_EACH_OP(op, body_of(function)) {
+    if (!ok || !op_is(op, "hal.interface.binding.subspan")) continue;
+    Binding binding;
+    ok = read_binding(op, &binding);
+    binding.order = bindings.count;
+    PUSH(bindings, binding);
+  }
+  ok = ok && (bindings.count == 0 || bind(function, bindings));
+  free(bindings.items);
+  return ok;
+}
+
+bool recover_signature(Op function) {
+  if (!unwrap_tensors(function)) return false;
+  drop_handle_arguments(function);
+  return convert_bindings(function);
+}

@@ -1,0 +1,203 @@
+#include "import/spellings.h"
+
+#include <fnmatch.h>
+
+#include "import/steps.h"
+
+#define MATMUL(a, b)                                           \
+  "linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (" a \
+  ")>, affine_map<(m, n, k) -> (" b ")>, affine_map<(m, n, k) -> (m, n)>]"
+#define BATCH_MATMUL(a, b)                                                 \
+  "linalg.batch_matmul indexing_maps = [affine_map<(b, m, n, k) -> (b, " a \
+  ")>, affine_map<(b, m, n, k) -> (b, " b                                  \
+  ")>, affine_map<(b, m, n, k) -> (b, m, n)>]"
+
+static const struct {
+  const char* old;
+  const char* now;
+} renames[] = {
+    {"arith.maxf", "arith.maximumf"},
+    {"arith.minf", "arith.minimumf"},
+    {"linalg.batch_matmul_transpose_a", BATCH_MATMUL("k, m", "k, n")},
+    {"linalg.batch_matmul_transpose_b", BATCH_MATMUL("m, k", "n, k")},
+    {"linalg.matmul_transpose_a", MATMUL("k, m", "k, n")},
+    {"linalg.matmul_transpose_b", MATMUL("m, k", "n, k")},
+    {"linalg.pad_tensor", "tensor.pad"},
+    {"linalg.tensor_collapse_shape", "tensor.collapse_shape"},
+    {"linalg.tensor_expand_shape", "tensor.expand_shape"},
+    {"math.abs", "math.absf"},
+    {"scf.foreach_thread", "scf.forall"},
+    {"tensor.pack", "linalg.pack"},
+    {"tensor.unpack", "linalg.unpack"},
+};
+
+static bool starts_with(const char* text, const char* prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static const char* renamed(MlirStringRef name) {
+  for (int i = 0; i < COUNT_OF(renames); i++) {
+    if (string_is(name, renames[i].old)) return renames[i].now;
+  }
+  return NULL;
+}
+
+// The ops of arith and math once needed no prefix.
+static const char* prefixed(MlirContext context, MlirStringRef word) {
+  static const char* const dialects[] = {"arith", "math"};
+  const char* found = NULL;
+  for (int i = 0; !found && i < COUNT_OF(dialects); i++) {
+    mlirContextGetOrLoadDialect(context, string_ref(dialects[i]));
+    char* name =
+        format_string("%s.%.*s", dialects[i], (int)word.length, word.data);
+    found = renamed(string_ref(name));
+    if (mlirContextIsRegisteredOperation(context, string_ref(name))) {
+      found =
+          mlirIdentifierStr(mlirIdentifierGet(context, string_ref(name))).data;
+    }
+    free(name);
+  }
+  return found;
+}
+
+const char* current_spelling(MlirContext context, MlirStringRef word,
+                             const char* next, bool follows_result) {
+  if (memchr(word.data, '.', word.length)) return renamed(word);
+  if (string_is(word, "func") &&
+      (*next == '@' || starts_with(next, "private ") ||
+       starts_with(next, "public "))) {
+    return "func.func";
+  }
+  if (string_is(word, "assert") && *next == '%') return "cf.assert";
+  return follows_result && *next != '@' ? prefixed(context, word) : NULL;
+}
+
+const char* current_generic_name(MlirStringRef name) {
+  const char* now = renamed(name);
+  return now && !strchr(now, ' ') ? now : NULL;
+}
+
+const char* outdated_syntax(MlirStringRef word, const char* next) {
+  static const struct {
+    const char* word;
+    const char* next;
+    const char* message;
+  } forms[] = {
+      {"linalg.fill", "(",
+       "linalg.fill(%s, %t) is now written linalg.fill ins(%s : f32) outs(%t : "
+       "T) -> T"},
+      {"opaque", "<\"",
+       "opaque<...> is now written dense_resource<__elided__>; it has no data, "
+       "so print the file again with its constants"},
+      {"operand_segment_sizes", "= dense<",
+       "operand_segment_sizes = dense<...> is now written operandSegmentSizes "
+       "= array<i32: ...>"},
+  };
+  for (int i = 0; i < COUNT_OF(forms); i++) {
+    if (string_is(word, forms[i].word) && starts_with(next, forms[i].next)) {
+      return forms[i].message;
+    }
+  }
+  return NULL;
+}
+
+typedef struct {
+  const char* pattern;  // as in ksh
+  const char* advice;
+} Advice;
+
+static const char* find_advice(const Advice* table, int count,
+                               const char* text) {
+  for (int i = 0; i < count; i++) {
+    if (fnmatch(table[i].pattern, text, FNM_EXTMATCH) == 0)
+      return table[i].advice;
+  }
+  return NULL;
+}
+
+const char* advice_on_error(const char* message) {
+  static const Advice errors[] = {
+      {"'linalg.fill' op expected fill value type*",
+       "linalg.fill no longer casts, so convert the scalar first"},
+      {"'linalg.map' op expects number of operands to match the arity*",
+       "the body now takes one more argument, for the output"},
+      {"custom op 'tensor.from_elements' invalid kind of type*",
+       "the type is now the result's, as in tensor<1xf32>"},
+  };
+  return find_advice(errors, COUNT_OF(errors), message);
+}
+
+bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
+  static const Advice ops[] = {
+      {"bufferization.to_memref",
+       "it is now bufferization.to_buffer %t : T to M"},
+      {"linalg.elemwise_@(binary|unary)",
+       "it is now linalg.elementwise, or a named op such as linalg.mul; these "
+       "neither cast nor take scalars"},
+      {"linalg.init_tensor", "it is now tensor.empty() : T"},
+      {"linalg.?(batch_)matmul_transpose_[ab]",
+       "it is now linalg.matmul or linalg.batch_matmul with indexing_maps"},
+      {"linalg.matmul_unsigned",
+       "it is now linalg.matmul {cast = #linalg.type_fn<cast_unsigned>}"},
+      {"torch?(_c).*",
+       "turn the file into linalg first, with `iree-compile --compile-to=input "
+       "IN -o OUT` or `torch-mlir-opt "
+       "--torchdynamo-export-to-torch-backend-pipeline "
+       "--torch-backend-to-linalg-on-tensors-backend-pipeline IN -o OUT`"},
+      {"@(stablehlo|chlo).*",
+       "turn the file into linalg first, with `iree-compile --compile-to=input "
+       "IN -o OUT` or `stablehlo-opt --chlo-legalize-to-stablehlo "
+       "--stablehlo-legalize-to-linalg IN -o OUT`"},
+  };
+  char* op = format_string("%.*s", length, name);
+  const char* advice = find_advice(ops, COUNT_OF(ops), op);
+  if (advice) {
+    error_at(loc, "unknown op '%s': %s", op, advice);
+  } else if (fnmatch("@(flow|hal|iree_*|mps|stream|tm_tensor|util).*", op,
+                     FNM_EXTMATCH) == 0) {
+    error_at(loc, "tc does not support the op '%s'", op);
+  } else {
+    error_at(loc, "unknown op '%s'", op);
+  }
+  free(op);
+  return false;
+}
+
+static bool infer_output_shape(Op op) {
+  Attr given = get_attr(op, "static_output_shape");
+  if (result_count(op) != 1 || operand_count(op) != 1 ||
+      (given.ptr && mlirAttributeIsADenseI64Array(given) &&
+       mlirDenseArrayGetNumElements(given) > 0)) {
+    return true;
+  }
+  Type type = type_of(result(op, 0));
+  if (!check_type(location_of(op), type)) return false;
+  Shape shape = shape_of(type);
+  set_attr(op, "static_output_shape",
+           i64_array_attr(context_of(op), shape.rank, shape.dims));
+  return true;
+}
+
+static void update_pad_terminator(Op yield) {
+  if (!op_is(mlirOperationGetParentOperation(yield), "tensor.pad") ||
+      operand_count(yield) != 1) {
+    return;
+  }
+  Builder b = builder_before(yield);
+  BUILD(&b, "tensor.yield", .operands = VALUES(operand(yield, 0)));
+  mlirOperationDestroy(yield);
+}
+
+bool update_old_ops(Op module) {
+  OpArray ops = collect_ops(module, NULL);
+  bool ok = true;
+  for (int i = 0; ok && i < ops.count; i++) {
+    if (op_is(ops.items[i], "tensor.expand_shape")) {
+      ok = infer_output_shape(ops.items[i]);
+    } else if (op_is(ops.items[i], "linalg.yield")) {
+      update_pad_terminator(ops.items[i]);
+    }
+  }
+  free(ops.items);
+  return ok;
+}
