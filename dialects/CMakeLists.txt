@@ -37,7 +37,6 @@ endfunction()
 tc_generate_dialect(tc tc)
 target_sources(tc_dialects PRIVATE tc/dialect.cpp)
 
-tc_generate_dialect(mps mps)
 tc_generate_dialect(iree check)
 tc_generate_dialect(iree util)
 target_sources(tc_dialects PRIVATE mps/dialect.cpp iree/dialects.cpp)

@@ -35,6 +35,17 @@ add_library(tc_compiler STATIC
   import/iree_tensor.c
   import/legalize.c
   import/mps.c
+  import/mps_build.c
+  import/mps_elementwise.c
+  import/mps_fold.c
+  import/mps_index.c
+  import/mps_matmul.c
+  import/mps_quantize.c
+  import/mps_read.c
+  import/mps_reduce.c
+  import/mps_shape.c
+  import/mps_slice.c
+  import/mps_window.c
   import/packs.c
   import/read.c
   import/scalars.c

@@ -65,6 +65,7 @@ MlirDialectRegistry create_registry(void) {
   mlirRegisterAllDialects(registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__tc__(), registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__mps__(), registry);
+  mlirDialectHandleInsertDialect(mlirGetDialectHandle__mpsx__(), registry);
   bridge_insert_iree_dialects(registry);
   return registry;
 }

@@ -10,6 +10,7 @@ extern "C" {
 
 MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Tc, tc);
 MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Mps, mps);
+MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Mpsx, mpsx);
 
 // The dialects of IREE and torch-mlir that tc reads.
 void bridge_insert_iree_dialects(MlirDialectRegistry registry);

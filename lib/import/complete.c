@@ -18,7 +18,9 @@ static bool complete_function(Op function, Assumptions* assumed) {
   ValueArray results = {0};
   FOR_EACH_OP(op, body_of(function)) {
     assumed->placeholders += op_is(op, "mps.placeholder");
-    for (int i = 0; computes(op) && i < result_count(op); i++) {
+    // Its indices are there whether or not the graph asked for them.
+    int count = result_count(op) - op_is(op, "mps.pooling_max");
+    for (int i = 0; computes(op) && i < count; i++) {
       Value value = result(op, i);
       if (is_tensor(value) && !has_uses(value)) PUSH(results, value);
     }

@@ -44,6 +44,7 @@ typedef struct {
 // `inputs` are as in build_elementwise.
 Indexed begin_indexed(Builder* b, Values inputs, Type type);
 Value end_indexed(Indexed* indexed, Value element);
+Value iteration_index(Builder* body, int loop);
 // `at` has an index for each dimension. Legalizing clamps them.
 Value element_at(Builder* body, Value tensor, const Value* at);
 // What the region of a tensor.generate or tensor.pad yields at the position.

@@ -1,12 +1,15 @@
 // Tensors whose elements are a function of their position.
 #include "import/decompose.h"
 
+Value iteration_index(Builder* body, int loop) {
+  return BUILD_VALUE(body, index_type(body), "linalg.index",
+                     .attrs = ATTRS({"dim", i64_attr(body->context, loop)}));
+}
+
 static void read_position(Indexed* indexed) {
   Builder* body = &indexed->body;
   for (int dim = 0; dim < shape_of(type_of(indexed->tensor)).rank; dim++) {
-    indexed->at[dim] =
-        BUILD_VALUE(body, index_type(body), "linalg.index",
-                    .attrs = ATTRS({"dim", i64_attr(body->context, dim)}));
+    indexed->at[dim] = iteration_index(body, dim);
   }
 }
 

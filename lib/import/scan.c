@@ -194,7 +194,8 @@ static const char* scan_token(Scanner* s, const char* at) {
            "the file holds several IR dumps, and another starts here; keep "
            "only one");
   } else if (*at == '"') {
-    s->scan.has_mps_ops |= starts_with(after, "mps.");
+    s->scan.has_mps_ops |=
+        starts_with(after, "mps.") || starts_with(after, "mpsx.");
     after = skip_string(s, at);
     const char* now =
         *after == '(' && !s->location_start

@@ -144,6 +144,8 @@ bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
        "IN -o OUT` or `torch-mlir-opt "
        "--torchdynamo-export-to-torch-backend-pipeline "
        "--torch-backend-to-linalg-on-tensors-backend-pipeline IN -o OUT`"},
+      {"mps?(x).*",
+       "this dialect has only the generic form, as in `\"mps.add\"(%a, %b)`"},
       {"@(stablehlo|chlo).*",
        "turn the file into linalg first, with `iree-compile --compile-to=input "
        "IN -o OUT` or `stablehlo-opt --chlo-legalize-to-stablehlo "
@@ -153,7 +155,7 @@ bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
   const char* advice = find_advice(ops, COUNT_OF(ops), op);
   if (advice) {
     error_at(loc, "unknown op '%s': %s", op, advice);
-  } else if (fnmatch("@(flow|hal|iree_*|mps|stream|tm_tensor|util).*", op,
+  } else if (fnmatch("@(flow|hal|iree_*|stream|tm_tensor|util).*", op,
                      FNM_EXTMATCH) == 0) {
     error_at(loc, "tc does not support the op '%s'", op);
   } else {

@@ -55,6 +55,13 @@ bool check_before_legalizing(Op function);
 // Refuses a structured op whose indexing maps may reach outside an operand.
 bool check_bounds(Op op);
 
+// mps.c
+
+// Of mps or mpsx.
+bool is_mps_op(Op op);
+// Refuses such an op where tc has no converter for it.
+bool check_mps_name(Op op);
+
 // The steps of tc-convert-input, in order.
 
 // Leaves only functions, with tensors in place of IREE's handles and bindings.

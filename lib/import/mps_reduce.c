@@ -1,0 +1,244 @@
+// Reductions of the mps dialect, and the ops that are made of them. Sums and
+// products of half types are f32 until the end.
+#include <math.h>
+
+#include "import/mps.h"
+
+// Until the last step, a reduced axis stays with an extent of 1.
+typedef struct {
+  Builder* b;
+  Value x;
+  unsigned axes;
+  Shape kept;
+  int64_t terms;
+  Type working;
+} Reduction;
+
+static Reduction reduction_over(Builder* b, Value x, unsigned axes) {
+  Reduction r = {b, x, axes, dims_of(x), 1, working_type(b, elements_of(x))};
+  for (int dim = 0; dim < r.kept.rank; dim++) {
+    if (!has_axis(axes, dim)) continue;
+    r.terms *= r.kept.dims[dim];
+    r.kept.dims[dim] = 1;
+  }
+  return r;
+}
+
+static Reduction read_reduction(Call* c) {
+  unsigned axes =
+      operand_count(c->op) > 1 ? read_axis_set(c, 1, c->shape.rank) : ~0U;
+  return reduction_over(c->b, c->x, axes);
+}
+
+// The body gets the element, that of `statistic` unless it is null, and then an
+// accumulator for each of `starts`.
+static Body begin_reduction(const Reduction* r, Value statistic,
+                            Values starts) {
+  int rank = r->kept.rank;
+  bool is_reduction[MAX_DIMS] = {0};
+  Projection kept = identity_projection(rank);
+  for (int dim = 0; dim < rank; dim++) {
+    is_reduction[dim] = has_axis(r->axes, dim);
+    if (is_reduction[dim]) kept.loop[dim] = NO_LOOP;
+  }
+  MlirAffineMap kept_map = projection_map(r->b->context, rank, kept);
+  MlirAffineMap maps[] = {
+      projection_map(r->b->context, rank, identity_projection(rank)), kept_map,
+      kept_map};
+  Value inputs[] = {r->x, statistic};
+  Value outputs[2];
+  for (int i = 0; i < starts.count; i++) {
+    Value start = starts.items[i];
+    outputs[i] =
+        filled_tensor(r->b, tensor_type(r->kept, type_of(start)), start);
+  }
+  return begin_generic(r->b, (GenericSpec){{statistic.ptr ? 2 : 1, inputs},
+                                           {starts.count, outputs},
+                                           maps,
+                                           is_reduction});
+}
+
+// Combines the elements, as the type of `start`.
+static Value fold_elements(const Reduction* r, ScalarOps ops, Value start) {
+  Body e = begin_reduction(r, NO_VALUE, VALUES(start));
+  Value term = astype(&e.b, e.x[0], type_of(start));
+  return end_body(&e, apply_scalar_op(&e.b, ops, VALUES(e.x[1], term)));
+}
+
+static Value finish_reduction(Call* c, const Reduction* r, Value kept) {
+  if (flag_attribute(c, "keep_dims")) return kept;
+  return with_shape(c->b, kept, without_axes(dims_of(r->x), r->axes));
+}
+
+// The variant is the value to start from.
+static Value fold_as(Call* c, Type element) {
+  Reduction r = read_reduction(c);
+  Value start = is_float(element)
+                    ? float_constant(c->b, element, c->row->variant)
+                    : int_constant(c->b, element, c->row->variant);
+  Value folded = fold_elements(&r, c->row->ops, start);
+  return finish_reduction(c, &r, tensor_astype(c->b, folded, c->element));
+}
+
+static Value convert_arithmetic(Call* c) {
+  return fold_as(c, working_type(c->b, c->element));
+}
+
+static Value convert_truth(Call* c) { return fold_as(c, int_type(c->b, 1)); }
+
+static bool require_terms(Call* c, const Reduction* r) {
+  return REQUIRE(c, r->terms > 0, "a reduced axis of %s is empty",
+                 type_name(type_of(c->x)).text);
+}
+
+// Where NaNs are skipped, starting from one gives NaN if there is nothing else.
+static Value convert_min_max(Call* c) {
+  Reduction r = read_reduction(c);
+  bool seeks_least = c->row->variant == LESS;
+  bool skips_nans =
+      !flag_attribute(c, "propagate_nans") && is_float(c->element);
+  if (!require_terms(c, &r)) return NO_VALUE;
+  ScalarOps ops = c->row->ops;
+  if (skips_nans) {
+    ops.for_floats = seeks_least ? "arith.minnumf" : "arith.maxnumf";
+  }
+  Value start = skips_nans ? float_constant(c->b, c->element, NAN)
+                           : extreme_value(c->b, c->element, seeks_least);
+  return finish_reduction(c, &r, fold_elements(&r, ops, start));
+}
+
+// As in NumPy, the first of equals wins, and a NaN beats any number.
+static Value convert_arg_min_max(Call* c) {
+  Reduction r = read_reduction(c);
+  if (operand_count(c->op) > 1) read_int(c, 1, "an axis");
+  REQUIRE(c, r.terms <= INT32_MAX, "an index may not fit in si32");
+  if (!require_terms(c, &r)) return NO_VALUE;
+  Comparison better = c->row->variant;
+  Type si32 = mlirIntegerTypeSignedGet(c->b->context, 32);
+  Value worst = extreme_value(c->b, c->element, better == LESS);
+  Body e = begin_reduction(&r, NO_VALUE, VALUES(worst, zero(c->b, si32)));
+  Builder* b = &e.b;
+  Value place = zero(b, index_type(b));
+  for (int dim = 0; dim < c->shape.rank; dim++) {
+    if (!has_axis(r.axes, dim)) continue;
+    place = add(b, mul_const(b, place, c->shape.dims[dim]),
+                iteration_index(b, dim));
+  }
+  Value x = e.x[0];
+  Value best = e.x[1];
+  Value wins = compare_by_sign(b, better, x, best);
+  if (is_float(c->element)) {
+    Value is_first_nan =
+        both(b, compare(b, NOT_EQUAL, x, x), compare(b, EQUAL, best, best));
+    wins = binary(b, "arith.ori", wins, is_first_nan);
+  }
+  linalg_yield(b, VALUES(choose(b, wins, x, best),
+                         choose(b, wins, astype(b, place, si32), e.x[2])));
+  return finish_reduction(c, &r, result(defining_op(e.tensor), 1));
+}
+
+// Statistics.
+
+static Value divided_by_terms(const Reduction* r, Value sums, Type element) {
+  Body e = begin_map(r->b, VALUES(sums), r->kept, element);
+  Value terms = float_constant(&e.b, r->working, (double)r->terms);
+  return end_body(&e, binary(&e.b, "arith.divf", e.x[0], terms));
+}
+
+static Value mean_of(const Reduction* r, Type element) {
+  ScalarOps sum = {.for_floats = "arith.addf"};
+  return divided_by_terms(r, fold_elements(r, sum, zero(r->b, r->working)),
+                          element);
+}
+
+static Value deviation(Body* e) {
+  return sub(&e->b, to_working_type(&e->b, e->x[0]), e->x[1]);
+}
+
+static Value variance_of(const Reduction* r, Value mean, Type element) {
+  Body e = begin_reduction(r, mean, VALUES(zero(r->b, r->working)));
+  Value distance = deviation(&e);
+  Value sums = end_body(&e, add(&e.b, e.x[2], mul(&e.b, distance, distance)));
+  return divided_by_terms(r, sums, element);
+}
+
+static Value convert_mean(Call* c) {
+  Reduction r = read_reduction(c);
+  return finish_reduction(c, &r, mean_of(&r, c->element));
+}
+
+static Value convert_variance(Call* c) {
+  Reduction r = read_reduction(c);
+  return finish_reduction(c, &r,
+                          variance_of(&r, mean_of(&r, r.working), c->element));
+}
+
+static Value convert_instance_norm(Call* c) {
+  Reduction r = read_reduction(c);
+  double epsilon = float_attribute(c, "epsilon");
+  Value mean = mean_of(&r, r.working);
+  Body e = begin_map(c->b, VALUES(c->x, mean, variance_of(&r, mean, r.working)),
+                     c->shape, c->element);
+  Value spread = add(&e.b, e.x[2], float_constant(&e.b, r.working, epsilon));
+  Value scale = unary(&e.b, "math.rsqrt", spread);
+  return end_body(&e, mul(&e.b, deviation(&e), scale));
+}
+
+// Subtracts the largest element, if finite, so that exp cannot overflow.
+static Value convert_logsumexp(Call* c) {
+  Reduction r = read_reduction(c);
+  Value largest = fold_elements(&r, (ScalarOps){.for_floats = "arith.maximumf"},
+                                extreme_value(c->b, r.working, false));
+  Body e = begin_map(c->b, VALUES(largest), r.kept, r.working);
+  Value is_finite = cast(&e.b, "math.isfinite", e.x[0], int_type(c->b, 1));
+  Value shift =
+      end_body(&e, choose(&e.b, is_finite, e.x[0], zero(&e.b, r.working)));
+  e = begin_reduction(&r, shift, VALUES(zero(c->b, r.working)));
+  Value sums =
+      end_body(&e, add(&e.b, e.x[2], unary(&e.b, "math.exp", deviation(&e))));
+  e = begin_map(c->b, VALUES(sums, shift), r.kept, c->element);
+  Value logs = end_body(&e, add(&e.b, unary(&e.b, "math.log", e.x[0]), e.x[1]));
+  return finish_reduction(c, &r, logs);
+}
+
+Value softmax_along(Builder* b, Value x, int axis) {
+  return BUILD_VALUE(b, type_of(x), "linalg.softmax",
+                     .operands = VALUES(x, empty_tensor(b, type_of(x))),
+                     .attrs = ATTRS({"dimension", i64_attr(b->context, axis)}));
+}
+
+static Value convert_softmax(Call* c) {
+  return softmax_along(c->b, c->x, read_axis(c, 1, c->shape.rank));
+}
+
+#define REDUCTION(name, converter, kinds) \
+  MPS_OP(name, converter, 1, 2, kinds), .attributes = "keep_dims"
+#define MIN_MAX(name, comparison)               \
+  MPS_OP(name, convert_min_max, 1, 2, NUMBERS), \
+      .attributes = "keep_dims propagate_nans", .variant = (comparison)
+
+const MpsOp mps_reduce_ops[] = {
+    {REDUCTION("mps.reduction_sum", convert_arithmetic, NUMBERS), .variant = 0,
+     .ops = {"arith.addf", "arith.addi", "arith.addi"}},
+    {REDUCTION("mps.reduction_prod", convert_arithmetic, NUMBERS), .variant = 1,
+     .ops = {"arith.mulf", "arith.muli", "arith.muli"}},
+    {REDUCTION("mps.reduction_or", convert_truth, ANY), .variant = 0,
+     .ops.for_unsigned = "arith.ori"},
+    {REDUCTION("mps.reduction_and", convert_truth, ANY), .variant = 1,
+     .ops.for_unsigned = "arith.andi"},
+    {MIN_MAX("mps.reduction_min", LESS),
+     .ops = {"arith.minimumf", "arith.minsi", "arith.minui"}},
+    {MIN_MAX("mps.reduction_max", GREATER),
+     .ops = {"arith.maximumf", "arith.maxsi", "arith.maxui"}},
+    {REDUCTION("mps.reduction_argmin", convert_arg_min_max, NUMBERS),
+     .variant = LESS},
+    {REDUCTION("mps.reduction_argmax", convert_arg_min_max, NUMBERS),
+     .variant = GREATER},
+    {REDUCTION("mps.reduction_mean", convert_mean, FLOATS)},
+    {REDUCTION("mps.reduction_variance", convert_variance, FLOATS)},
+    {REDUCTION("mps.reduction_logsumexp", convert_logsumexp, FLOATS)},
+    {MPS_OP("mps.instance_norm", convert_instance_norm, 2, 2, FLOATS),
+     .attributes = "epsilon"},
+    {MPS_OP("mps.softmax", convert_softmax, 2, 2, FLOATS)},
+    {0},
+};
