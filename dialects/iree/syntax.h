@@ -76,6 +76,9 @@ inline constexpr Syntax kSyntax[] = {
      "?( layout ( _ ) )? ?( set ( #set ) )? binding ( #binding ) "
      "?( type ( _ ) )? ?( alignment ( _ ) )? ?( offset ( %i ) )? "
      "?( alignment ( _ ) )? ?( flags ( _ ) )? dict : R dims_"},
+    {" hal.interface.constant.load ",
+     "?( layout ( _ ) )? ?( ordinal ( _ ) )? ?( [ _ ] )? ?( alignment ( _ ) )? "
+     "?( values ( _ ) )? dict : R"},
     {" flow.dispatch.tensor.load iree_tensor_ext.dispatch.tensor.load ",
      "% " TC_SLICE ": T dims_ -> R"},
     {" flow.dispatch.tensor.store iree_tensor_ext.dispatch.tensor.store ",

@@ -16,7 +16,9 @@ static bool computes(Op op) {
 
 static bool complete_function(Op function, Assumptions* assumed) {
   ValueArray results = {0};
+  bool stores = false;
   FOR_EACH_OP(op, body_of(function)) {
+    stores |= strstr(op_name(op), ".dispatch.tensor.store") != NULL;
     assumed->placeholders += op_is(op, "mps.placeholder");
     // Its indices are there whether or not the graph asked for them.
     int count = result_count(op) - op_is(op, "mps.pooling_max");
@@ -32,7 +34,7 @@ static bool complete_function(Op function, Assumptions* assumed) {
   mlirOperationRemoveAttributeByName(function, string_ref("res_attrs"));
   assumed->function = function;
   assumed->results += results.count;
-  return results.count > 0 || has_op_of(function, "check") ||
+  return results.count > 0 || stores || has_op_of(function, "check") ||
          error_at(location_of(function),
                   "the function stops before it computes or checks a tensor");
 }

@@ -40,8 +40,10 @@ static bool convert_function(Op function) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
+  // IREE's ops are fully checked only as the upstream ops that they become.
   return unwrap_iree_module(module) &&
-         for_each_function(module, convert_function);
+         for_each_function(module, convert_function) &&
+         mlirOperationVerify(module);
 }
 
 const PassDefinition convert_input_pass = {

@@ -102,8 +102,10 @@ static bool check_all_but_extents(Op op, Type type) {
 }
 
 static bool convert_comparison(Builder* b, Op op) {
-  if (!check_all_but_extents(op, type_of(operand(op, 0))) || !check_literal(op))
+  if (!check_all_but_extents(op, type_of(operand(op, 0))) ||
+      !check_literal(op)) {
     return false;
+  }
   Attr literal = get_attr(op, "value");
   Value got = as_tensor(b, operand(op, 0));
   Value want =
@@ -194,6 +196,7 @@ static const Row rows[] = {
     {"hal.tensor.alias", NULL, "Th>T", ""},
     {"hal.buffer_view.dim", NULL, "h>i", " index:n"},
     {"hal.interface.binding.subspan", NULL, "?(i)>b", " set?n binding:n"},
+    {"hal.interface.constant.load", NULL, ">[si]", ""},
     {"@(flow|iree_tensor_ext).dispatch.tensor.load", NULL, "b*(i)>T", SLICE},
     {"@(flow|iree_tensor_ext).dispatch.tensor.store", NULL, "Tb*(i)>", SLICE},
     {"@(hal.tensor.@(barrier|transients)|iree_tensor_ext.compute_barrier?(."
@@ -273,13 +276,16 @@ static bool append_letter(Text* form, Op op, Value value) {
 static bool check_form(Op op, const char* pattern) {
   Text form = {0};
   bool ok = true;
-  for (int i = 0; ok && i < operand_count(op); i++)
+  for (int i = 0; ok && i < operand_count(op); i++) {
     ok = append_letter(&form, op, operand(op, i));
+  }
   append_format(&form, ">");
-  for (int i = 0; ok && i < result_count(op); i++)
+  for (int i = 0; ok && i < result_count(op); i++) {
     ok = append_letter(&form, op, result(op, i));
-  for (int i = 0; i < mlirOperationGetNumRegions(op); i++)
+  }
+  for (int i = 0; i < mlirOperationGetNumRegions(op); i++) {
     append_format(&form, "R");
+  }
   ok = ok && (fnmatch(pattern, form.data, FNM_EXTMATCH) == 0 ||
               error_at(blame(op),
                        "%s: the number or kind of its operands, results or "
@@ -303,9 +309,10 @@ static bool check_listed_attributes(Op op, const char* list) {
       length = strcspn(++entry, ":?");
       if (string_is(mlirStringRefCreate(entry, length), name)) break;
     }
-    if (!entry)
+    if (!entry) {
       return error_at(blame(op), "%s: unknown attribute '%s'", op_name(op),
                       name);
+    }
     char kind = entry[length + 1];
     if (kind != '*' && kind != kind_letter(given.attribute)) {
       return error_at(blame(op), "%s: '%s' is the wrong kind of attribute",

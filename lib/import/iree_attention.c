@@ -40,8 +40,9 @@ static bool read_map(Attention* a, Attr maps, int index, Projection* out) {
   if (!mlirAttributeIsAAffineMap(attr)) return false;
   MlirAffineMap map = mlirAffineMapAttrGetValue(attr);
   if (mlirAffineMapGetNumDims(map) > MAX_DIMS ||
-      !mlirAffineMapIsProjectedPermutation(map))
+      !mlirAffineMapIsProjectedPermutation(map)) {
     return false;
+  }
   a->extents.rank = (int)max64(a->extents.rank, mlirAffineMapGetNumDims(map));
   out->rank = (int)mlirAffineMapGetNumResults(map);
   for (int i = 0; i < out->rank; i++) {
@@ -148,8 +149,9 @@ static bool read_attention(Attention* a) {
     return error_at(blame(op), "%s: the scale must be a float", op_name(op));
   }
   Attr maps = get_attr(op, "indexing_maps");
-  if (!(maps.ptr ? read_maps(a, maps) : imply_maps(a)) || !find_extents(a))
+  if (!(maps.ptr ? read_maps(a, maps) : imply_maps(a)) || !find_extents(a)) {
     return false;
+  }
   Type element = element_of(type_of(a->tensors[QUERY].value));
   a->real = mlirTypeIsAF64(element) ? element : f32_type(a->b);
   if (op_in_dialect(op, "tm_tensor")) {
@@ -179,8 +181,9 @@ static Projection axes_for(const Attention* a, Loops loops) {
 
 static Labeled new_tensor(const Attention* a, Projection axes, double start) {
   Shape shape = {.rank = axes.rank};
-  for (int i = 0; i < axes.rank; i++)
+  for (int i = 0; i < axes.rank; i++) {
     shape.dims[i] = a->extents.dims[axes.loop[i]];
+  }
   return (Labeled){filled_tensor(a->b, tensor_type(shape, a->real),
                                  float_constant(a->b, a->real, start)),
                    axes};
@@ -201,15 +204,17 @@ static Labeled combine(const Attention* a, Labeled first, Labeled second,
   for (int i = 0; i <= count; i++) {
     Projection axes = operands[i].axes;
     for (int dim = 0; dim < axes.rank; dim++) {
-      if (axes.loop[dim] != NO_LOOP)
+      if (axes.loop[dim] != NO_LOOP) {
         axes.loop[dim] = position_among(loops, axes.loop[dim]);
+      }
     }
     maps[i] = projection_map(a->b->context, __builtin_popcount(loops), axes);
   }
   bool is_reduction[MAX_DIMS] = {0};
   for (int loop = 0; loop < a->extents.rank; loop++) {
-    if ((loops & ~loops_of(out)) >> loop & 1)
+    if ((loops & ~loops_of(out)) >> loop & 1) {
       is_reduction[position_among(loops, loop)] = true;
+    }
   }
   Value inputs[] = {first.value, second.value};
   GenericSpec spec = {{count, inputs}, VALUES(out.value), maps, is_reduction};
@@ -288,8 +293,9 @@ static Value apply_region(const Attention* a, Builder* body, Value score,
 
 static Value apply_mask(const Attention* a, Builder* body, Value score) {
   Value mask = argument(body->block, 1);
-  if (is_float(type_of(mask)))
+  if (is_float(type_of(mask))) {
     return add(body, score, real_argument(a, body, 1));
+  }
   return choose(body, convert(body, mask, int_type(body, 1)), score,
                 float_constant(body, a->real, -INFINITY));
 }
@@ -303,10 +309,12 @@ static Labeled find_scores(const Attention* a) {
   Labeled scores = combine(a, products, t[MASK],
                            new_tensor(a, axes_for(a, loops), 0), &body);
   Value score = argument(body.block, 0);
-  if (a->scale.ptr)
+  if (a->scale.ptr) {
     score = mul(&body, score, convert(&body, a->scale, a->real));
-  if (mlirOperationGetNumRegions(a->op))
+  }
+  if (mlirOperationGetNumRegions(a->op)) {
     score = apply_region(a, &body, score, loops);
+  }
   if (!score.ptr) return (Labeled){0};
   linalg_yield(&body,
                VALUES(t[MASK].value.ptr ? apply_mask(a, &body, score) : score));

@@ -15,8 +15,9 @@ Value move_region(Builder* body, Op op, Values arguments, Type type) {
               argument_count(block) == arguments.count;
   for (int i = 0; fits && i < arguments.count; i++) {
     fits = same_type(type_of(argument(block, i)), type_of(arguments.items[i]));
-    if (fits)
+    if (fits) {
       mlirValueReplaceAllUsesOfWith(argument(block, i), arguments.items[i]);
+    }
   }
   for (Op nested; fits && (nested = mlirBlockGetFirstOperation(block)).ptr;) {
     if (!mlirOperationGetNextInBlock(nested).ptr) {
@@ -78,11 +79,13 @@ bool convert_reverse(Builder* b, Op op) {
   bool is_flipped[MAX_DIMS] = {0};
   for (int64_t i = 0; i < mlirElementsAttrGetNumElements(axes); i++) {
     if (!mark_axis(op, is_flipped, mlirDenseElementsAttrGetInt64Value(axes, i),
-                   shape.rank))
+                   shape.rank)) {
       return false;
+    }
   }
-  if (!check_operand(op, "outs", operand(op, 1), shape, element_of(type)))
+  if (!check_operand(op, "outs", operand(op, 1), shape, element_of(type))) {
     return false;
+  }
   MlirAffineExpr from[MAX_DIMS];
   for (int i = 0; i < shape.rank; i++) {
     from[i] = mlirAffineDimExprGet(b->context, i);
@@ -130,8 +133,9 @@ static bool read_gather(Op op, Gather* g) {
   bool is_indexed[MAX_DIMS] = {0};
   for (int i = 0; i < g->depth; i++) {
     int64_t axis = mlirDenseI64ArrayGetElement(map, i);
-    if (!mark_axis(op, is_indexed, axis, (int)min64(g->depth, source.rank)))
+    if (!mark_axis(op, is_indexed, axis, (int)min64(g->depth, source.rank))) {
       return false;
+    }
     g->axes[i] = (int)axis;
   }
   int index_rank = shape_of(type_of(g->indices)).rank;
@@ -145,10 +149,11 @@ static bool read_gather(Op op, Gather* g) {
   for (int i = 1; fits && i <= slice_rank; i++) {
     fits = out.dims[out.rank - i] <= source.dims[source.rank - i];
   }
-  if (!fits)
+  if (!fits) {
     return error_at(blame(op),
                     "%s: outs is not a batch of slices of the source",
                     op_name(op));
+  }
   Shape indices = g->batch;
   if (g->has_component_axis) indices.dims[indices.rank++] = g->depth;
   return check_indices(op, g->indices, indices) &&
@@ -187,12 +192,13 @@ bool convert_gather(Builder* b, Op op) {
   int rank = shape_of(type_of(g.init)).rank;
   Value inputs[MAX_DIMS + 1];
   MlirAffineMap maps[MAX_DIMS + 2];
-  MlirAffineExpr at[MAX_DIMS + 1];
-  for (int i = 0; i < g.batch.rank; i++)
-    at[i] = mlirAffineDimExprGet(b->context, i);
+  MlirAffineExpr at[MAX_DIMS];
   int count = g.depth + (g.mask.ptr != NULL);
   for (int i = 0; i < count; i++) {
-    at[g.batch.rank] = mlirAffineConstantExprGet(b->context, i);
+    for (int dim = 0; dim < MAX_DIMS; dim++) {
+      at[dim] = dim < g.batch.rank ? mlirAffineDimExprGet(b->context, dim)
+                                   : mlirAffineConstantExprGet(b->context, i);
+    }
     inputs[i] = i < g.depth ? g.indices : g.mask;
     maps[i] = mlirAffineMapGet(b->context, rank, 0,
                                shape_of(type_of(inputs[i])).rank, at);

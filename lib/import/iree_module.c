@@ -49,16 +49,18 @@ static bool inline_load(MlirSymbolTable symbols, Op op) {
   if (is_used(op)) {
     const char* name = global_named_by(op);
     Op global = mlirSymbolTableLookup(symbols, string_ref(name));
-    if (!is_global(global))
+    if (!is_global(global)) {
       return error_at(blame(op), "there is no global @%s", name);
+    }
     if (!get_attr(global, "value").ptr) {
       return error_at(blame(global), "the global @%s has no value", name);
     }
     Attr literal = literal_of(global);
     Builder b = builder_before(op);
     if (!literal.ptr ||
-        !replace_result(&b, op, 0, constant_or_fill(&b, literal)))
+        !replace_result(&b, op, 0, constant_or_fill(&b, literal))) {
       return false;
+    }
   }
   mlirOperationDestroy(op);
   return true;
@@ -82,8 +84,9 @@ static void drop_async_twin(MlirSymbolTable symbols, Op function) {
 static bool drop_globals_and_twins(Op module, OpArray ops) {
   MlirSymbolTable symbols = mlirSymbolTableCreate(module);
   bool ok = true;
-  for (int i = 0; ok && i < ops.count; i++)
+  for (int i = 0; ok && i < ops.count; i++) {
     ok = inline_load(symbols, ops.items[i]);
+  }
   FOR_EACH_OP(op, body_of(module)) {
     if (ok && is_global(op)) {
       mlirSymbolTableErase(symbols, op);

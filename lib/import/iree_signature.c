@@ -84,8 +84,9 @@ static bool unwrap_tensors(Op function) {
     replace_op(op, tensor);
   }
   FOR_EACH_OP(op, body_of(function)) {
-    if (!op_is(op, "hal.buffer_view.dim") || !is_tensor(operand(op, 0)))
+    if (!op_is(op, "hal.buffer_view.dim") || !is_tensor(operand(op, 0))) {
       continue;
+    }
     Builder b = builder_before(op);
     Value axis = int_constant(
         &b, index_type(&b), mlirIntegerAttrGetValueInt(get_attr(op, "index")));
@@ -117,6 +118,8 @@ static void drop_handle_arguments(Op function) {
 
 // Bindings.
 
+#define UNKNOWN_OFFSET INT64_MAX
+
 typedef struct {
   Op subspan;
   int64_t place[3];  // set, binding, offset in bytes
@@ -142,11 +145,13 @@ static bool read_binding(Op op, Binding* out) {
   if (out->is_read && out->is_written && !is_opaque(access, "readwrite")) {
     return error_at(blame(op), "a binding is readonly, writeonly or readwrite");
   }
+  int64_t* offset = &out->place[2];
+  if (operand_count(op) > 0 && !match_int(operand(op, 0), offset)) {
+    *offset = UNKNOWN_OFFSET;
+  }
   return check_outer_type(op, out->type) &&
-         (operand_count(op) == 0 ||
-          (match_int(operand(op, 0), &out->place[2]) && out->place[2] >= 0) ||
-          error_at(blame(op),
-                   "a binding's offset must be a constant, 0 or more"));
+         (*offset >= 0 ||
+          error_at(blame(op), "a binding's offset must not be negative"));
 }
 
 static int compare_bindings(const void* first, const void* second) {
@@ -164,6 +169,7 @@ static bool check_apart(BindingArray bindings) {
     const Binding* x = &bindings.items[i];
     for (const Binding* y = x + 1; y < bindings.items + bindings.count; y++) {
       if (x->place[0] != y->place[0] || x->place[1] != y->place[1] ||
+          y->place[2] == UNKNOWN_OFFSET ||
           y->place[2] - x->place[2] >= byte_size(x->type)) {
         break;
       }
@@ -222,8 +228,9 @@ static bool convert_access(Op op, Binding* binding) {
                                     VALUES(binding->contents), type_of(part)));
     return true;
   }
-  if (!binding->is_written)
+  if (!binding->is_written) {
     return error_at(blame(op), "%s: the binding is readonly", op_name(op));
+  }
   binding->contents =
       is_whole ? part
                : copy_slice(&b, "tensor.insert_slice", op,
@@ -287,6 +294,17 @@ static bool bind(Op function, BindingArray bindings) {
   return ok;
 }
 
+// Most push constants only give offsets, and go with the subspans.
+static void take_push_constants(Op function) {
+  MlirBlock body = body_of(function);
+  erase_unused_ops(body);
+  FOR_EACH_OP(op, body) {
+    if (!op_is(op, "hal.interface.constant.load")) continue;
+    replace_op(op, mlirBlockAddArgument(body, type_of(result(op, 0)),
+                                        location_of(op)));
+  }
+}
+
 static bool convert_bindings(Op function) {
   BindingArray bindings = {0};
   bool ok = true;
@@ -297,7 +315,12 @@ static bool convert_bindings(Op function) {
     binding.order = bindings.count;
     PUSH(bindings, binding);
   }
-  ok = ok && (bindings.count == 0 || bind(function, bindings));
+  if (ok && bindings.count > 0) {
+    ok = bind(function, bindings);
+    take_push_constants(function);
+    mlirOperationRemoveAttributeByName(function, string_ref("arg_attrs"));
+    mlirOperationRemoveAttributeByName(function, string_ref("res_attrs"));
+  }
   free(bindings.items);
   return ok;
 }

@@ -170,8 +170,9 @@ static bool has_plain_bytes(Type type) {
 
 static bool check_dims(MlirLocation loc, Type type, int given) {
   Shape shape = shape_of(type);
-  for (int i = 0; i < shape.rank; i++)
+  for (int i = 0; i < shape.rank; i++) {
     given -= mlirShapedTypeIsDynamicSize(shape.dims[i]);
+  }
   return given == 0 ||
          error_at(loc, "%s needs one extent for each ?", type_name(type).text);
 }
@@ -194,10 +195,12 @@ static bool check_same_bytes(MlirLocation loc, Value value, Type to) {
 Value reinterpret(Builder* b, Value value, Type type, Values dims) {
   value = without_cast(value);
   if (!check_dims(b->loc, type, dims.count) ||
-      !check_same_bytes(b->loc, value, type))
+      !check_same_bytes(b->loc, value, type)) {
     return (Value){0};
-  if (bit_width(type_of(value)) != bit_width(type))
+  }
+  if (bit_width(type_of(value)) != bit_width(type)) {
     value = change_width(b, value, bit_width(type));
+  }
   return reshape(b, bitcast_elements(b, value, element_of(type)), type, dims);
 }
 

@@ -19,6 +19,11 @@ typedef struct {
   bool lacks_output_shape;
   int expand_depth;
 
+  // Of a hal.executable whose module has not been reached, if any.
+  const char* wrapper_start;
+  // How many of the open brackets are that wrapper's.
+  int wrapper_depth;
+
   bool has_seen_region;
   bool in_second_dump;
   // Of the loc(...) that is open, if any.
@@ -54,7 +59,26 @@ static void respell(Scanner* s, MlirStringRef text, const char* replacement) {
   PUSH(s->scan.spans, (Span){RESPELLING, text, replacement});
 }
 
+// IREE dumps a dispatch inside ops that describe a target and a launch. Only
+// the module within them is kept.
+static void unwrap_executable(Scanner* s, MlirStringRef word) {
+  if (s->depth == 0 && string_is(word, "hal.executable")) {
+    s->wrapper_start = word.data;
+  } else if (s->wrapper_start &&
+             (string_is(word, "builtin.module") || string_is(word, "module"))) {
+    while (s->scan.spans.count > 0 &&
+           s->scan.spans.items[s->scan.spans.count - 1].text.data >=
+               s->wrapper_start) {
+      s->scan.spans.count--;
+    }
+    add_span(s, DECORATION, s->wrapper_start, word.data);
+    s->wrapper_start = NULL;
+    s->wrapper_depth = s->depth;
+  }
+}
+
 static void see_name(Scanner* s, MlirStringRef word, const char* next) {
+  unwrap_executable(s, word);
   const char* problem = outdated_syntax(word, next);
   if (problem) refuse(s, problem);
   const char* now = current_spelling(s->context, word, next, s->follows_result);
@@ -70,8 +94,9 @@ static void see_name(Scanner* s, MlirStringRef word, const char* next) {
 static void supply_output_shape(Scanner* s, const char* at) {
   if (!s->lacks_output_shape || s->depth != s->expand_depth) return;
   s->lacks_output_shape = false;
-  if (!s->location_start)
+  if (!s->location_start) {
     respell(s, mlirStringRefCreate(at, 0), " output_shape [] ");
+  }
 }
 
 static void reach_depth(Scanner* s, int64_t depth) {
@@ -96,6 +121,11 @@ static void close_bracket(Scanner* s, char opener, const char* after) {
   s->stopped = s->depth == 0 || s->scan.open[s->depth - 1] != opener;
   if (s->stopped) return;
   s->depth--;
+  if (s->depth == 0) s->wrapper_start = NULL;
+  if (s->depth < s->wrapper_depth) {
+    s->wrapper_depth = s->depth;
+    if (!s->location_start) add_span(s, DECORATION, after - 1, after);
+  }
   if (s->location_start && s->depth == s->location_depth) {
     add_span(s, LOCATION, s->location_start, after);
     s->location_start = NULL;
@@ -205,8 +235,9 @@ static const char* scan_token(Scanner* s, const char* at) {
   } else if (is_word_character(*at) || *at == '%' || *at == '#' || *at == '!' ||
              *at == '^' || *at == '@') {
     bool takes_dashes = *at == '%' && isalpha((unsigned char)*after);
-    while (is_word_character(*after) || (takes_dashes && *after == '-'))
+    while (is_word_character(*after) || (takes_dashes && *after == '-')) {
       after++;
+    }
     see_word(s, mlirStringRefCreate(at, after - at));
   } else if (*at == '-' && *after == '>') {
     after++;
@@ -243,7 +274,9 @@ Scan scan_text(MlirContext context, MlirStringRef text) {
       at = scan_token(&s, at);
     }
   }
-  s.scan.open[s.stopped ? 0 : s.depth] = '\0';
+  int open = s.stopped ? 0 : (int)max64(s.depth - s.wrapper_depth, 0);
+  memmove(s.scan.open, s.scan.open + s.wrapper_depth, open);
+  s.scan.open[open] = '\0';
   map_free(&s.alias_depths);
   return s.scan;
 }

@@ -10,7 +10,7 @@
 enum { MAX_NESTING = 500 };
 
 typedef enum {
-  DECORATION,  // a Markdown fence, or a banner that is not a comment
+  DECORATION,  // a Markdown fence, a banner, or a hal.executable wrapper
   LOCATION,    // loc(...) on an op or argument
   RESPELLING,  // an older spelling, or the place where something is now needed
 } SpanKind;

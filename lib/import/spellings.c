@@ -109,8 +109,9 @@ typedef struct {
 static const char* find_advice(const Advice* table, int count,
                                const char* text) {
   for (int i = 0; i < count; i++) {
-    if (fnmatch(table[i].pattern, text, FNM_EXTMATCH) == 0)
+    if (fnmatch(table[i].pattern, text, FNM_EXTMATCH) == 0) {
       return table[i].advice;
+    }
   }
   return NULL;
 }

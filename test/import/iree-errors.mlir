@@ -79,8 +79,9 @@ util.func @used_handle() {
 
 // -----
 
-util.func @unknown_offset(%n: index) {
-  // expected-error @+1 {{a binding's offset must be a constant}}
+util.func @negative_offset() {
+  %n = arith.constant -64 : index
+  // expected-error @+1 {{a binding's offset must not be negative}}
   %0 = hal.interface.binding.subspan binding(0) offset(%n) : !flow.dispatch.tensor<readonly:tensor<2xf32>>
   util.return
 }

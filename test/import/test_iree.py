@@ -312,6 +312,14 @@ def test_signatures(mode, tmp_path):
     assert "1 passed, 0 failed" in done.stdout
 
 
+@pytest.mark.parametrize("cut_lines", [0, 1, 3, 4, 5])
+def test_executable(cut_lines, tmp_path):
+    text = (INPUTS / "iree-executable.mlir").read_text().rsplit("\n", cut_lines + 1)[0]
+    module = compile_program(text, tmp_path)
+    (got,) = module.run(np.int32([1, 2]), np.array(3, "i4"), function="scale")
+    assert got.tolist() == [3, 6]
+
+
 @pytest.mark.requires("shared")
 def test_reverse_dispatch_dump(tmp_path):
     dump = paths.SHARED / "inputs/reverse-dispatch-dump.mlir"

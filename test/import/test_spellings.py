@@ -36,6 +36,7 @@ CASES = [
     ("%0 = ^^torch.aten.relu %t : !torch.vtensor<[2],f32>", "torch-mlir-opt"),
     ("%0 = ^^stablehlo.add %t, %t : !t", "--stablehlo-legalize-to-linalg"),
     ('%0 = ^^"stablehlo.abs"(%t) : (!t) -> !t', "iree-compile --compile-to=input"),
+    ("%0 = ^^flow.tensor.load %t : !t", "incorrect number of indices"),
     ("%0 = ^^iree_linalg_ext.sort dimension(0)", "tc does not support the op"),
 ]
 
