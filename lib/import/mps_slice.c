@@ -131,7 +131,10 @@ static Region read_strided_region(Call* c, int first) {
     int64_t length =
         ceil_div(max64(step > 0 ? end - begin : begin - end, 0), llabs(step));
     if (has_axis(region.dropped, dim)) {
-      REQUIRE(c, length > 0, "axis %d is to be dropped, but is empty", dim);
+      int64_t place = has_axis(open_begins, dim) ? 0 : begins.at[dim];
+      REQUIRE(c, place >= -extent && place < extent,
+              "axis %d is to be dropped, but has no element %lld", dim,
+              (long long)place);
       length = 1;
     }
     region.shape.dims[dim] = length;

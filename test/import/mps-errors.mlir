@@ -561,3 +561,12 @@ func.func @gradient_shape(%a: tensor<1x1x1x1xf32>) {
   %0 = "mps.conv_2d_data_gradient"(%a, %a, %b) <{strides = dense<1> : tensor<4xui64>, dilation_rates = dense<1> : tensor<4xui64>, padding_style = #mps.padding_style<TF_VALID>, data_layout = #mps.tensor_data_layout<NCHW>, weights_layout = #mps.tensor_data_layout<OIHW>, groups = 1 : ui64}> : (tensor<1x1x1x1xf32>, tensor<1x1x1x1xf32>, tensor<4xsi32>) -> tensor<*xf32>
   return
 }
+
+// -----
+
+func.func @dropped_element(%a: tensor<2xf32>) {
+  %b = "mps.constant"() <{value = dense<2> : tensor<1xsi32>}> : () -> tensor<1xsi32>
+  // expected-error @+1 {{axis 0 is to be dropped, but has no element 2}}
+  %0 = "mps.strided_slice"(%a, %b, %b, %b) <{shrink_axis_mask = 1 : ui32}> : (tensor<2xf32>, tensor<1xsi32>, tensor<1xsi32>, tensor<1xsi32>) -> tensor<*xf32>
+  return
+}

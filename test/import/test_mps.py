@@ -352,6 +352,7 @@ def slice_cases():
     regions = [
         (np.s_[1:, -9:3, 1::3], [[1, -9, 1], [99, -1, 7], [1, 1, 3]], ""),
         (np.s_[::-1, 3:0:-2, 5::-4], [[9, 3, -2], [-9, 0, -9], [-1, -2, -4]], ""),
+        (np.s_[-1], [[-1, 0, 0], [0, 4, 7], [1, 1, 1]], "shrink_axis_mask = 1 : ui32"),
         (np.s_[2:1], [[2, 0, 0], [1, 4, 7], [1, 1, 1]], ""),
         (np.s_[1:3, 2:3, 3:5], [[1, -2, 3], [2, 1, 2], [1, 1, 1]], "end_is_size"),
         (
@@ -638,6 +639,8 @@ with np.errstate(all="ignore"):
 def test_ops_agree_with_numpy(group, target, tmp_path):
     target, *flags = target.split()
     cases = CASES[group]
+    if target != "cpu":  # To save time, one case for each op.
+        cases = list({case.op: case for case in reversed(cases)}.values())
     program = "".join(case.function(i) for i, case in enumerate(cases))
     module = compile_program(program, tmp_path, target, flags)
     run = functools.partial(module.run, device=device_of(target))
@@ -677,6 +680,29 @@ def test_a_shape_may_be_computed(tmp_path):
     x = counting(2, 3, 8)
     (got,) = compile_program(SHAPE_ARITHMETIC, tmp_path).run(x)
     assert got.tolist() == x.reshape(6, 2, 4).tolist()
+
+
+def test_a_graph_without_a_return(tmp_path):
+    """The unused indices of pooling_max do not become a result."""
+    x, w = whole(1, 2, 6, 6), whole(3, 2, 3, 3)
+    conv = convolution("conv_2d", x, w, "NCHW OIHW", [1, 1], [1, 1], [[1, 1], [1, 1]])
+    pool = window_attributes([1, 1, 2, 2], [1] * 4, 0, "TF_VALID")
+    x_type, w_type = TensorType.of(x), TensorType.of(w)
+    graph = f"""
+    !t = tensor<*xf32>
+    func.func @main() {{
+      %x = "mps.placeholder"() : () -> {x_type}
+      %w = "mps.placeholder"() : () -> {w_type}
+      %0 = "mps.conv_2d"(%x, %w) <{{{conv.attributes}}}> : ({x_type}, {w_type}) -> !t
+      %1 = "mps.relu"(%0) : (!t) -> !t
+      %2:2 = "mps.pooling_max"(%1)
+          <{{window_sizes = dense<[1, 1, 2, 2]> : tensor<4xui64>, {pool}}}>
+          : (!t) -> (!t, !t)
+      %3 = "mps.reverse"(%2#0) : (!t) -> !t
+    }}"""
+    (got,) = compile_program(graph, tmp_path).run(x, w)
+    want = np.maximum(conv.want, 0).reshape(1, 3, 3, 2, 3, 2).max((3, 5))
+    assert got.tolist() == np.flip(want).tolist()
 
 
 def ops_of_the_dialect():
