@@ -12,6 +12,8 @@ bool check_function(Op function) {
   if (!body.ptr) return error_at(loc, "function @%s has no body", name);
   Op last = mlirBlockGetTerminator(body);
   if (!last.ptr) return error_at(loc, "function @%s has no return", name);
+  // MLIR's verifier lets an op that is not registered end a block.
+  if (!last.ptr) return error_at(loc, "function @%s has no return", name);
   if (!op_is(last, "func.return")) {
     return error_at(location_of(last), "'%s' is not supported", op_name(last));
   }

@@ -336,3 +336,10 @@ util.func @no_value() -> f32 {
 util.func @never_imported(%v: !hal.buffer_view) {
   util.return
 }
+
+// -----
+
+// expected-error @+1 {{function @unfinished has no return}}
+util.func @unfinished() {
+  %0 = flow.tensor.empty : tensor<2xf32>
+}
