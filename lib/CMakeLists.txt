@@ -47,6 +47,7 @@ add_library(tc_compiler STATIC
   import/mps_slice.c
   import/mps_window.c
   import/packs.c
+  import/partial_copies.c
   import/read.c
   import/scalars.c
   import/scan.c
@@ -64,6 +65,7 @@ add_library(tc_compiler STATIC
   graph/hoist.c
   graph/label.c
   graph/oracle.c
+  graph/products.c
   graph/remarks.c
   graph/split_k.c
 
@@ -115,7 +117,8 @@ add_library(tc_compiler STATIC
   link/simulator_rewrite.c
 )
 target_include_directories(tc_compiler PUBLIC include PRIVATE .)
-target_link_libraries(tc_compiler PRIVATE tc_dialects tc_format_headers m)
+# The linker keeps the first copy of each template, and the C API's are optimized.
+target_link_libraries(tc_compiler PRIVATE -lMLIRCAPIIR tc_dialects tc_format_headers m)
 
 find_file(TC_BUILTINS_ARCHIVE libclang_rt.builtins-x86_64.a REQUIRED
           HINTS ${TC_LLVM_ROOT}/lib/clang/22/lib/linux

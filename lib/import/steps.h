@@ -69,6 +69,7 @@ bool unwrap_iree_module(Op module);
 // Leaves signs on integer types, even where arith forbids them.
 bool convert_mps_ops(Op function);
 void drop_signs(Op function);
+void protect_partial_copies(Op function);
 bool convert_iree_ops(Op function);
 
 // The steps of tc-legalize, in order.
