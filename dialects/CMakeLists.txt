@@ -28,8 +28,10 @@ function(tc_generate_dialect folder name)
   foreach(generator suffix IN ZIP_LISTS generators suffixes)
     set(output ${CMAKE_CURRENT_BINARY_DIR}/${folder}/${name}_${suffix}.inc)
     add_custom_command(OUTPUT ${output} DEPENDS ${source} VERBATIM
+      DEPFILE ${output}.d
       COMMAND ${TC_LLVM_ROOT}/bin/mlir-tblgen -gen-${generator}
-              -I ${TC_LLVM_ROOT}/include ${source} -o ${output})
+              -I ${TC_LLVM_ROOT}/include -I ${CMAKE_CURRENT_SOURCE_DIR}
+              ${source} -o ${output} -d ${output}.d)
     target_sources(tc_dialects PRIVATE ${output})
   endforeach()
 endfunction()
@@ -37,6 +39,8 @@ endfunction()
 tc_generate_dialect(tc tc)
 target_sources(tc_dialects PRIVATE tc/dialect.cpp)
 
+tc_generate_dialect(mps mps)
+tc_generate_dialect(mps mpsx)
 tc_generate_dialect(iree check)
 tc_generate_dialect(iree util)
 target_sources(tc_dialects PRIVATE mps/dialect.cpp iree/dialects.cpp)

@@ -29,10 +29,6 @@ void bridge_omit_ops_from_diagnostics(MlirContext context) {
   unwrap(context)->printOpOnDiagnostic(false);
 }
 
-MlirAttribute bridge_properties(MlirOperation op) {
-  return wrap(unwrap(op)->getPropertiesAsAttribute());
-}
-
 static mlir::DenseResourceElementsHandle handle_of(MlirAttribute resource) {
   return llvm::cast<mlir::DenseResourceElementsAttr>(unwrap(resource))
       .getRawHandle();

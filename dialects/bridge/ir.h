@@ -19,9 +19,6 @@ void bridge_emit_diagnostic(MlirDiagnosticSeverity severity, MlirLocation loc,
 // Keeps a dump of the op out of each of the verifier's errors.
 void bridge_omit_ops_from_diagnostics(MlirContext context);
 
-// What an op has in <{...}>; null where it has nothing.
-MlirAttribute bridge_properties(MlirOperation op);
-
 // For a dense_resource attribute. The data is null where it was elided.
 MlirStringRef bridge_resource_data(MlirAttribute resource);
 MlirStringRef bridge_resource_name(MlirAttribute resource);

@@ -1,41 +1,58 @@
-// The mps and mpsx dialects of Apple's MPSGraph. Their ops have only the
-// generic form and may have unranked results, so import checks them where it
-// infers their types, from the tables of lib/import/mps*.c. MLIR takes any op
-// of these dialects, and keeps its properties as they were written.
 #include "bridge/dialects.h"
+#include "bridge/strict_ops.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/CAPI/Registration.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mps/mps_dialect.h.inc"
+#include "mps/mpsx_dialect.h.inc"
+#define GET_OP_CLASSES
+#include "mps/mps_ops.h.inc"
+#define GET_OP_CLASSES
+#include "mps/mpsx_ops.h.inc"
+// Definitions follow their declarations.
+#include "mps/mps_dialect.cpp.inc"
+#include "mps/mpsx_dialect.cpp.inc"
+#define GET_OP_CLASSES
+#include "mps/mps_ops.cpp.inc"
+#define GET_OP_CLASSES
+#include "mps/mpsx_ops.cpp.inc"
 
 namespace tc::mps {
 
-struct OpenDialect : mlir::Dialect {
-  OpenDialect(llvm::StringRef name, mlir::MLIRContext* context, mlir::TypeID id)
-      : Dialect(name, context, id) {
-    allowUnknownOperations();
-  }
+void MpsDialect::initialize() {
+  addStrictOperations<
+#define GET_OP_LIST
+#include "mps/mps_ops.cpp.inc"
+      >(*this);
+}
 
-  // Kept as text, so that an error can be about the op that has the attribute.
-  mlir::Attribute parseAttribute(mlir::DialectAsmParser& parser,
-                                 mlir::Type type) const override {
-    return mlir::OpaqueAttr::get(
-        mlir::StringAttr::get(getContext(), getNamespace()),
-        parser.getFullSymbolSpec(),
-        type ? type : mlir::NoneType::get(getContext()));
-  }
-};
+void MpsxDialect::initialize() {
+  addStrictOperations<
+#define GET_OP_LIST
+#include "mps/mpsx_ops.cpp.inc"
+      >(*this);
+}
 
-struct MpsDialect : OpenDialect {
-  static llvm::StringRef getDialectNamespace() { return "mps"; }
-  explicit MpsDialect(mlir::MLIRContext* context)
-      : OpenDialect("mps", context, mlir::TypeID::get<MpsDialect>()) {}
-};
+// Kept as text, so that an error can be about the op that has the attribute.
+static mlir::Attribute parseAsText(const mlir::Dialect& dialect,
+                                   mlir::DialectAsmParser& parser,
+                                   mlir::Type type) {
+  mlir::Builder& builder = parser.getBuilder();
+  return mlir::OpaqueAttr::get(builder.getStringAttr(dialect.getNamespace()),
+                               parser.getFullSymbolSpec(),
+                               type ? type : builder.getNoneType());
+}
 
-struct MpsxDialect : OpenDialect {
-  static llvm::StringRef getDialectNamespace() { return "mpsx"; }
-  explicit MpsxDialect(mlir::MLIRContext* context)
-      : OpenDialect("mpsx", context, mlir::TypeID::get<MpsxDialect>()) {}
-};
+mlir::Attribute MpsDialect::parseAttribute(mlir::DialectAsmParser& parser,
+                                           mlir::Type type) const {
+  return parseAsText(*this, parser, type);
+}
+
+mlir::Attribute MpsxDialect::parseAttribute(mlir::DialectAsmParser& parser,
+                                            mlir::Type type) const {
+  return parseAsText(*this, parser, type);
+}
 
 }  // namespace tc::mps
 

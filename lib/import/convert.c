@@ -19,7 +19,8 @@ static bool check_attributes(Op op) {
 
 static bool convert_function(Op function) {
   FOR_EACH_OP(op, body_of(function)) {
-    if ((op_in_dialect(op, "check") || op_is(op, "util.unfoldable_constant")) &&
+    if ((is_mps_op(op) || op_in_dialect(op, "check") ||
+         op_is(op, "util.unfoldable_constant")) &&
         !check_attributes(op)) {
       return false;
     }

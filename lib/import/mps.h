@@ -1,5 +1,5 @@
-// What the converters of mps and mpsx ops share. Their tables define the two
-// dialects: MLIR itself takes any op of these names, unchecked.
+// What the converters of mps and mpsx ops share. The ops are verified against
+// dialects/mps/*.td, so their operands and attributes are there as declared.
 //
 // A converter reads operands and attributes, checks them, and builds the op's
 // replacement. Only the first refusal is reported, and readers then return
@@ -48,10 +48,7 @@ typedef struct {
 struct MpsOp {
   const char* name;  // null ends a table
   Value (*convert)(Call* c);
-  int min_operands;
-  int max_operands;
-  int takes;               // the kinds that operand 0 may hold
-  const char* attributes;  // all that it may have, separated by spaces
+  int takes;  // the kinds that operand 0 may hold
   // For converters that serve several ops.
   int variant;
   ScalarOps ops;
@@ -59,9 +56,8 @@ struct MpsOp {
 };
 
 // Starts a row, which may go on with designated fields.
-#define MPS_OP(op_name, converter, fewest, most, kinds)                \
-  .name = (op_name), .convert = (converter), .min_operands = (fewest), \
-  .max_operands = (most), .takes = (kinds)
+#define MPS_OP(op_name, converter, kinds) \
+  .name = (op_name), .convert = (converter), .takes = (kinds)
 
 extern const MpsOp mps_elementwise_ops[];
 extern const MpsOp mps_index_ops[];
@@ -123,12 +119,12 @@ int read_axis(Call* c, int index, int rank);
 unsigned read_axis_set(Call* c, int index, int rank);
 static inline bool has_axis(uint64_t set, int axis) { return set >> axis & 1; }
 
-// These read attributes, and refuse an absent one unless they have a fallback.
+// These read attributes. Only a flag, or one with a fallback, may be absent.
 bool has_attribute(const Call* c, const char* name);
-bool flag_attribute(Call* c, const char* name);
-int64_t int_attribute(Call* c, const char* name);
-int64_t int_attribute_or(Call* c, const char* name, int64_t fallback);
-double float_attribute(Call* c, const char* name);
+bool flag_attribute(const Call* c, const char* name);
+int64_t int_attribute(const Call* c, const char* name);
+int64_t int_attribute_or(const Call* c, const char* name, int64_t fallback);
+double float_attribute(const Call* c, const char* name);
 Type type_attribute(Call* c, const char* name, int kinds);
 Ints ints_attribute(Call* c, const char* name, int count);
 // For #mps.MNEMONIC<KEYWORD>: the keyword's place in a list that ends in null.

@@ -279,45 +279,42 @@ static Value convert_cast(Call* c) {
   return c->failed ? NO_VALUE : tensor_astype(c->b, c->x, element);
 }
 
-#define ELEMENTWISE(name, operands, kinds, ...) \
-  {MPS_OP(name, convert_elementwise, operands, operands, kinds), __VA_ARGS__}
-#define MATH(name, op) ELEMENTWISE(name, 1, FLOATS, .ops = {.for_floats = (op)})
-#define BITWISE(name, operands, op) \
-  ELEMENTWISE(name, operands, INTEGERS, .ops = {NULL, op, op})
+#define ELEMENTWISE(name, kinds, ...) \
+  {MPS_OP(name, convert_elementwise, kinds), __VA_ARGS__}
+#define MATH(name, op) ELEMENTWISE(name, FLOATS, .ops = {.for_floats = (op)})
+#define BITWISE(name, op) ELEMENTWISE(name, INTEGERS, .ops = {NULL, op, op})
 #define COMPARISON(name, comparison) \
-  {MPS_OP(name, convert_comparison, 2, 2, ANY), .variant = (comparison)}
-#define LOGICAL(name, op, polarity)                                           \
-  {                                                                           \
-    MPS_OP(name, convert_logical, 2, 2, ANY), .variant = (polarity), .ops = { \
-      .for_unsigned = (op)                                                    \
-    }                                                                         \
+  {MPS_OP(name, convert_comparison, ANY), .variant = (comparison)}
+#define LOGICAL(name, op, polarity)                                     \
+  {                                                                     \
+    MPS_OP(name, convert_logical, ANY), .variant = (polarity), .ops = { \
+      .for_unsigned = (op)                                              \
+    }                                                                   \
   }
 #define CLASSIFICATION(name, op) \
-  {MPS_OP(name, convert_classification, 1, 1, FLOATS), .ops.for_floats = (op)}
+  {MPS_OP(name, convert_classification, FLOATS), .ops.for_floats = (op)}
 
 const MpsOp mps_elementwise_ops[] = {
-    ELEMENTWISE("mps.add", 2, NUMBERS,
+    ELEMENTWISE("mps.add", NUMBERS,
                 .ops = {"arith.addf", "arith.addi", "arith.addi"}),
-    ELEMENTWISE("mps.subtract", 2, NUMBERS,
+    ELEMENTWISE("mps.subtract", NUMBERS,
                 .ops = {"arith.subf", "arith.subi", "arith.subi"}),
-    ELEMENTWISE("mps.multiply", 2, NUMBERS,
+    ELEMENTWISE("mps.multiply", NUMBERS,
                 .ops = {"arith.mulf", "arith.muli", "arith.muli"}),
-    ELEMENTWISE("mps.divide", 2, NUMBERS,
+    ELEMENTWISE("mps.divide", NUMBERS,
                 .ops = {"arith.divf", "arith.divsi", "arith.divui"}),
-    ELEMENTWISE("mps.modulo", 2, NUMBERS,
+    ELEMENTWISE("mps.modulo", NUMBERS,
                 .ops = {"arith.remf", "arith.remsi", "arith.remui"}),
-    ELEMENTWISE("mps.floor_divide", 2, NUMBERS, .emit = emit_floor_divide),
-    ELEMENTWISE("mps.power", 2, FLOATS | SIGNED,
+    ELEMENTWISE("mps.floor_divide", NUMBERS, .emit = emit_floor_divide),
+    ELEMENTWISE("mps.power", FLOATS | SIGNED,
                 .ops = {"math.powf", "math.ipowi", NULL}),
-    ELEMENTWISE("mps.atan2", 2, FLOATS, .ops.for_floats = "math.atan2"),
-    ELEMENTWISE("mps.clamp", 3, NUMBERS, .emit = emit_clamp),
-    {MPS_OP("mps.maximum", convert_extremum, 2, 2, NUMBERS),
-     .attributes = "propagate_nans", .variant = GREATER,
+    ELEMENTWISE("mps.atan2", FLOATS, .ops.for_floats = "math.atan2"),
+    ELEMENTWISE("mps.clamp", NUMBERS, .emit = emit_clamp),
+    {MPS_OP("mps.maximum", convert_extremum, NUMBERS), .variant = GREATER,
      .ops = {"arith.maxnumf", "arith.maxsi", "arith.maxui"}},
-    {MPS_OP("mps.minimum", convert_extremum, 2, 2, NUMBERS),
-     .attributes = "propagate_nans", .variant = LESS,
+    {MPS_OP("mps.minimum", convert_extremum, NUMBERS), .variant = LESS,
      .ops = {"arith.minnumf", "arith.minsi", "arith.minui"}},
-    {MPS_OP("mps.select", convert_select, 3, 3, ANY)},
+    {MPS_OP("mps.select", convert_select, ANY)},
 
     COMPARISON("mps.equal", EQUAL),
     COMPARISON("mps.not_equal", NOT_EQUAL),
@@ -335,25 +332,24 @@ const MpsOp mps_elementwise_ops[] = {
     LOGICAL("mps.nor", "arith.ori", NEGATED),
     LOGICAL("mps.xor", "arith.xori", PLAIN),
     LOGICAL("mps.xnor", "arith.xori", NEGATED),
-    ELEMENTWISE("mps.not", 1, ANY, .emit = emit_not),
+    ELEMENTWISE("mps.not", ANY, .emit = emit_not),
 
-    BITWISE("mps.bitwise_and", 2, "arith.andi"),
-    BITWISE("mps.bitwise_or", 2, "arith.ori"),
-    BITWISE("mps.bitwise_xor", 2, "arith.xori"),
-    BITWISE("mps.bitwise_popcount", 1, "math.ctpop"),
-    ELEMENTWISE("mps.bitwise_not", 1, INTEGERS, .emit = emit_bitwise_not),
-    ELEMENTWISE("mps.bitwise_left_shift", 2, INTEGERS, .emit = emit_left_shift),
-    ELEMENTWISE("mps.bitwise_right_shift", 2, INTEGERS,
-                .emit = emit_right_shift),
+    BITWISE("mps.bitwise_and", "arith.andi"),
+    BITWISE("mps.bitwise_or", "arith.ori"),
+    BITWISE("mps.bitwise_xor", "arith.xori"),
+    BITWISE("mps.bitwise_popcount", "math.ctpop"),
+    ELEMENTWISE("mps.bitwise_not", INTEGERS, .emit = emit_bitwise_not),
+    ELEMENTWISE("mps.bitwise_left_shift", INTEGERS, .emit = emit_left_shift),
+    ELEMENTWISE("mps.bitwise_right_shift", INTEGERS, .emit = emit_right_shift),
 
-    ELEMENTWISE("mps.absolute", 1, NUMBERS, .emit = emit_absolute),
-    ELEMENTWISE("mps.absolute_square", 1, NUMBERS, .emit = emit_square),
-    ELEMENTWISE("mps.negative", 1, NUMBERS, .emit = emit_negative),
-    ELEMENTWISE("mps.sign", 1, NUMBERS, .emit = emit_sign),
-    ELEMENTWISE("mps.signbit", 1, NUMBERS, .emit = emit_signbit),
-    ELEMENTWISE("mps.square", 1, NUMBERS, .emit = emit_square),
-    ELEMENTWISE("mps.reciprocal", 1, FLOATS, .emit = emit_reciprocal),
-    ELEMENTWISE("mps.exponent_base_10", 1, FLOATS, .emit = emit_power_of_ten),
+    ELEMENTWISE("mps.absolute", NUMBERS, .emit = emit_absolute),
+    ELEMENTWISE("mps.absolute_square", NUMBERS, .emit = emit_square),
+    ELEMENTWISE("mps.negative", NUMBERS, .emit = emit_negative),
+    ELEMENTWISE("mps.sign", NUMBERS, .emit = emit_sign),
+    ELEMENTWISE("mps.signbit", NUMBERS, .emit = emit_signbit),
+    ELEMENTWISE("mps.square", NUMBERS, .emit = emit_square),
+    ELEMENTWISE("mps.reciprocal", FLOATS, .emit = emit_reciprocal),
+    ELEMENTWISE("mps.exponent_base_10", FLOATS, .emit = emit_power_of_ten),
     MATH("mps.exponent", "math.exp"),
     MATH("mps.exponent_base_2", "math.exp2"),
     MATH("mps.logarithm", "math.log"),
@@ -381,21 +377,18 @@ const MpsOp mps_elementwise_ops[] = {
     MATH("mps.rint", "math.roundeven"),
     MATH("mps.truncate", "math.trunc"),
 
-    ELEMENTWISE("mps.relu", 1, NUMBERS, .emit = emit_relu),
-    ELEMENTWISE("mps.sigmoid", 1, FLOATS, .emit = emit_sigmoid),
-    ELEMENTWISE("mps.sigmoid_hard", 3, FLOATS, .emit = emit_hard_sigmoid),
-    ELEMENTWISE("mps.gelu", 1, FLOATS, .emit = emit_gelu),
-    ELEMENTWISE("mps.swish", 1, FLOATS, .emit = emit_swish),
-    ELEMENTWISE("mps.softplus", 1, FLOATS, .emit = emit_softplus),
-    ELEMENTWISE("mps.softsign", 1, FLOATS, .emit = emit_softsign),
-    ELEMENTWISE("mps.elu", 2, FLOATS, .emit = emit_elu),
-    ELEMENTWISE("mps.leaky_relu", 2, FLOATS, .emit = emit_leaky_relu),
-    {MPS_OP("mps.prelu", convert_prelu, 2, 2, FLOATS), .emit = emit_leaky_relu},
-    {MPS_OP("mps.normalization", convert_normalization, 5, 5, FLOATS),
-     .attributes = "epsilon"},
-    {MPS_OP("mps.bias_add", convert_bias_add, 2, 2, NUMBERS),
-     .attributes = "data_layout"},
-    {MPS_OP("mps.cast", convert_cast, 1, 1, ANY),
-     .attributes = "resultElementType"},
+    ELEMENTWISE("mps.relu", NUMBERS, .emit = emit_relu),
+    ELEMENTWISE("mps.sigmoid", FLOATS, .emit = emit_sigmoid),
+    ELEMENTWISE("mps.sigmoid_hard", FLOATS, .emit = emit_hard_sigmoid),
+    ELEMENTWISE("mps.gelu", FLOATS, .emit = emit_gelu),
+    ELEMENTWISE("mps.swish", FLOATS, .emit = emit_swish),
+    ELEMENTWISE("mps.softplus", FLOATS, .emit = emit_softplus),
+    ELEMENTWISE("mps.softsign", FLOATS, .emit = emit_softsign),
+    ELEMENTWISE("mps.elu", FLOATS, .emit = emit_elu),
+    ELEMENTWISE("mps.leaky_relu", FLOATS, .emit = emit_leaky_relu),
+    {MPS_OP("mps.prelu", convert_prelu, FLOATS), .emit = emit_leaky_relu},
+    {MPS_OP("mps.normalization", convert_normalization, FLOATS)},
+    {MPS_OP("mps.bias_add", convert_bias_add, NUMBERS)},
+    {MPS_OP("mps.cast", convert_cast, ANY)},
     {0},
 };

@@ -205,18 +205,12 @@ static Value convert_reinterpret(Call* c) {
 }
 
 const MpsOp mps_index_ops[] = {
-    {MPS_OP("mps.reinterpret_cast", convert_reinterpret, 1, 1, NUMBERS),
-     .attributes = "resultElementType"},
-    {MPS_OP("mps.gather", convert_gather, 3, 3, ANY),
-     .attributes = "batch_dims allow_negative_indices"},
-    {MPS_OP("mps.gather_nd", convert_gather_nd, 2, 2, ANY),
-     .attributes = "batch_dims allow_negative_indices"},
-    {MPS_OP("mps.gather_along_axis", convert_gather_along_axis, 3, 3, ANY),
-     .attributes = "allow_negative_indices"},
-    {MPS_OP("mps.one_hot", convert_one_hot, 3, 3, INTEGERS),
-     .attributes = "resultElementType"},
-    {MPS_OP("mps.get_coordinates", convert_coordinates, 2, 2, INTEGERS),
-     .attributes = "resultElementType"},
-    {MPS_OP("mps.band_part", convert_band_part, 3, 3, ANY)},
+    {MPS_OP("mps.reinterpret_cast", convert_reinterpret, NUMBERS)},
+    {MPS_OP("mps.gather", convert_gather, ANY)},
+    {MPS_OP("mps.gather_nd", convert_gather_nd, ANY)},
+    {MPS_OP("mps.gather_along_axis", convert_gather_along_axis, ANY)},
+    {MPS_OP("mps.one_hot", convert_one_hot, INTEGERS)},
+    {MPS_OP("mps.get_coordinates", convert_coordinates, INTEGERS)},
+    {MPS_OP("mps.band_part", convert_band_part, ANY)},
     {0},
 };

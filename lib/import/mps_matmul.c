@@ -140,12 +140,8 @@ static Value convert_attention(Call* c) {
 }
 
 const MpsOp mps_matmul_ops[] = {
-    {MPS_OP("mps.matmul", convert_matmul, 2, 2, FLOATS),
-     .attributes = "transpose_lhs transpose_rhs"},
-    {MPS_OP("mpsx.quantized_matmul", convert_quantized_matmul, 8, 8, NUMBERS),
-     .attributes = "transpose_lhs transpose_rhs output_type "
-                   "input_quant_params_axis weights_quant_params_axis "
-                   "operandSegmentSizes"},
-    {MPS_OP("mpsx.sdpa", convert_attention, 5, 5, FLOATS)},
+    {MPS_OP("mps.matmul", convert_matmul, FLOATS)},
+    {MPS_OP("mpsx.quantized_matmul", convert_quantized_matmul, NUMBERS)},
+    {MPS_OP("mpsx.sdpa", convert_attention, FLOATS)},
     {0},
 };

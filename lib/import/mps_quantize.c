@@ -84,11 +84,8 @@ static Value convert_lookup_table(Call* c) {
 }
 
 const MpsOp mps_quantize_ops[] = {
-    {MPS_OP("mps.quantize", convert_quantize, 3, 3, FLOATS),
-     .attributes = "dtype axis"},
-    {MPS_OP("mps.dequantize", convert_dequantize, 4, 4, INTEGERS),
-     .attributes = "dtype axis"},
-    {MPS_OP("mps.dequantize_lut", convert_lookup_table, 2, 2, UNSIGNED),
-     .attributes = "axis"},
+    {MPS_OP("mps.quantize", convert_quantize, FLOATS)},
+    {MPS_OP("mps.dequantize", convert_dequantize, INTEGERS)},
+    {MPS_OP("mps.dequantize_lut", convert_lookup_table, UNSIGNED)},
     {0},
 };

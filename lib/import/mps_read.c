@@ -194,34 +194,13 @@ bool has_attribute(const Call* c, const char* name) {
   return get_attr(c->op, name).ptr != NULL;
 }
 
-// Null after a refusal.
-static Attr find_attribute(Call* c, const char* name, bool (*is_right)(Attr),
-                           const char* wanted) {
-  Attr attr = get_attr(c->op, name);
-  bool found =
-      REQUIRE(c, attr.ptr, "the attribute '%s' is missing", name) &&
-      REQUIRE(c, is_right(attr), "the attribute '%s' must be %s", name, wanted);
-  return found ? attr : mlirAttributeGetNull();
-}
-
-static bool is_flag(Attr attr) {
-  return mlirAttributeIsAUnit(attr) || mlirAttributeIsABool(attr);
-}
-
-bool flag_attribute(Call* c, const char* name) {
-  if (!has_attribute(c, name)) return false;
-  Attr flag = find_attribute(c, name, is_flag, "true, false or bare");
+bool flag_attribute(const Call* c, const char* name) {
+  Attr flag = get_attr(c->op, name);
   return flag.ptr && (mlirAttributeIsAUnit(flag) || mlirBoolAttrGetValue(flag));
 }
 
-static bool is_integer(Attr attr) {
-  return mlirAttributeIsAInteger(attr) &&
-         is_int_list(mlirAttributeGetType(attr));
-}
-
-int64_t int_attribute(Call* c, const char* name) {
-  Attr attr = find_attribute(c, name, is_integer, "a 32- or 64-bit integer");
-  if (!attr.ptr) return 0;
+int64_t int_attribute(const Call* c, const char* name) {
+  Attr attr = get_attr(c->op, name);
   Type type = mlirAttributeGetType(attr);
   return saturate(kind_of(type) == UNSIGNED
                       ? (int64_t)mlirIntegerAttrGetValueUInt(attr)
@@ -229,24 +208,16 @@ int64_t int_attribute(Call* c, const char* name) {
                   type);
 }
 
-int64_t int_attribute_or(Call* c, const char* name, int64_t fallback) {
+int64_t int_attribute_or(const Call* c, const char* name, int64_t fallback) {
   return has_attribute(c, name) ? int_attribute(c, name) : fallback;
 }
 
-double float_attribute(Call* c, const char* name) {
-  Attr attr = find_attribute(c, name, mlirAttributeIsAFloat, "a float");
-  return attr.ptr ? mlirFloatAttrGetValueDouble(attr) : 0;
-}
-
-static bool is_element_type(Attr attr) {
-  return mlirAttributeIsAType(attr) &&
-         !mlirTypeIsAShaped(mlirTypeAttrGetValue(attr));
+double float_attribute(const Call* c, const char* name) {
+  return mlirFloatAttrGetValueDouble(get_attr(c->op, name));
 }
 
 Type type_attribute(Call* c, const char* name, int kinds) {
-  Attr attr = find_attribute(c, name, is_element_type, "an element type");
-  if (!attr.ptr) return f32_type(c->b);
-  Type type = mlirTypeAttrGetValue(attr);
+  Type type = mlirTypeAttrGetValue(get_attr(c->op, name));
   REQUIRE(c, is_supported_type(type), "%s elements are not supported",
           type_name(type).text);
   return require_type_kind(c, type, kinds) ? type : f32_type(c->b);
@@ -254,8 +225,7 @@ Type type_attribute(Call* c, const char* name, int kinds) {
 
 Ints ints_attribute(Call* c, const char* name, int count) {
   Ints ints = {0};
-  Attr dense =
-      find_attribute(c, name, mlirAttributeIsADenseElements, "dense<...>");
+  Attr dense = get_attr(c->op, name);
   REQUIRE(c, append_dense_ints(&ints, dense) && ints.count == count,
           "the attribute '%s' must hold %d integers of 32 or 64 bits", name,
           count);
@@ -264,10 +234,10 @@ Ints ints_attribute(Call* c, const char* name, int count) {
 
 int enum_attribute(Call* c, const char* name, const char* mnemonic,
                    const char* const* keywords) {
-  Attr attr = find_attribute(c, name, mlirAttributeIsAOpaque, "#mps.NAME<...>");
+  Attr attr = get_attr(c->op, name);
   Text choices = {0};
   int found = -1;
-  for (int i = 0; attr.ptr && keywords[i]; i++) {
+  for (int i = 0; keywords[i]; i++) {
     char* spelling = format_string("%s<%s>", mnemonic, keywords[i]);
     if (string_is(mlirOpaqueAttrGetDialectNamespace(attr), "mps") &&
         string_is(mlirOpaqueAttrGetData(attr), spelling)) {
@@ -277,7 +247,7 @@ int enum_attribute(Call* c, const char* name, const char* mnemonic,
     append_format(&choices, "%s%s", i ? ", " : "", keywords[i]);
   }
   REQUIRE(c, found >= 0, "the attribute '%s' must be #mps.%s<...> of %s", name,
-          mnemonic, choices.data ? choices.data : "");
+          mnemonic, choices.data);
   free(choices.data);
   return (int)max64(found, 0);
 }

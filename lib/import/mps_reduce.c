@@ -211,34 +211,30 @@ static Value convert_softmax(Call* c) {
   return softmax_along(c->b, c->x, read_axis(c, 1, c->shape.rank));
 }
 
-#define REDUCTION(name, converter, kinds) \
-  MPS_OP(name, converter, 1, 2, kinds), .attributes = "keep_dims"
-#define MIN_MAX(name, comparison)               \
-  MPS_OP(name, convert_min_max, 1, 2, NUMBERS), \
-      .attributes = "keep_dims propagate_nans", .variant = (comparison)
+#define MIN_MAX(name, comparison) \
+  MPS_OP(name, convert_min_max, NUMBERS), .variant = (comparison)
 
 const MpsOp mps_reduce_ops[] = {
-    {REDUCTION("mps.reduction_sum", convert_arithmetic, NUMBERS), .variant = 0,
+    {MPS_OP("mps.reduction_sum", convert_arithmetic, NUMBERS), .variant = 0,
      .ops = {"arith.addf", "arith.addi", "arith.addi"}},
-    {REDUCTION("mps.reduction_prod", convert_arithmetic, NUMBERS), .variant = 1,
+    {MPS_OP("mps.reduction_prod", convert_arithmetic, NUMBERS), .variant = 1,
      .ops = {"arith.mulf", "arith.muli", "arith.muli"}},
-    {REDUCTION("mps.reduction_or", convert_truth, ANY), .variant = 0,
+    {MPS_OP("mps.reduction_or", convert_truth, ANY), .variant = 0,
      .ops.for_unsigned = "arith.ori"},
-    {REDUCTION("mps.reduction_and", convert_truth, ANY), .variant = 1,
+    {MPS_OP("mps.reduction_and", convert_truth, ANY), .variant = 1,
      .ops.for_unsigned = "arith.andi"},
     {MIN_MAX("mps.reduction_min", LESS),
      .ops = {"arith.minimumf", "arith.minsi", "arith.minui"}},
     {MIN_MAX("mps.reduction_max", GREATER),
      .ops = {"arith.maximumf", "arith.maxsi", "arith.maxui"}},
-    {REDUCTION("mps.reduction_argmin", convert_arg_min_max, NUMBERS),
+    {MPS_OP("mps.reduction_argmin", convert_arg_min_max, NUMBERS),
      .variant = LESS},
-    {REDUCTION("mps.reduction_argmax", convert_arg_min_max, NUMBERS),
+    {MPS_OP("mps.reduction_argmax", convert_arg_min_max, NUMBERS),
      .variant = GREATER},
-    {REDUCTION("mps.reduction_mean", convert_mean, FLOATS)},
-    {REDUCTION("mps.reduction_variance", convert_variance, FLOATS)},
-    {REDUCTION("mps.reduction_logsumexp", convert_logsumexp, FLOATS)},
-    {MPS_OP("mps.instance_norm", convert_instance_norm, 2, 2, FLOATS),
-     .attributes = "epsilon"},
-    {MPS_OP("mps.softmax", convert_softmax, 2, 2, FLOATS)},
+    {MPS_OP("mps.reduction_mean", convert_mean, FLOATS)},
+    {MPS_OP("mps.reduction_variance", convert_variance, FLOATS)},
+    {MPS_OP("mps.reduction_logsumexp", convert_logsumexp, FLOATS)},
+    {MPS_OP("mps.instance_norm", convert_instance_norm, FLOATS)},
+    {MPS_OP("mps.softmax", convert_softmax, FLOATS)},
     {0},
 };

@@ -1,6 +1,4 @@
 // The mps ops that cut tensors apart, join them or pad them.
-#include <limits.h>
-
 #include "import/mps.h"
 
 // Strides are positive; an axis that was asked for backwards is `reversed`.
@@ -263,18 +261,12 @@ static Value convert_pad(Call* c) {
   return end_body(&e, element_at(&e.b, c->x, at));
 }
 
-static const char slice_attributes[] =
-    "begin_mask end_mask shrink_axis_mask end_is_size";
-
 const MpsOp mps_slice_ops[] = {
-    {MPS_OP("mps.slice", convert_slice, 4, 4, ANY)},
-    {MPS_OP("mps.split", convert_split, 2, 3, ANY), .attributes = "num_splits"},
-    {MPS_OP("mps.strided_slice", convert_strided_slice, 4, 4, ANY),
-     .attributes = slice_attributes},
-    {MPS_OP("mps.strided_slice_update", convert_slice_update, 5, 5, ANY),
-     .attributes = slice_attributes},
-    {MPS_OP("mps.concat", convert_concat, 2, INT_MAX, ANY),
-     .attributes = "interleave"},
-    {MPS_OP("mps.pad", convert_pad, 3, 3, ANY), .attributes = "paddingMode"},
+    {MPS_OP("mps.slice", convert_slice, ANY)},
+    {MPS_OP("mps.split", convert_split, ANY)},
+    {MPS_OP("mps.strided_slice", convert_strided_slice, ANY)},
+    {MPS_OP("mps.strided_slice_update", convert_slice_update, ANY)},
+    {MPS_OP("mps.concat", convert_concat, ANY)},
+    {MPS_OP("mps.pad", convert_pad, ANY)},
     {0},
 };

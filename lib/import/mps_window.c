@@ -386,7 +386,7 @@ static Value convert_max_pool(Call* c) {
   REQUIRE(c, !flag_attribute(c, "include_zero_pad"),
           "include_zero_pad is not supported");
   PUSH(c->later_results, NO_VALUE);
-  if (!REQUIRE(c, result_count(c->op) < 2 || !has_uses(result(c->op, 1)),
+  if (!REQUIRE(c, !has_uses(result(c->op, 1)),
                "its second result, the indices, is not supported")) {
     return NO_VALUE;
   }
@@ -426,9 +426,9 @@ static Value convert_average_pool(Call* c) {
   return end_body(&e, binary(&e.b, "arith.divf", e.x[0], e.x[1]));
 }
 
+// Zeros add nothing, so include_zero_pad makes no difference.
 static Value convert_norm_pool(Call* c) {
   Window w = read_pool(c);
-  flag_attribute(c, "include_zero_pad");  // Zeros add nothing.
   if (c->failed) return NO_VALUE;
   Body e =
       begin_map(c->b, VALUES(c->x), c->shape, working_type(c->b, c->element));
@@ -438,25 +438,14 @@ static Value convert_norm_pool(Call* c) {
   return end_body(&e, unary(&e.b, "math.sqrt", e.x[0]));
 }
 
-#define WINDOW "strides dilation_rates padding_style explicit_padding"
-#define CONVOLUTION WINDOW " data_layout weights_layout"
-#define POOL WINDOW " window_sizes ceil_mode include_zero_pad"
-
 const MpsOp mps_window_ops[] = {
-    {MPS_OP("mps.conv_2d", convert_conv_2d, 2, 2, FLOATS),
-     .attributes = CONVOLUTION " groups"},
-    {MPS_OP("mps.conv_3d", convert_conv_3d, 2, 2, FLOATS),
-     .attributes = CONVOLUTION " groups"},
-    {MPS_OP("mps.conv_2d_data_gradient", convert_data_gradient, 3, 3, FLOATS),
-     .attributes = CONVOLUTION " groups"},
-    {MPS_OP("mps.depthwise_conv_2d", convert_depthwise, 2, 2, FLOATS),
-     .attributes = CONVOLUTION},
-    {MPS_OP("mps.pooling_max", convert_max_pool, 1, 1, NUMBERS),
-     .attributes = POOL " indices_mode indices_result_type",
+    {MPS_OP("mps.conv_2d", convert_conv_2d, FLOATS)},
+    {MPS_OP("mps.conv_3d", convert_conv_3d, FLOATS)},
+    {MPS_OP("mps.conv_2d_data_gradient", convert_data_gradient, FLOATS)},
+    {MPS_OP("mps.depthwise_conv_2d", convert_depthwise, FLOATS)},
+    {MPS_OP("mps.pooling_max", convert_max_pool, NUMBERS),
      .ops = {"arith.maximumf", "arith.maxsi", "arith.maxui"}},
-    {MPS_OP("mps.pooling_average", convert_average_pool, 1, 1, FLOATS),
-     .attributes = POOL},
-    {MPS_OP("mps.pooling_l2_norm", convert_norm_pool, 1, 1, FLOATS),
-     .attributes = POOL},
+    {MPS_OP("mps.pooling_average", convert_average_pool, FLOATS)},
+    {MPS_OP("mps.pooling_l2_norm", convert_norm_pool, FLOATS)},
     {0},
 };

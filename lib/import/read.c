@@ -7,7 +7,6 @@
 #include "import/complete.h"
 #include "import/scan.h"
 #include "import/spellings.h"
-#include "import/steps.h"
 
 // Where a respelling stands in the repaired text, and the width it had before.
 typedef struct {
@@ -179,12 +178,10 @@ static bool check_ops_are_known(Op module) {
   bool ok = true;
   for (int i = 0; ok && i < ops.count; i++) {
     MlirStringRef name = string_ref(op_name(ops.items[i]));
-    ok = is_mps_op(ops.items[i])
-             ? check_mps_name(ops.items[i])
-             : mlirContextIsRegisteredOperation(context_of(module), name) ||
-                   bridge_is_iree_op(name.data) ||
-                   refuse_unknown_op(location_of(ops.items[i]), name.data,
-                                     (int)name.length);
+    ok = mlirContextIsRegisteredOperation(context_of(module), name) ||
+         bridge_is_iree_op(name.data) ||
+         refuse_unknown_op(location_of(ops.items[i]), name.data,
+                           (int)name.length);
   }
   free(ops.items);
   return ok;

@@ -124,6 +124,8 @@ const char* advice_on_error(const char* message) {
        "the body now takes one more argument, for the output"},
       {"custom op 'tensor.from_elements' invalid kind of type*",
        "the type is now the result's, as in tensor<1xf32>"},
+      {"custom op 'mps?(x).*' has no custom assembly form",
+       "this dialect has only the generic form, as in `\"mps.add\"(%a, %b)`"},
   };
   return find_advice(errors, COUNT_OF(errors), message);
 }
@@ -145,8 +147,6 @@ bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
        "IN -o OUT` or `torch-mlir-opt "
        "--torchdynamo-export-to-torch-backend-pipeline "
        "--torch-backend-to-linalg-on-tensors-backend-pipeline IN -o OUT`"},
-      {"mps?(x).*",
-       "this dialect has only the generic form, as in `\"mps.add\"(%a, %b)`"},
       {"@(stablehlo|chlo).*",
        "turn the file into linalg first, with `iree-compile --compile-to=input "
        "IN -o OUT` or `stablehlo-opt --chlo-legalize-to-stablehlo "
@@ -156,7 +156,7 @@ bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
   const char* advice = find_advice(ops, COUNT_OF(ops), op);
   if (advice) {
     error_at(loc, "unknown op '%s': %s", op, advice);
-  } else if (fnmatch("@(flow|hal|iree_*|stream|tm_tensor|util).*", op,
+  } else if (fnmatch("@(flow|hal|iree_*|mps?(x)|stream|tm_tensor|util).*", op,
                      FNM_EXTMATCH) == 0) {
     error_at(loc, "tc does not support the op '%s'", op);
   } else {

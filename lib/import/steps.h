@@ -59,8 +59,6 @@ bool check_bounds(Op op);
 
 // Of mps or mpsx.
 bool is_mps_op(Op op);
-// Refuses such an op where tc has no converter for it.
-bool check_mps_name(Op op);
 
 // The steps of tc-convert-input, in order.
 

@@ -131,7 +131,7 @@ func.func @buffer_constant() {
 // -----
 
 func.func @other_op(%a: tensor<2x3xf32>) {
-  // expected-error @+1 {{tc does not support the op 'mps.lstm'}}
+  // expected-error @+1 {{unregistered operation 'mps.lstm'}}
   %0 = "mps.lstm"(%a) : (tensor<2x3xf32>) -> tensor<*xf32>
   return
 }
@@ -139,7 +139,7 @@ func.func @other_op(%a: tensor<2x3xf32>) {
 // -----
 
 func.func @misspelt_property(%a: tensor<2xf32>) {
-  // expected-error @+1 {{mps.relu: unknown attribute 'fast'}}
+  // expected-error @+1 {{invalid properties {fast} for op mps.relu}}
   %0 = "mps.relu"(%a) <{fast}> : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
@@ -155,7 +155,7 @@ func.func @both_spellings(%a: tensor<2xf32>) {
 // -----
 
 func.func @flag_of_another_kind(%a: tensor<2xf32>) {
-  // expected-error @+1 {{'keep_dims' must be true, false or bare}}
+  // expected-error @+1 {{'keep_dims' failed to satisfy constraint: true, false or bare}}
   %0 = "mps.reduction_sum"(%a) <{keep_dims = 1}> : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
@@ -163,7 +163,7 @@ func.func @flag_of_another_kind(%a: tensor<2xf32>) {
 // -----
 
 func.func @missing_attribute(%a: tensor<2xf32>) {
-  // expected-error @+1 {{the attribute 'resultElementType' is missing}}
+  // expected-error @+1 {{requires attribute 'resultElementType'}}
   %0 = "mps.cast"(%a) : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
@@ -179,7 +179,7 @@ func.func @small_float(%a: tensor<2xf32>) {
 // -----
 
 func.func @missing_operand(%a: tensor<2xf32>) {
-  // expected-error @+1 {{expected 2 operands, got 1}}
+  // expected-error @+1 {{expected 2 operands, but found 1}}
   %0 = "mps.add"(%a) : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
@@ -494,7 +494,7 @@ func.func @strides_in_another_order(%a: tensor<1x2x4x4xf32>, %b: tensor<1x2x1x1x
 
 func.func @two_strides(%a: tensor<1x2x4x4xf32>) {
   // expected-error @+1 {{the attribute 'strides' must hold 4 integers}}
-  %0 = "mps.pooling_average"(%a) <{window_sizes = dense<[1, 1, 1, 2]> : tensor<4xui64>, strides = dense<1> : tensor<2xui64>}> : (tensor<1x2x4x4xf32>) -> tensor<*xf32>
+  %0 = "mps.pooling_average"(%a) <{window_sizes = dense<[1, 1, 1, 2]> : tensor<4xui64>, strides = dense<1> : tensor<2xui64>, dilation_rates = dense<1> : tensor<4xui64>, padding_style = #mps.padding_style<TF_VALID>}> : (tensor<1x2x4x4xf32>) -> tensor<*xf32>
   return
 }
 
@@ -525,7 +525,7 @@ func.func @overhang(%a: tensor<1x2x4x4xf32>) {
 // -----
 
 func.func @one_result(%a: tensor<1x2x4x4xf32>) {
-  // expected-error @+1 {{expected 2 results, got 1}}
+  // expected-error @+1 {{op expected 2 results}}
   %0 = "mps.pooling_max"(%a) <{window_sizes = dense<[1, 1, 1, 1]> : tensor<4xui64>, strides = dense<1> : tensor<4xui64>, dilation_rates = dense<1> : tensor<4xui64>, padding_style = #mps.padding_style<TF_VALID>}> : (tensor<1x2x4x4xf32>) -> tensor<*xf32>
   return
 }
@@ -540,9 +540,17 @@ func.func @pooling_indices(%a: tensor<1x2x4x4xf32>) -> tensor<*xsi32> {
 
 // -----
 
+func.func @no_return(%a: tensor<2xf32>) {
+  // expected-error @+1 {{block with no terminator}}
+  %0 = "mps.relu"(%a) : (tensor<2xf32>) -> tensor<2xf32>
+}
+
+// -----
+
+// The verifier takes an unregistered op for a possible terminator.
 // expected-error @+1 {{function @no_return has no return}}
 func.func @no_return(%a: tensor<2xf32>) {
-  %0 = "mps.relu"(%a) : (tensor<2xf32>) -> tensor<2xf32>
+  %0 = "flow.tensor.clone"(%a) : (tensor<2xf32>) -> tensor<2xf32>
 }
 
 // -----

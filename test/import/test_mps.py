@@ -10,6 +10,7 @@ import functools
 import itertools
 import math
 import re
+import subprocess
 
 import ml_dtypes
 import numpy as np
@@ -706,8 +707,14 @@ def test_a_graph_without_a_return(tmp_path):
 
 
 def ops_of_the_dialect():
-    sources = (paths.ROOT / "lib/import").glob("mps*.c")
-    return set(re.findall(r'"(mpsx?\.\w+)"', "".join(x.read_text() for x in sources)))
+    dialects = paths.ROOT / "dialects"
+    includes = [f"-I{dialects}", f"-I{paths.LLVM_BIN.parent / 'include'}"]
+    command = [paths.LLVM_BIN / "mlir-tblgen", "-gen-op-doc", *includes]
+    manuals = (
+        subprocess.check_output([*command, dialects / "mps" / source], text=True)
+        for source in ("mps.td", "mpsx.td")
+    )
+    return set(re.findall(r"^### `([\w.]+)`", "".join(manuals), re.M))
 
 
 def test_every_op_is_run():
