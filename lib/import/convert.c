@@ -37,7 +37,9 @@ static bool convert_function(Op function) {
   drop_signs(function);
   protect_partial_copies(function);
   update_signature(function);
-  return convert_iree_ops(function);
+  if (!convert_iree_ops(function)) return false;
+  protect_windows(function);
+  return true;
 }
 
 static bool run(Op module, RunningPass* pass) {

@@ -23,6 +23,8 @@ Attr literal_of(Op holder);
 
 // Turns buffer handles and bindings into tensor arguments and results.
 bool recover_signature(Op function);
+// Whether `type` is !DIALECT.`text`, of a dialect that tc does not have.
+bool is_opaque(Type type, const char* text);
 
 // iree_tensor.c
 

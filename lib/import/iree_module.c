@@ -66,11 +66,20 @@ static bool inline_load(MlirSymbolTable symbols, Op op) {
   return true;
 }
 
+static bool ends_in_fence(Op function) {
+  MlirBlock body = body_of(function);
+  int count = body.ptr ? argument_count(body) : 0;
+  return count > 0 && is_opaque(type_of(argument(body, count - 1)), "fence");
+}
+
 // @run only makes fences and calls @run$async, which has been inlined into it.
 static void drop_async_twin(MlirSymbolTable symbols, Op function) {
   const char* name = attr_string(get_attr(function, "sym_name"));
   const char* suffix = strrchr(name, '$');
-  if (!suffix || suffix == name || strcmp(suffix, "$async") != 0) return;
+  if (!suffix || suffix == name || strcmp(suffix, "$async") != 0 ||
+      !ends_in_fence(function)) {
+    return;
+  }
   MlirStringRef stem = mlirStringRefCreate(name, suffix - name);
   Op twin = mlirSymbolTableLookup(symbols, stem);
   if (!twin.ptr) {

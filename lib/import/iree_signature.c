@@ -4,7 +4,7 @@
 
 #include "import/iree.h"
 
-static bool is_opaque(Type type, const char* text) {
+bool is_opaque(Type type, const char* text) {
   return mlirTypeIsAOpaque(type) &&
          string_is(mlirOpaqueTypeGetData(type), text);
 }

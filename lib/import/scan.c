@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <ctype.h>
+#include <fnmatch.h>
 
 #include "import/spellings.h"
 #include "ir/pointer_map.h"
@@ -18,6 +19,10 @@ typedef struct {
   // Within a tensor.expand_shape that has shown no output_shape yet.
   bool lacks_output_shape;
   int expand_depth;
+
+  // The part of a batch matmul that is being read, and what its inputs showed.
+  enum { NO_BATCH, BATCH_INPUTS, BATCH_OUTPUT } batch_part;
+  bool has_index_input;
 
   // Of a hal.executable whose module has not been reached, if any.
   const char* wrapper_start;
@@ -77,17 +82,51 @@ static void unwrap_executable(Scanner* s, MlirStringRef word) {
   }
 }
 
+// Attributes and resources may have the names of ops.
+static bool may_name_op(const Scanner* s, const char* next) {
+  next += strspn(next, " \t\r\n");
+  return (s->depth == 0 || s->scan.open[s->depth - 1] == '{') &&
+         !(*next && strchr("=,:}", *next));
+}
+
+static bool matches(MlirStringRef word, const char* pattern) {
+  char* text = format_string("%.*s", (int)word.length, word.data);
+  bool found = fnmatch(pattern, text, FNM_EXTMATCH) == 0;
+  free(text);
+  return found;
+}
+
+// Upstream's parser builds the body of these ops, and crashes where that would
+// multiply indices or make floats of them.
+static void check_batch_types(Scanner* s, MlirStringRef word) {
+  if (s->batch_part == BATCH_INPUTS) {
+    s->has_index_input |= matches(word, "[0-9x]*index");
+    if (string_is(word, "outs")) s->batch_part = BATCH_OUTPUT;
+  } else if (s->batch_part == BATCH_OUTPUT && matches(word, "[0-9x!]*")) {
+    s->batch_part = NO_BATCH;
+    if (matches(word, s->has_index_input ? "[!!]*@(index|f+([0-9]))"
+                                         : "[!!]*index")) {
+      refuse(s, "a batch matmul cannot take index here; cast it to i64 first");
+    }
+  }
+}
+
 static void see_name(Scanner* s, MlirStringRef word, const char* next) {
   unwrap_executable(s, word);
   const char* problem = outdated_syntax(word, next);
   if (problem) refuse(s, problem);
+  s->lacks_output_shape &= !string_is(word, "output_shape");
+  if (!may_name_op(s, next)) return;
+  if (starts_with(word.data, "linalg.batch_") && matches(word, "*matmul*")) {
+    s->batch_part = BATCH_INPUTS;
+    s->has_index_input = false;
+  }
   const char* now = current_spelling(s->context, word, next, s->follows_result);
   if (now) respell(s, word, now);
   if (string_is(now ? string_ref(now) : word, "tensor.expand_shape")) {
     s->lacks_output_shape = true;
     s->expand_depth = s->depth;
   }
-  s->lacks_output_shape &= !string_is(word, "output_shape");
 }
 
 // The shape is left empty here, and taken from the result's type later.
@@ -144,6 +183,7 @@ static void see_alias(Scanner* s, MlirStringRef name, const char* next) {
 
 static void see_word(Scanner* s, MlirStringRef word) {
   const char* after = word.data + word.length;
+  check_batch_types(s, word);
   if (word.data[0] <= '9' && word.data[0] >= '0') return;
   const char* next = after + strspn(after, " \t");
   if (word.data[0] == '#' || word.data[0] == '!') {
@@ -227,14 +267,16 @@ static const char* scan_token(Scanner* s, const char* at) {
     s->scan.has_mps_ops |=
         starts_with(after, "mps.") || starts_with(after, "mpsx.");
     after = skip_string(s, at);
+    bool is_symbol =
+        s->scan.last_token.length == 1 && *s->scan.last_token.data == '@';
     const char* now =
-        *after == '(' && !s->location_start
+        *after == '(' && !is_symbol && may_name_op(s, after)
             ? current_generic_name(mlirStringRefCreate(at + 1, after - at - 2))
             : NULL;
     if (now) respell(s, mlirStringRefCreate(at + 1, after - at - 2), now);
   } else if (is_word_character(*at) || *at == '%' || *at == '#' || *at == '!' ||
              *at == '^' || *at == '@') {
-    bool takes_dashes = *at == '%' && isalpha((unsigned char)*after);
+    bool takes_dashes = strchr("%^#!", *at) && !isdigit((unsigned char)*after);
     while (is_word_character(*after) || (takes_dashes && *after == '-')) {
       after++;
     }

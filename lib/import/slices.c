@@ -288,3 +288,63 @@ Value decompose_from_elements(Builder* b, Op op) {
   if (operand_count(op) == 1) return filled_tensor(b, type, operand(op, 0));
   return with_shape(b, concatenate_operands(b, op, 0), shape_of(type));
 }
+
+static bool may_crop(Op pad, const char* side) {
+  Attr list = get_attr(pad, side);
+  bool found = false;
+  for (int i = 0; i < mlirDenseArrayGetNumElements(list); i++) {
+    found |= mlirDenseI64ArrayGetElement(list, i) < 0;
+  }
+  return found;
+}
+
+// INT64_MIN is the mark of a dynamic entry. Its neighbour is as far outside.
+static void avoid_dynamic_mark(Op slice_op) {
+  Builder b = builder_before(slice_op);
+  for (int i = 0; i < operand_count(slice_op); i++) {
+    Value entry = operand(slice_op, i);
+    if (!mlirTypeIsAIndex(type_of(entry))) continue;
+    Value least = int_constant(&b, index_type(&b), INT64_MIN + 1);
+    mlirOperationSetOperand(slice_op, i,
+                            binary(&b, "arith.maxsi", entry, least));
+  }
+}
+
+static bool is_strided_insert(Op op) {
+  if (!op_is(op, "tensor.insert_slice")) return false;
+  Attr strides = get_attr(op, "static_strides");
+  bool found = false;
+  for (int i = 0; i < mlirDenseArrayGetNumElements(strides); i++) {
+    found |= mlirDenseI64ArrayGetElement(strides, i) != 1;
+  }
+  return found;
+}
+
+// Upstream merges a pad into the next pad, or into an insertion into a fill, as
+// if nothing were cropped and every stride were 1. `nofold` stops only the
+// first.
+static void protect_pad(Op pad) {
+  Type type = type_of(result(pad, 0));
+  if (is_supported_type(type) && element_count(type) > 0 &&
+      is_supported_type(type_of(operand(pad, 0)))) {
+    Builder b = builder_before(pad);
+    replace_op(pad, decompose_pad(&b, pad));
+  } else {
+    set_attr(pad, "nofold", mlirUnitAttrGet(context_of(pad)));
+  }
+}
+
+void protect_windows(Op function) {
+  bool has_strided_insert = false;
+  FOR_EACH_OP(op, body_of(function))
+  has_strided_insert |= is_strided_insert(op);
+  FOR_EACH_OP(op, body_of(function)) {
+    if (op_is(op, "tensor.extract_slice") || op_is(op, "tensor.insert_slice")) {
+      avoid_dynamic_mark(op);
+    } else if (op_is(op, "tensor.pad") &&
+               (has_strided_insert || may_crop(op, "static_low") ||
+                may_crop(op, "static_high"))) {
+      protect_pad(op);
+    }
+  }
+}

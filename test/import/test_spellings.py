@@ -8,6 +8,12 @@ HEADING = "!t = tensor<2x2xf32>\nfunc @f(%t: !t, %s: f32, %h: f16, %v: tensor<4x
 MATMUL = "linalg.matmul_transpose_b ins(%t, %t : !t, !t) outs(%t : !t) -> !t"
 EXPAND = "tensor.expand_shape %v [[0, 1]] : tensor<4xf32> into"
 
+
+def batch(inputs, output):
+    given = f"tensor<2x2x2x{inputs}>"
+    return f"ins(%t, %t : {given}, {given}) outs(%t : tensor<^^2x2x2x{output}>)"
+
+
 # The ops, in which ^^ marks where the error is, and a part of its message.
 CASES = [
     ("%0 = arith.maxf %s, ^^%u : f32", "undeclared SSA value"),
@@ -37,6 +43,9 @@ CASES = [
     ("%0 = ^^stablehlo.add %t, %t : !t", "--stablehlo-legalize-to-linalg"),
     ('%0 = ^^"stablehlo.abs"(%t) : (!t) -> !t', "iree-compile --compile-to=input"),
     ("%0 = ^^flow.tensor.load %t : !t", "incorrect number of indices"),
+    (f"%0 = linalg.batch_matmul {batch('index', 'index')}", "cast it to i64"),
+    (f"%0 = linalg.batch_matmul {batch('i32', 'index')}", "cast it to i64"),
+    (f"%0 = linalg.batch_reduce_matmul {batch('index', 'f32')}", "cast it to i64"),
     ("%0 = ^^iree_linalg_ext.sort dimension(0)", "tc does not support the op"),
 ]
 
