@@ -23,16 +23,39 @@ add_library(tc_compiler STATIC
   import/complete.c
   import/contract.c
   import/convert.c
+  import/decompose.c
   import/guards.c
+  import/indexed.c
   import/inline.c
   import/iree.c
+  import/iree_attention.c
+  import/iree_linalg.c
+  import/iree_module.c
+  import/iree_signature.c
+  import/iree_tensor.c
   import/legalize.c
   import/mps.c
+  import/mps_build.c
+  import/mps_elementwise.c
+  import/mps_fold.c
+  import/mps_index.c
+  import/mps_matmul.c
+  import/mps_quantize.c
+  import/mps_read.c
+  import/mps_reduce.c
+  import/mps_shape.c
+  import/mps_slice.c
+  import/mps_window.c
+  import/packs.c
   import/partial_copies.c
   import/read.c
   import/scalars.c
   import/scan.c
   import/signs.c
+  import/slices.c
+  import/softmax.c
+  import/spellings.c
+  import/tosa.c
   import/widen.c
 
   graph/configure.c

@@ -7,17 +7,14 @@
 #include "mlir-c/RegisterEverything.h"
 
 static const PassDefinition* const passes[] = {
-    &inline_calls_pass,     &convert_input_pass,
-    &legalize_pass,         &check_imported_pass,
-    &set_target_pass,       &set_stage_pass,
-    &fold_copies_pass,      &respell_products_pass,
-    &split_k_pass,          &fuse_pass,
-    &hoist_constants_pass,  &configure_kernels_pass,
-    &wrap_functions_pass,   &remark_kernels_pass,
-    &outline_kernels_pass,  &emit_elementwise_pass,
-    &emit_contraction_pass, &emit_loops_pass,
-    &map_to_gpu_pass,       &build_host_pass,
-    &lower_dot_pass,        &freeze_undefined_pass,
+    &inline_calls_pass,     &convert_tosa_pass,      &convert_input_pass,
+    &decompose_pass,        &legalize_pass,          &check_imported_pass,
+    &set_target_pass,       &set_stage_pass,         &fold_copies_pass,
+    &respell_products_pass, &split_k_pass,           &fuse_pass,
+    &hoist_constants_pass,  &configure_kernels_pass, &wrap_functions_pass,
+    &remark_kernels_pass,   &outline_kernels_pass,   &emit_elementwise_pass,
+    &emit_contraction_pass, &emit_loops_pass,        &map_to_gpu_pass,
+    &build_host_pass,       &lower_dot_pass,         &freeze_undefined_pass,
     &expand_math_pass,      &lower_to_llvm_pass,
 };
 
@@ -27,8 +24,9 @@ static const struct {
   const char* passes;
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
-     "tc-inline-calls,symbol-dce,tc-convert-input,"
-     "convert-elementwise-to-linalg,canonicalize,tc-legalize,"
+     "tc-inline-calls,symbol-dce,tc-convert-tosa,tc-convert-input,"
+     "convert-elementwise-to-linalg,lower-affine,canonicalize,"
+     "tc-decompose,tc-legalize,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-fold-copies,tc-respell-products,"
@@ -68,7 +66,7 @@ MlirDialectRegistry create_registry(void) {
   mlirRegisterAllDialects(registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__tc__(), registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__mps__(), registry);
-  mlirDialectHandleInsertDialect(mlirGetDialectHandle__check__(), registry);
-  mlirDialectHandleInsertDialect(mlirGetDialectHandle__util__(), registry);
+  mlirDialectHandleInsertDialect(mlirGetDialectHandle__mpsx__(), registry);
+  bridge_insert_iree_dialects(registry);
   return registry;
 }

@@ -11,6 +11,9 @@ bool check_function(Op function) {
   MlirBlock body = body_of(function);
   if (!body.ptr) return error_at(loc, "function @%s has no body", name);
   Op last = mlirBlockGetTerminator(body);
+  if (!last.ptr) return error_at(loc, "function @%s has no return", name);
+  // MLIR's verifier lets an op that is not registered end a block.
+  if (!last.ptr) return error_at(loc, "function @%s has no return", name);
   if (!op_is(last, "func.return")) {
     return error_at(location_of(last), "'%s' is not supported", op_name(last));
   }
@@ -122,11 +125,6 @@ Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body) {
   Op generic = build_generic(b, spec, body);
   free(maps);
   return result(generic, 0);
-}
-
-bool is_splat_op(Op op) {
-  return op_is(op, "tensor.splat") ||
-         (op_is(op, "tensor.from_elements") && operand_count(op) == 1);
 }
 
 bool is_structured(Op op) {

@@ -19,8 +19,8 @@ static bool check_attributes(Op op) {
 
 static bool convert_function(Op function) {
   FOR_EACH_OP(op, body_of(function)) {
-    if ((op_in_dialect(op, "mps") || op_in_dialect(op, "check") ||
-         op_in_dialect(op, "util")) &&
+    if ((is_mps_op(op) || op_in_dialect(op, "check") ||
+         op_is(op, "util.unfoldable_constant")) &&
         !check_attributes(op)) {
       return false;
     }
@@ -37,12 +37,17 @@ static bool convert_function(Op function) {
   drop_signs(function);
   protect_partial_copies(function);
   update_signature(function);
-  return convert_iree_ops(function);
+  if (!convert_iree_ops(function)) return false;
+  protect_windows(function);
+  return true;
 }
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  return for_each_function(module, convert_function);
+  // IREE's ops are fully checked only as the upstream ops that they become.
+  return unwrap_iree_module(module) &&
+         for_each_function(module, convert_function) &&
+         mlirOperationVerify(module);
 }
 
 const PassDefinition convert_input_pass = {

@@ -5,7 +5,7 @@
 static void turn_splats_into_fills(Op function) {
   FOR_EACH_OP(op, body_of(function)) {
     Builder b = builder_before(op);
-    if (is_splat_op(op)) {
+    if (op_is(op, "tensor.splat")) {
       replace_op(op, filled_tensor(&b, type_of(result(op, 0)), operand(op, 0)));
     } else if (op_is(op, "arith.constant") && is_tensor(result(op, 0))) {
       b.loc = blame(op);
@@ -15,7 +15,9 @@ static void turn_splats_into_fills(Op function) {
 }
 
 static bool legalize_function(Op function) {
-  if (!check_before_legalizing(function)) return false;
+  if (!settle_check_shapes(function) || !check_before_legalizing(function)) {
+    return false;
+  }
   turn_splats_into_fills(function);
   remove_top_level_scalars(function);
   guard_against_traps(function);

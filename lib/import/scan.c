@@ -1,7 +1,10 @@
 #include "import/scan.h"
 
 #include <assert.h>
+#include <ctype.h>
+#include <fnmatch.h>
 
+#include "import/spellings.h"
 #include "ir/pointer_map.h"
 
 typedef struct {
@@ -10,6 +13,21 @@ typedef struct {
   const char* end;
   int depth;
   bool stopped;
+
+  // Whether the last two tokens were `%name =`.
+  bool follows_result;
+  // Within a tensor.expand_shape that has shown no output_shape yet.
+  bool lacks_output_shape;
+  int expand_depth;
+
+  // The part of a batch matmul that is being read, and what its inputs showed.
+  enum { NO_BATCH, BATCH_INPUTS, BATCH_OUTPUT } batch_part;
+  bool has_index_input;
+
+  // Of a hal.executable whose module has not been reached, if any.
+  const char* wrapper_start;
+  // How many of the open brackets are that wrapper's.
+  int wrapper_depth;
 
   bool has_seen_region;
   bool in_second_dump;
@@ -39,7 +57,85 @@ static void refuse(Scanner* s, const char* problem) {
 
 static void add_span(Scanner* s, SpanKind kind, const char* start,
                      const char* end) {
-  PUSH(s->scan.spans, (Span){kind, {start, end - start}});
+  PUSH(s->scan.spans, (Span){kind, {start, end - start}, NULL});
+}
+
+static void respell(Scanner* s, MlirStringRef text, const char* replacement) {
+  PUSH(s->scan.spans, (Span){RESPELLING, text, replacement});
+}
+
+// IREE dumps a dispatch inside ops that describe a target and a launch. Only
+// the module within them is kept.
+static void unwrap_executable(Scanner* s, MlirStringRef word) {
+  if (s->depth == 0 && string_is(word, "hal.executable")) {
+    s->wrapper_start = word.data;
+  } else if (s->wrapper_start &&
+             (string_is(word, "builtin.module") || string_is(word, "module"))) {
+    while (s->scan.spans.count > 0 &&
+           s->scan.spans.items[s->scan.spans.count - 1].text.data >=
+               s->wrapper_start) {
+      s->scan.spans.count--;
+    }
+    add_span(s, DECORATION, s->wrapper_start, word.data);
+    s->wrapper_start = NULL;
+    s->wrapper_depth = s->depth;
+  }
+}
+
+// Attributes and resources may have the names of ops.
+static bool may_name_op(const Scanner* s, const char* next) {
+  next += strspn(next, " \t\r\n");
+  return (s->depth == 0 || s->scan.open[s->depth - 1] == '{') &&
+         !(*next && strchr("=,:}", *next));
+}
+
+static bool matches(MlirStringRef word, const char* pattern) {
+  char* text = format_string("%.*s", (int)word.length, word.data);
+  bool found = fnmatch(pattern, text, FNM_EXTMATCH) == 0;
+  free(text);
+  return found;
+}
+
+// Upstream's parser builds the body of these ops, and crashes where that would
+// multiply indices or make floats of them.
+static void check_batch_types(Scanner* s, MlirStringRef word) {
+  if (s->batch_part == BATCH_INPUTS) {
+    s->has_index_input |= matches(word, "[0-9x]*index");
+    if (string_is(word, "outs")) s->batch_part = BATCH_OUTPUT;
+  } else if (s->batch_part == BATCH_OUTPUT && matches(word, "[0-9x!]*")) {
+    s->batch_part = NO_BATCH;
+    if (matches(word, s->has_index_input ? "[!!]*@(index|f+([0-9]))"
+                                         : "[!!]*index")) {
+      refuse(s, "a batch matmul cannot take index here; cast it to i64 first");
+    }
+  }
+}
+
+static void see_name(Scanner* s, MlirStringRef word, const char* next) {
+  unwrap_executable(s, word);
+  const char* problem = outdated_syntax(word, next);
+  if (problem) refuse(s, problem);
+  s->lacks_output_shape &= !string_is(word, "output_shape");
+  if (!may_name_op(s, next)) return;
+  if (starts_with(word.data, "linalg.batch_") && matches(word, "*matmul*")) {
+    s->batch_part = BATCH_INPUTS;
+    s->has_index_input = false;
+  }
+  const char* now = current_spelling(s->context, word, next, s->follows_result);
+  if (now) respell(s, word, now);
+  if (string_is(now ? string_ref(now) : word, "tensor.expand_shape")) {
+    s->lacks_output_shape = true;
+    s->expand_depth = s->depth;
+  }
+}
+
+// The shape is left empty here, and taken from the result's type later.
+static void supply_output_shape(Scanner* s, const char* at) {
+  if (!s->lacks_output_shape || s->depth != s->expand_depth) return;
+  s->lacks_output_shape = false;
+  if (!s->location_start) {
+    respell(s, mlirStringRefCreate(at, 0), " output_shape [] ");
+  }
 }
 
 static void reach_depth(Scanner* s, int64_t depth) {
@@ -64,6 +160,11 @@ static void close_bracket(Scanner* s, char opener, const char* after) {
   s->stopped = s->depth == 0 || s->scan.open[s->depth - 1] != opener;
   if (s->stopped) return;
   s->depth--;
+  if (s->depth == 0) s->wrapper_start = NULL;
+  if (s->depth < s->wrapper_depth) {
+    s->wrapper_depth = s->depth;
+    if (!s->location_start) add_span(s, DECORATION, after - 1, after);
+  }
   if (s->location_start && s->depth == s->location_depth) {
     add_span(s, LOCATION, s->location_start, after);
     s->location_start = NULL;
@@ -82,6 +183,7 @@ static void see_alias(Scanner* s, MlirStringRef name, const char* next) {
 
 static void see_word(Scanner* s, MlirStringRef word) {
   const char* after = word.data + word.length;
+  check_batch_types(s, word);
   if (word.data[0] <= '9' && word.data[0] >= '0') return;
   const char* next = after + strspn(after, " \t");
   if (word.data[0] == '#' || word.data[0] == '!') {
@@ -90,17 +192,16 @@ static void see_word(Scanner* s, MlirStringRef word) {
     if (s->location_start || s->alias_being_defined) return;
     s->location_start = word.data;
     s->location_depth = s->depth;
-  } else if (string_is(word, "func") && !s->location_start &&
-             (*next == '@' || starts_with(next, "private ") ||
-              starts_with(next, "public "))) {
-    add_span(s, BARE_FUNC, word.data, after);
   } else if (string_is(word, "mod") || string_is(word, "floordiv") ||
              string_is(word, "ceildiv")) {
     reach_depth(s, ++s->operators);
+  } else if (!s->location_start && isalpha((unsigned char)word.data[0])) {
+    see_name(s, word, next);
   }
 }
 
 static void see_punctuation(Scanner* s, const char* at) {
+  if (*at == ':' || *at == '{') supply_output_shape(s, at);
   switch (*at) {
     case '(':
     case '[':
@@ -163,17 +264,30 @@ static const char* scan_token(Scanner* s, const char* at) {
            "the file holds several IR dumps, and another starts here; keep "
            "only one");
   } else if (*at == '"') {
-    s->scan.has_mps_ops |= starts_with(after, "mps.");
+    s->scan.has_mps_ops |=
+        starts_with(after, "mps.") || starts_with(after, "mpsx.");
     after = skip_string(s, at);
+    bool is_symbol =
+        s->scan.last_token.length == 1 && *s->scan.last_token.data == '@';
+    const char* now =
+        *after == '(' && !is_symbol && may_name_op(s, after)
+            ? current_generic_name(mlirStringRefCreate(at + 1, after - at - 2))
+            : NULL;
+    if (now) respell(s, mlirStringRefCreate(at + 1, after - at - 2), now);
   } else if (is_word_character(*at) || *at == '%' || *at == '#' || *at == '!' ||
              *at == '^' || *at == '@') {
-    while (is_word_character(*after)) after++;
+    bool takes_dashes = strchr("%^#!", *at) && !isdigit((unsigned char)*after);
+    while (is_word_character(*after) || (takes_dashes && *after == '-')) {
+      after++;
+    }
     see_word(s, mlirStringRefCreate(at, after - at));
   } else if (*at == '-' && *after == '>') {
     after++;
   } else {
     see_punctuation(s, at);
   }
+  s->follows_result = *at == '=' && s->scan.last_token.data &&
+                      s->scan.last_token.data[0] == '%';
   s->scan.last_token = mlirStringRefCreate(at, after - at);
   return after;
 }
@@ -202,7 +316,9 @@ Scan scan_text(MlirContext context, MlirStringRef text) {
       at = scan_token(&s, at);
     }
   }
-  s.scan.open[s.stopped ? 0 : s.depth] = '\0';
+  int open = s.stopped ? 0 : (int)max64(s.depth - s.wrapper_depth, 0);
+  memmove(s.scan.open, s.scan.open + s.wrapper_depth, open);
+  s.scan.open[open] = '\0';
   map_free(&s.alias_depths);
   return s.scan;
 }

@@ -31,8 +31,6 @@ Projection broadcast_projection(Shape shape, Shape full);
 // A generic over a new tensor of `type`, to which `inputs` broadcast. `body` is
 // as in build_generic.
 Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body);
-// An op that makes a tensor of copies of its one operand.
-bool is_splat_op(Op op);
 // A named linalg op, generic, map or reduce.
 bool is_structured(Op op);
 // As indexing_map, for any structured op.
@@ -57,16 +55,27 @@ bool check_before_legalizing(Op function);
 // Refuses a structured op whose indexing maps may reach outside an operand.
 bool check_bounds(Op op);
 
+// mps.c
+
+// Of mps or mpsx.
+bool is_mps_op(Op op);
+
 // The steps of tc-convert-input, in order.
 
+// Leaves only functions, with tensors in place of IREE's handles and bindings.
+bool unwrap_iree_module(Op module);
 // Leaves signs on integer types, even where arith forbids them.
 bool convert_mps_ops(Op function);
 void drop_signs(Op function);
 void protect_partial_copies(Op function);
 bool convert_iree_ops(Op function);
+// Keeps slices and pads from what upstream's canonicalizer gets wrong.
+void protect_windows(Op function);
 
 // The steps of tc-legalize, in order.
 
+// Makes tc.check compare the static tensors behind casts.
+bool settle_check_shapes(Op function);
 void remove_top_level_scalars(Op function);
 void guard_against_traps(Op function);
 void widen_half_sums(Op function);
