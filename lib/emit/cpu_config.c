@@ -21,7 +21,8 @@ static const ConfigField fields[] = {
 enum {
   L1_BYTES = 32 << 10,
   MAX_BLOCK_WORDS = 1024,
-  MAX_PACKED_LHS_BYTES = 4 << 20,
+  // Fewer rows than this do not pay for packing the right operand again.
+  MIN_PACKED_ROWS = 512,
   MAX_TILE_M = 1024,
   MIN_REREAD_N = 512,
   // Up to here, reading the right operand costs more than multiplying by it.
@@ -185,6 +186,13 @@ static void tile_streamed_rows(const Contraction* c, CpuConfig* config) {
   config->tile_k = WORDS_PER_STEP * config->k_per_word;
 }
 
+// How many rows of the left operand to pack at a time. They should stay in this
+// core's share of the L3 cache, which is taken to go by the size of its L2.
+static int64_t packed_rows(const CpuModel* cpu, int64_t row_bytes) {
+  int64_t rows = 9LL * cpu->l2_bytes / 2 / row_bytes;
+  return rows >= MIN_PACKED_ROWS ? rows : min64(2 * rows, MIN_PACKED_ROWS);
+}
+
 static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
                             bool rhs_prepacked, CpuConfig* config) {
   int64_t word_bytes = element_bytes(c->sum_type);
@@ -205,7 +213,7 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
                 config->register_n);
   int64_t most_rows = MAX_TILE_M;
   if (config->pack_lhs) {
-    most_rows = min64(most_rows, MAX_PACKED_LHS_BYTES / (words * word_bytes));
+    most_rows = min64(most_rows, packed_rows(cpu, words * word_bytes));
   }
   config->tile_m = even_tile(c->m, most_rows, row_unit(config));
 
@@ -223,7 +231,8 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
   }
 }
 
-static bool should_pack_lhs(const Contraction* c, bool rhs_prepacked) {
+static bool should_pack_lhs(const Contraction* c, const CpuModel* cpu,
+                            bool rhs_prepacked) {
   if (!is_plain(c, &c->lhs)) return true;
   if (c->m == 1) return false;
   if (lane_step(&c->space, &c->lhs.offset, GROUP_K, INT32_MAX) != 1)
@@ -231,10 +240,9 @@ static bool should_pack_lhs(const Contraction* c, bool rhs_prepacked) {
   // In place, all of it is read again for each tile of N; packed, a part at a
   // time stays in the L3 cache. But each part needs the right operand packed
   // anew.
-  int64_t row_bytes = c->k * element_bytes(c->sum_type);
-  int64_t rows_that_fit = MAX_PACKED_LHS_BYTES / row_bytes;
-  return c->m > rows_that_fit && c->n >= MIN_REREAD_N &&
-         rows_that_fit >= (rhs_prepacked ? MAX_TILE_M / 4 : MAX_TILE_M / 2);
+  int64_t rows = packed_rows(cpu, c->k * element_bytes(c->sum_type));
+  return c->m > rows && c->n >= MIN_REREAD_N &&
+         rows >= (rhs_prepacked ? MIN_PACKED_ROWS / 2 : MIN_PACKED_ROWS);
 }
 
 static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
@@ -248,7 +256,8 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
   }
   choose_register_tile(c, cpu, &config);
   config.panel_n = config.register_n;
-  config.pack_lhs = config.k_per_word > 1 || should_pack_lhs(c, rhs_prepacked);
+  config.pack_lhs =
+      config.k_per_word > 1 || should_pack_lhs(c, cpu, rhs_prepacked);
   bool plain = is_plain(c, &c->rhs) && config.k_per_word == 1;
   bool one_pass = c->m <= config.register_m || skinny;
   double rhs_bytes = (double)c->k * (double)c->n * element_bytes(c->sum_type);

@@ -120,8 +120,8 @@ def measure_peak(threads: int) -> tuple[float, str]:
     return float(rate), instructions
 
 
-def race(entries: Sequence[Entry], rounds: int) -> tuple[list[float], float]:
-    """Each entry's seconds for a call, and the FMA peak in the same rounds."""
+def race(entries: Sequence[Entry], rounds: int) -> tuple[list[Array], float]:
+    """Each entry's seconds for a call in each round, and the rounds' FMA peak."""
     times: list[list[list[float]]] = [[] for _ in entries]
     peaks = []
     with contextlib.ExitStack() as stack:
@@ -131,7 +131,7 @@ def race(entries: Sequence[Entry], rounds: int) -> tuple[list[float], float]:
             for i in order:
                 times[i].append(turns[i]())
             peaks.append(measure_peak(entries[0].problem.threads)[0])
-    seconds = [float(np.median(each, axis=0).min()) for each in times]
+    seconds = [min(np.transpose(each), key=np.median) for each in times]
     return seconds, statistics.median(peaks)
 
 
@@ -167,8 +167,13 @@ def spell(shape: Shape) -> str:
     return "x".join(map(str, shape))
 
 
-def giga_ops(shape: Shape, seconds: Sequence[float]) -> list[float]:
-    return [2 * math.prod(shape) / each / 1e9 for each in seconds]
+def giga_ops(shape: Shape, seconds: Sequence[Array]) -> list[float]:
+    return [2 * math.prod(shape) / float(np.median(each)) / 1e9 for each in seconds]
+
+
+def speedup(ours: Array, theirs: Array) -> float:
+    """Round by round, since a shared machine's speed changes within seconds."""
+    return float(np.median(theirs / ours))
 
 
 def compare_with_peers(options: argparse.Namespace) -> None:
@@ -180,10 +185,10 @@ def compare_with_peers(options: argparse.Namespace) -> None:
     ):
         entries = make_entries([*LIBRARIES], shape, "f32", threads, weights)
         seconds, peak = race(entries, options.rounds)
-        ours, *peers = rates = giga_ops(shape, seconds)
-        ratios.append(ours / max(peers))
+        rates = giga_ops(shape, seconds)
+        ratios.append(min(speedup(seconds[0], peer) for peer in seconds[1:]))
         figures = [f"{rate:.1f}" for rate in rates]
-        figures += [f"{ratios[-1]:.2f}", f"{peak:.1f}", f"{ours / peak:.0%}"]
+        figures += [f"{ratios[-1]:.2f}", f"{peak:.1f}", f"{rates[0] / peak:.0%}"]
         print_row(spell(shape), threads, weights, *figures)
     mean = statistics.geometric_mean(ratios)
     print(f"\ntc / faster peer: geometric mean {mean:.2f}, lowest {min(ratios):.2f}.")
@@ -193,7 +198,8 @@ def report_call_overhead(options: argparse.Namespace) -> None:
     entries = make_entries([*LIBRARIES], (1, 1, 1), "f32", 1, "constant")
     seconds, _ = race(entries, min(options.rounds, 5))
     costs = (
-        f"{x * 1e6:.1f} µs in {e.name}" for e, x in zip(entries, seconds, strict=True)
+        f"{np.median(x) * 1e6:.1f} µs in {e.name}"
+        for e, x in zip(entries, seconds, strict=True)
     )
     print(
         "\nEvery time includes one call from Python. A 1x1x1 matmul, which is "
@@ -212,8 +218,9 @@ def compare_i8_with_f32(options: argparse.Namespace) -> None:
             *make_entries(["tc"], shape, "i8", threads, weights),
             *make_entries(["tc"], shape, "f32", threads, weights),
         ]
-        i8, f32 = giga_ops(shape, race(entries, options.rounds)[0])
-        figures = [f"{i8:.1f}", f"{f32:.1f}", f"{i8 / f32:.2f}"]
+        seconds, _ = race(entries, options.rounds)
+        i8, f32 = giga_ops(shape, seconds)
+        figures = [f"{i8:.1f}", f"{f32:.1f}", f"{speedup(*seconds):.2f}"]
         print_row(spell(shape), threads, weights, *figures)
 
 
