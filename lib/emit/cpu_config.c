@@ -38,7 +38,7 @@ enum {
   MIN_PART_K = 256,
   // Hardware prefetchers start afresh at each gap.
   STREAMED_ROW_BYTES = 16 << 10,
-  STREAMED_TURN_BYTES = 128,
+  STREAMED_TURN_BYTES = 64,
 };
 
 int cpu_lanes(const Contraction* c, const CpuModel* cpu) {
