@@ -37,9 +37,7 @@ static bool convert_function(Op function) {
   drop_signs(function);
   protect_partial_copies(function);
   update_signature(function);
-  if (!convert_iree_ops(function)) return false;
-  protect_windows(function);
-  return true;
+  return convert_iree_ops(function) && protect_windows(function);
 }
 
 static bool run(Op module, RunningPass* pass) {

@@ -323,28 +323,40 @@ static bool is_strided_insert(Op op) {
 // Upstream merges a pad into the next pad, or into an insertion into a fill, as
 // if nothing were cropped and every stride were 1. `nofold` stops only the
 // first.
-static void protect_pad(Op pad) {
+static bool protect_pad(Op pad, bool has_insert) {
   Type type = type_of(result(pad, 0));
-  if (is_supported_type(type) && element_count(type) > 0 &&
-      is_supported_type(type_of(operand(pad, 0)))) {
+  bool is_static =
+      is_supported_type(type) && is_supported_type(type_of(operand(pad, 0)));
+  if (!is_static && has_insert) {
+    return error_at(blame(pad),
+                    "in a function with a tensor.insert_slice, this tensor.pad "
+                    "needs static types");
+  }
+  if (is_static && element_count(type) > 0) {
     Builder b = builder_before(pad);
     replace_op(pad, decompose_pad(&b, pad));
   } else {
     set_attr(pad, "nofold", mlirUnitAttrGet(context_of(pad)));
   }
+  return true;
 }
 
-void protect_windows(Op function) {
+bool protect_windows(Op function) {
+  bool has_insert = false;
   bool has_strided_insert = false;
-  FOR_EACH_OP(op, body_of(function))
-  has_strided_insert |= is_strided_insert(op);
+  FOR_EACH_OP(op, body_of(function)) {
+    has_insert |= op_is(op, "tensor.insert_slice");
+    has_strided_insert |= is_strided_insert(op);
+  }
   FOR_EACH_OP(op, body_of(function)) {
     if (op_is(op, "tensor.extract_slice") || op_is(op, "tensor.insert_slice")) {
       avoid_dynamic_mark(op);
     } else if (op_is(op, "tensor.pad") &&
                (has_strided_insert || may_crop(op, "static_low") ||
-                may_crop(op, "static_high"))) {
-      protect_pad(op);
+                may_crop(op, "static_high")) &&
+               !protect_pad(op, has_insert)) {
+      return false;
     }
   }
+  return true;
 }

@@ -70,7 +70,7 @@ void drop_signs(Op function);
 void protect_partial_copies(Op function);
 bool convert_iree_ops(Op function);
 // Keeps slices and pads from what upstream's canonicalizer gets wrong.
-void protect_windows(Op function);
+bool protect_windows(Op function);
 
 // The steps of tc-legalize, in order.
 

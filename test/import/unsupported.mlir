@@ -178,3 +178,18 @@ module {
     return
   }
 }
+
+// -----
+
+// Upstream would fold the pad into the fill as if the stride were 1.
+func.func @main(%a: tensor<2xf32>) -> tensor<9xf32> {
+  %z = arith.constant 0.0 : f32
+  %one = arith.constant 1 : index
+  %four = arith.constant 4 : index
+  // expected-error @+1 {{this tensor.pad needs static types}}
+  %p = tensor.pad %a low[%one] high[%one] { ^bb0(%i: index): tensor.yield %z : f32 } : tensor<2xf32> to tensor<?xf32>
+  %e = tensor.empty() : tensor<9xf32>
+  %f = linalg.fill ins(%z : f32) outs(%e : tensor<9xf32>) -> tensor<9xf32>
+  %r = tensor.insert_slice %p into %f[0] [%four] [2] : tensor<?xf32> into tensor<9xf32>
+  return %r : tensor<9xf32>
+}
