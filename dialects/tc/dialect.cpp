@@ -5,6 +5,7 @@
 #include "mlir/CAPI/Registration.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "tc/tc_dialect.h.inc"
 #define GET_OP_CLASSES
@@ -21,13 +22,21 @@ void tc::TcDialect::initialize() {
       >();
 }
 
+// A kernel's own types may know more about an extent.
+static bool agree(mlir::TypeRange inside, mlir::TypeRange outside) {
+  return llvm::equal(inside, outside, [](mlir::Type x, mlir::Type y) {
+    return mlir::getElementTypeOrSelf(x) == mlir::getElementTypeOrSelf(y) &&
+           mlir::succeeded(mlir::verifyCompatibleShape(x, y));
+  });
+}
+
 mlir::LogicalResult tc::KernelOp::verifyRegions() {
   mlir::Block& block = getBodyRegion().front();
-  if (!llvm::equal(block.getArgumentTypes(), getOperandTypes())) {
+  if (!agree(block.getArgumentTypes(), getOperandTypes())) {
     return emitOpError("must have a region argument for each operand");
   }
   auto yield = llvm::dyn_cast<YieldOp>(block.getTerminator());
-  if (!yield || !llvm::equal(yield.getOperandTypes(), getResultTypes())) {
+  if (!yield || !agree(yield.getOperandTypes(), getResultTypes())) {
     return emitOpError("must end in a tc.yield of its results");
   }
   return mlir::success();

@@ -35,19 +35,50 @@ def Tc_CheckOp : Tc_Op<"check", [AllTypesMatch<["got", "want"]>]> {
   let assemblyFormat = "$got `,` $want attr-dict `:` type($got)";
 }
 
+def Tc_RequireOp : Tc_Op<"require"> {
+  let summary = "Fails the call at once, unless a condition holds";
+  let description = [{
+    Each `{}` in the message stands for the next of `values`. With
+    `about_shapes` the fault lies in the caller's arguments; otherwise it is an
+    assert of the program's own.
+  }];
+  let arguments = (ins I1:$condition, StrAttr:$message, Variadic<Index>:$values,
+      UnitAttr:$about_shapes);
+  let assemblyFormat = "$condition `,` $message `(` $values `)` attr-dict";
+}
+
+def Tc_ViewOp : Tc_Op<"view", [Pure]> {
+  let summary = "The same bytes, as a tensor of another shape or element";
+  let description = [{
+    `extents` are the result's dynamic ones. Nothing checks them: whoever makes
+    a view sees to it that the source has as many bytes.
+  }];
+  let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$extents);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    $source `[` $extents `]` attr-dict `:` type($source) `to` type($result)
+  }];
+}
+
 def Tc_KernelOp : Tc_Op<"kernel", [IsolatedFromAbove, Pure, SingleBlock]> {
   let summary = "Ops that become one piece of device code";
   let description = [{
-    The region takes the operands as arguments and yields the results. `hero`
-    names the emitter, and `config` holds its tile sizes.
+    The region takes the operands, tensors and scalars, as arguments and yields
+    the results. `hero` names the emitter, and `config` holds its tile sizes.
 
     ```mlir
     %y = tc.kernel "sigmoid_8_f32" hero "none" (%x)
         : (tensor<8xf32>) -> tensor<8xf32> { ... }
     ```
+
+    Inside, a dynamic tensor's encoding names the argument that holds each
+    dynamic extent: `tensor<?x8x?xf32, array<i32: 2, 3>>`. `result_extents` does
+    the same for the dynamic extents of all the results, in order.
   }];
   let arguments = (ins StrAttr:$label, StrAttr:$hero,
-      OptionalAttr<DictionaryAttr>:$config, Variadic<AnyRankedTensor>:$inputs);
+      OptionalAttr<DictionaryAttr>:$config,
+      OptionalAttr<DenseI32ArrayAttr>:$result_extents,
+      Variadic<AnyType>:$inputs);
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = [{
@@ -57,9 +88,9 @@ def Tc_KernelOp : Tc_Op<"kernel", [IsolatedFromAbove, Pure, SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
-def Tc_YieldOp : Tc_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {
-  let summary = "Ends a kernel with its results";
-  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+def Tc_YieldOp : Tc_Op<"yield", [Pure, Terminator]> {
+  let summary = "Ends a region of one of these ops";
+  let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
@@ -88,14 +119,27 @@ def Tc_UnpackOp : Tc_LayoutOp<"unpack"> {
 def Tc_LaunchOp : Tc_Op<"launch", [Pure]> {
   let summary = "Runs the kernel that the named module holds";
   let description = [{
-    The kernel takes a pointer for each operand, then one for each result.
+    The kernel takes 8 bytes for each operand, then for each result: a tensor's
+    address, or a scalar's bits at the low end. `result_extents` is tc.kernel's.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel,
-      Variadic<AnyRankedTensor>:$inputs);
+      OptionalAttr<DenseI32ArrayAttr>:$result_extents,
+      Variadic<AnyType>:$inputs);
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
   let assemblyFormat = [{
     $kernel `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs)
   }];
+}
+
+def Tc_LaunchSizeOp : Tc_Op<"launch_size", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "Beside a kernel: how the host sizes a launch of dynamic shape";
+  let description = [{
+    The region takes each of the launch's operands as an i64. It yields, as i64,
+    the tasks or blocks, each CPU worker's scratch bytes and the workspace's
+    bytes. These stand in for the numbers in `tc.launch_info`.
+  }];
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$body attr-dict";
 }
 
 // Inside kernels.

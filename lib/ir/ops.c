@@ -98,6 +98,22 @@ OpArray collect_ops(Op root, const char* name) {
   return collector.found;
 }
 
+BlockArray host_blocks(Op function) {
+  BlockArray blocks = {0};
+  PUSH(blocks, body_of(function));
+  for (int i = 0; i < blocks.count; i++) {
+    FOR_EACH_OP(op, blocks.items[i]) {
+      if (!op_in_dialect(op, "scf")) continue;
+      for (intptr_t r = 0; r < mlirOperationGetNumRegions(op); r++) {
+        MlirBlock block =
+            mlirRegionGetFirstBlock(mlirOperationGetRegion(op, r));
+        if (block.ptr) PUSH(blocks, block);
+      }
+    }
+  }
+  return blocks;
+}
+
 void replace_op(Op op, Value replacement) {
   mlirValueReplaceAllUsesOfWith(result(op, 0), replacement);
   mlirOperationDestroy(op);

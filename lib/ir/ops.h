@@ -7,6 +7,7 @@
 typedef ARRAY(Op) OpArray;
 typedef ARRAY(Value) ValueArray;
 typedef ARRAY(Type) TypeArray;
+typedef ARRAY(MlirBlock) BlockArray;
 
 const char* op_name(Op op);
 // False for a null op.
@@ -71,6 +72,9 @@ bool match_int(Value value, int64_t* out);
 // The ops within `root` that have this name, or all of them for a null name.
 // An op follows those nested in it. The caller frees the items.
 OpArray collect_ops(Op root, const char* name);
+// The blocks that the host steps through: the function's own, then those of the
+// scf ops in it, outer ones first. The caller frees the items.
+BlockArray host_blocks(Op function);
 // Replaces the one result of `op`, and erases it.
 void replace_op(Op op, Value replacement);
 // Erases the ops of `block` whose results, one or more, are all unused.
