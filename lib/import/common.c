@@ -1,6 +1,42 @@
 #include "import/steps.h"
 #include "mlir-c/Dialect/Linalg.h"
 
+static Op first_op_from(MlirRegion region) {
+  for (; region.ptr; region = mlirRegionGetNextInOperation(region)) {
+    MlirBlock block = mlirRegionGetFirstBlock(region);
+    if (block.ptr) return mlirBlockGetFirstOperation(block);
+  }
+  return (Op){0};
+}
+
+Op next_host_op(Op op) {
+  Op next = {0};
+  if (op_in_dialect(op, "scf")) {
+    next = first_op_from(mlirOperationGetFirstRegion(op));
+  }
+  while (!next.ptr && !op_is(op, "func.func")) {
+    next = mlirOperationGetNextInBlock(op);
+    if (next.ptr) break;
+    next = first_op_from(mlirRegionGetNextInOperation(
+        mlirBlockGetParentRegion(mlirOperationGetBlock(op))));
+    op = mlirOperationGetParentOperation(op);
+  }
+  return next;
+}
+
+bool is_host_level(Op op) {
+  do {
+    op = mlirOperationGetParentOperation(op);
+  } while (op_in_dialect(op, "scf"));
+  return op_is(op, "func.func");
+}
+
+bool is_scalar_op(Op op) {
+  return op_is(op, "tensor.extract") ||
+         ((op_in_dialect(op, "arith") || op_in_dialect(op, "math")) &&
+          !is_tensor(result(op, 0)));
+}
+
 bool check_function(Op function) {
   MlirLocation loc = location_of(function);
   if (!op_is(function, "func.func")) {
@@ -11,7 +47,6 @@ bool check_function(Op function) {
   MlirBlock body = body_of(function);
   if (!body.ptr) return error_at(loc, "function @%s has no body", name);
   Op last = mlirBlockGetTerminator(body);
-  if (!last.ptr) return error_at(loc, "function @%s has no return", name);
   // MLIR's verifier lets an op that is not registered end a block.
   if (!last.ptr) return error_at(loc, "function @%s has no return", name);
   if (!op_is(last, "func.return")) {
@@ -26,6 +61,7 @@ bool for_each_function(Op module, bool (*step)(Op function)) {
     return error_at(location_of(module), "import runs on a module");
   }
   FOR_EACH_OP(function, body_of(module)) {
+    if (op_is(function, "ml_program.global")) continue;
     if (!check_function(function) || !step(function)) return false;
   }
   return true;
@@ -37,7 +73,7 @@ bool is_public(Op function) {
 }
 
 bool has_op_of(Op function, const char* dialect) {
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if (op_in_dialect(op, dialect)) return true;
   }
   return false;

@@ -6,7 +6,8 @@
 
 enum { MAX_SIGNATURE_RANK = 8, MAX_BYTES_LOG2 = 46, MAX_BODY_BITS = 128 };
 
-// Legalizing removes scalars and splats, so before it they are allowed.
+// Legalizing removes splats and scalar arguments, so before it they are
+// allowed.
 typedef enum { BEFORE_LEGALIZING, AFTER_LEGALIZING } Phase;
 
 static bool is_tensor_element(Type type) {
@@ -79,11 +80,6 @@ static bool check_body_type(Op op, Type type) {
          check_signless_type(op, type);
 }
 
-static bool is_scalar_op(Op op) {
-  return op_in_dialect(op, "arith") || op_in_dialect(op, "math") ||
-         op_is(op, "tensor.extract");
-}
-
 static bool has_integer_over_64_bits(Op op) {
   return bit_width(type_of(operand(op, 0))) > 64 ||
          bit_width(type_of(result(op, 0))) > 64;
@@ -108,10 +104,14 @@ static const char* unsupported_form(Op op) {
   return NULL;
 }
 
-static bool check_body_op(Op op) {
+static bool check_form(Op op) {
   const char* form = unsupported_form(op);
-  if (form)
-    return error_at(blame(op), "'%s' is not supported %s", op_name(op), form);
+  return !form ||
+         error_at(blame(op), "'%s' is not supported %s", op_name(op), form);
+}
+
+static bool check_body_op(Op op) {
+  if (!check_form(op)) return false;
   if (!is_scalar_op(op) && !op_is(op, "linalg.index") &&
       !op_is(op, "linalg.yield")) {
     return error_at(blame(op), "'%s' is not supported inside a linalg op",
@@ -171,32 +171,40 @@ static bool check_constant(Op op, Phase phase) {
 
 static bool is_supported_op(Op op, Phase phase) {
   static const char* const names[] = {
-      "func.return",           "tc.check",     "tc.opaque",
-      "tensor.collapse_shape", "tensor.empty", "tensor.expand_shape",
+      "func.return",
+      "ml_program.global_load",
+      "ml_program.global_store",
+      "scf.condition",
+      "scf.for",
+      "scf.if",
+      "scf.while",
+      "scf.yield",
+      "tc.check",
+      "tc.opaque",
+      "tc.require",
+      "tc.view",
+      "tensor.cast",
+      "tensor.collapse_shape",
+      "tensor.dim",
+      "tensor.empty",
+      "tensor.expand_shape",
   };
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (op_is(op, names[i])) return true;
   }
-  return is_structured(op) ||
-         (phase == BEFORE_LEGALIZING &&
-          (op_is(op, "tensor.splat") ||
-           (is_scalar_op(op) && !is_tensor(result(op, 0)))));
+  return is_structured(op) || is_scalar_op(op) ||
+         (phase == BEFORE_LEGALIZING && op_is(op, "tensor.splat"));
 }
 
 static bool check_op(Op op, Phase phase) {
   if (op_is(op, "arith.constant")) return check_constant(op, phase);
-  // A cast that did not fold is better explained by its type.
-  bool supported = is_supported_op(op, phase);
-  for (int i = 0; i < result_count(op); i++) {
-    if ((supported || op_is(op, "tensor.cast")) &&
-        !check_signless_type(op, type_of(result(op, i)))) {
-      return false;
-    }
-  }
-  if (!supported) {
+  if (!is_supported_op(op, phase)) {
     return error_at(blame(op), "'%s' is not supported", op_name(op));
   }
-  return !is_structured(op) || check_structured(op);
+  for (int i = 0; i < result_count(op); i++) {
+    if (!check_signless_type(op, type_of(result(op, i)))) return false;
+  }
+  return is_structured(op) ? check_structured(op) : check_form(op);
 }
 
 static bool check_signature_type(Op op, Type type, Phase phase) {
@@ -223,7 +231,7 @@ static bool check_contents(Op function, Phase phase) {
       return false;
     }
   }
-  FOR_EACH_OP(op, body) {
+  FOR_EACH_HOST_OP(op, function) {
     if (!check_op(op, phase)) return false;
   }
   Op last = terminator_of(function);
@@ -246,10 +254,19 @@ static bool check_imported(Op function) {
                         "a private function is not supported after import");
 }
 
+static bool has_entry_point(Op module) {
+  FOR_EACH_OP(op, body_of(module)) {
+    if (op_is(op, "func.func") && !get_attr(op, "tc.initializer").ptr) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
   return for_each_function(module, check_imported) &&
-         (mlirBlockGetFirstOperation(body_of(module)).ptr ||
+         (has_entry_point(module) ||
           error_at(location_of(module), "the program has no public function"));
 }
 

@@ -18,7 +18,7 @@ static bool check_attributes(Op op) {
 }
 
 static bool convert_function(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if ((is_mps_op(op) || op_in_dialect(op, "check") ||
          op_is(op, "util.unfoldable_constant")) &&
         !check_attributes(op)) {

@@ -155,10 +155,10 @@ static void turn_branches_into_selects(Op structured) {
 static bool decompose_function(Op function) {
   answer_shape_queries(function, "tensor.rank");
   answer_shape_queries(function, "tensor.dim");
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if (!decompose_op(op)) return false;
   }
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if (is_structured(op)) turn_branches_into_selects(op);
   }
   return true;

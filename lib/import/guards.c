@@ -82,7 +82,13 @@ static void guard_body(Op structured) {
 }
 
 void guard_against_traps(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
-    if (is_structured(op)) guard_body(op);
+  FOR_EACH_HOST_OP(op, function) {
+    if (is_structured(op)) {
+      guard_body(op);
+    } else if (op_is(op, "tensor.extract")) {
+      guard_extract(op);
+    } else if (may_trap(op)) {
+      guard_division(op);
+    }
   }
 }

@@ -118,7 +118,7 @@ static bool convert_comparison(Builder* b, Op op) {
 }
 
 bool settle_check_shapes(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if (!op_is(op, "tc.check")) continue;
     for (int i = 0; i < operand_count(op); i++) {
       Value given = operand(op, i);

@@ -21,7 +21,7 @@ Value without_cast(Value value) {
 static Value hide(Builder* b, Value value) {
   value = without_cast(value);
   if (!is_static(value) || mlirTypeIsAIndex(type_of(value)) ||
-      !op_is(mlirBlockGetParentOperation(b->block), "func.func")) {
+      !is_host_level(b->before)) {
     return value;
   }
   Value hidden = unary(b, "tc.opaque", as_tensor(b, value));

@@ -3,7 +3,7 @@
 #include "passes.h"
 
 static void turn_splats_into_fills(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     Builder b = builder_before(op);
     if (op_is(op, "tensor.splat")) {
       replace_op(op, filled_tensor(&b, type_of(result(op, 0)), operand(op, 0)));
@@ -19,10 +19,12 @@ static bool legalize_function(Op function) {
     return false;
   }
   turn_splats_into_fills(function);
-  remove_top_level_scalars(function);
+  place_scalars(function);
   guard_against_traps(function);
   widen_half_sums(function);
-  erase_unused_ops(body_of(function));
+  BlockArray blocks = host_blocks(function);
+  for (int i = blocks.count - 1; i >= 0; i--) erase_unused_ops(blocks.items[i]);
+  free(blocks.items);
   return true;
 }
 
@@ -33,7 +35,7 @@ static bool run(Op module, RunningPass* pass) {
 
 const PassDefinition legalize_pass = {
     .name = "tc-legalize",
-    .summary = "Remove scalars and traps, and widen half-precision sums",
+    .summary = "Place scalars, remove traps, and widen half-precision sums",
     .run = run,
     .dialects = "arith linalg tensor",
 };

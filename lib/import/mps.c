@@ -103,7 +103,7 @@ static bool convert_op(Op op) {
 }
 
 bool convert_mps_ops(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if (is_mps_op(op) && !convert_op(op)) return false;
   }
   return true;

@@ -37,7 +37,7 @@ static void add_unused_input(const Generic* generic) {
 }
 
 void protect_partial_copies(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     Generic generic;
     if (result_count(op) > 0 && match_generic(op, &generic) &&
         is_partial_copy(&generic)) {

@@ -344,11 +344,11 @@ static bool protect_pad(Op pad, bool has_insert) {
 bool protect_windows(Op function) {
   bool has_insert = false;
   bool has_strided_insert = false;
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     has_insert |= op_is(op, "tensor.insert_slice");
     has_strided_insert |= is_strided_insert(op);
   }
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if (op_is(op, "tensor.extract_slice") || op_is(op, "tensor.insert_slice")) {
       avoid_dynamic_mark(op);
     } else if (op_is(op, "tensor.pad") &&

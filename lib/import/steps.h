@@ -7,7 +7,18 @@
 
 // common.c
 
-// Runs `step` on each op of `module`, refusing any that check_function does.
+// Visits the ops of all host-level blocks in the order of the text. The body
+// may erase `op`, unless that is an scf op.
+#define FOR_EACH_HOST_OP(op, function)                                        \
+  for (Op op = mlirBlockGetFirstOperation(body_of(function)), op##_next = op; \
+       (op).ptr && (op##_next = next_host_op(op), true); (op) = op##_next)
+Op next_host_op(Op op);
+// Whether `op` is in a function's own block, or only scf ops lie between.
+bool is_host_level(Op op);
+// An op of arith or math on scalars, or a tensor.extract.
+bool is_scalar_op(Op op);
+// Runs `step` on each op of `module` but its globals, refusing any that
+// check_function does.
 bool for_each_function(Op module, bool (*step)(Op function));
 // Refuses all but a func.func of one block that ends in a return.
 bool check_function(Op function);
@@ -76,7 +87,7 @@ bool protect_windows(Op function);
 
 // Makes tc.check compare the static tensors behind casts.
 bool settle_check_shapes(Op function);
-void remove_top_level_scalars(Op function);
+void place_scalars(Op function);
 void guard_against_traps(Op function);
 void widen_half_sums(Op function);
 

@@ -110,7 +110,7 @@ static void widen_sums_of(Op op) {
 }
 
 void widen_half_sums(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if (is_structured(op)) widen_sums_of(op);
   }
 }

@@ -119,12 +119,30 @@ void replace_op(Op op, Value replacement) {
   mlirOperationDestroy(op);
 }
 
+bool has_effects(Op op) {
+  if (op_is(op, "tc.require") || op_is(op, "tc.check") ||
+      op_is(op, "cf.assert") || op_is(op, "ml_program.global_store")) {
+    return true;
+  }
+  MlirRegion region = mlirOperationGetFirstRegion(op);
+  for (; region.ptr; region = mlirRegionGetNextInOperation(region)) {
+    MlirBlock block = mlirRegionGetFirstBlock(region);
+    if (!block.ptr) continue;
+    FOR_EACH_OP(nested, block) {
+      if (has_effects(nested)) return true;
+    }
+  }
+  return false;
+}
+
 void erase_unused_ops(MlirBlock block) {
   OpArray ops = {0};
   FOR_EACH_OP(op, block) { PUSH(ops, op); }
   for (int i = ops.count - 1; i >= 0; i--) {
     Op op = ops.items[i];
-    if (result_count(op) > 0 && !is_used(op)) mlirOperationDestroy(op);
+    if (result_count(op) > 0 && !is_used(op) && !has_effects(op)) {
+      mlirOperationDestroy(op);
+    }
   }
   free(ops.items);
 }

@@ -77,7 +77,10 @@ OpArray collect_ops(Op root, const char* name);
 BlockArray host_blocks(Op function);
 // Replaces the one result of `op`, and erases it.
 void replace_op(Op op, Value replacement);
-// Erases the ops of `block` whose results, one or more, are all unused.
+// Whether `op`, or an op within it, checks something or stores to a global.
+bool has_effects(Op op);
+// Erases the ops of `block` that have no effects and whose results, one or
+// more, are all unused.
 void erase_unused_ops(MlirBlock block);
 
 // Returns false, so that a failing function can return it.

@@ -23,9 +23,10 @@ func.func @splat() {
 
 // -----
 
-func.func @scalar_op(%a: tensor<f32>) {
-  // expected-error @+1 {{'tensor.extract' is not supported}}
-  %0 = tensor.extract %a[] : tensor<f32>
+func.func @splat_op(%x: tensor<f32>) {
+  %0 = tensor.extract %x[] : tensor<f32>
+  // expected-error @+1 {{'tensor.splat' is not supported}}
+  %1 = tensor.splat %0 : tensor<4xf32>
   return
 }
 
