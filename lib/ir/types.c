@@ -44,10 +44,15 @@ int64_t element_count(Type type) {
 
 bool is_float(Type type) { return mlirTypeIsAFloat(element_of(type)); }
 
+bool is_complex(Type type) { return mlirTypeIsAComplex(element_of(type)); }
+
 int bit_width(Type type) {
   Type element = element_of(type);
   if (mlirTypeIsAFloat(element)) return (int)mlirFloatTypeGetWidth(element);
   if (mlirTypeIsAInteger(element)) return (int)mlirIntegerTypeGetWidth(element);
+  if (is_complex(element)) {
+    return 2 * bit_width(mlirComplexTypeGetElementType(element));
+  }
   return 64;
 }
 
@@ -59,8 +64,13 @@ Type storage_type(Type type) {
 
 int element_bytes(Type type) { return (int)ceil_div(bit_width(type), 8); }
 
+int storage_bits(Type type) {
+  int bits = bit_width(type);
+  return bits == 2 || bits == 4 ? bits : 8 * element_bytes(type);
+}
+
 int64_t byte_size(Type type) {
-  return element_count(type) * element_bytes(type);
+  return ceil_div(element_count(type) * storage_bits(type), 8);
 }
 
 tc_element_type buffer_element_type(Type type) {

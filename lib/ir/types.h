@@ -42,10 +42,13 @@ int64_t element_count(Type type);
 
 // These look at the element.
 bool is_float(Type type);
+bool is_complex(Type type);
 int bit_width(Type type);
 // An i1 takes a byte, and an index eight.
 Type storage_type(Type type);
 int element_bytes(Type type);
+// In a buffer, which packs elements of 2 and 4 bits.
+int storage_bits(Type type);
 // TC_NO_ELEMENT_TYPE where buffers cannot hold it.
 tc_element_type buffer_element_type(Type type);
 

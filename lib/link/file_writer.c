@@ -43,6 +43,7 @@ tc_file_string add_string(FileWriter* writer, MlirStringRef text) {
 }
 
 static tc_element_type as_unsigned(tc_element_type type) {
+  if (type == TC_I2) return TC_U2;
   return type >= TC_I4 && type <= TC_I64 ? type + (TC_U4 - TC_I4) : type;
 }
 

@@ -11,19 +11,19 @@
 #include "core/failure.h"
 #include "core/float_format.h"
 
-#define KIND_OF(type)                      \
-  ((type) == TC_BOOL  ? TC_NUMBER_BOOL     \
-   : (type) <= TC_I64 ? TC_NUMBER_SIGNED   \
-   : (type) <= TC_U64 ? TC_NUMBER_UNSIGNED \
-   : (type) <= TC_F64 ? TC_NUMBER_FLOAT    \
-                      : TC_NUMBER_COMPLEX)
+#define KIND_OF(type)                                         \
+  ((type) == TC_BOOL                     ? TC_NUMBER_BOOL     \
+   : (type) <= TC_I64 || (type) == TC_I2 ? TC_NUMBER_SIGNED   \
+   : (type) <= TC_U64 || (type) == TC_U2 ? TC_NUMBER_UNSIGNED \
+   : (type) <= TC_F64                    ? TC_NUMBER_FLOAT    \
+                                         : TC_NUMBER_COMPLEX)
 #define SCALAR_OF(type) \
   ((type) == TC_COMPLEX64 ? TC_F32 : (type) == TC_COMPLEX128 ? TC_F64 : (type))
 #define ELEMENT_INFO(type, number, name, bits)          \
   [type] = {name, bits, KIND_OF(type), SCALAR_OF(type), \
             KIND_OF(type) == TC_NUMBER_COMPLEX ? 2 : 1},
 static const tc_element_info infos[] = {TC_ELEMENT_TYPES(ELEMENT_INFO)};
-_Static_assert(TC_COUNT(infos) == TC_COMPLEX128 + 1,
+_Static_assert(TC_COUNT(infos) == TC_U2 + 1,
                "KIND_OF must cover every element type");
 
 const tc_element_info* tc_element_type_info(tc_element_type type) {

@@ -18,7 +18,7 @@ import numpy as np
 
 from tctest import paths
 from tctest.module_file import ModuleFile
-from tctest.tensors import Array, TensorType
+from tctest.tensors import Array, TensorType, from_bytes, to_bytes
 
 SIM_TARGETS = ["sim:sm_80", "sim:sm_90a", "sim:gfx942"]
 _HANG_SECONDS = 600
@@ -58,13 +58,13 @@ def input_flag(array: Array, stem: Path) -> str:
     if tensor.fits_npy:
         np.save(f"{stem}.npy", np.asarray(array, order="C"))
         return f"--input=@{stem}.npy"
-    array.tofile(f"{stem}.bin")
+    Path(f"{stem}.bin").write_bytes(to_bytes(array))
     return f"--input={tensor.short}=@{stem}.bin"
 
 
 def _load(path: Path, tensor: TensorType) -> Array:
     if not tensor.fits_npy:
-        return np.fromfile(path, tensor.dtype).reshape(tensor.shape)
+        return from_bytes(path.read_bytes(), tensor)
     array: Array = np.load(path)
     assert TensorType.of(array) == tensor, f"{path} does not hold a {tensor}"
     return array

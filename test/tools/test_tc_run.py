@@ -149,6 +149,8 @@ def test_literal(spec, want, module):
         ("2xcomplex<f32>=(1,-2),(0.5,3)", "2xi64"),
         ("2xf8E4M3FN=448,-0.25", "2xi8"),
         ("1xi4=-8", "1xi8"),
+        ("1xi2=-2", "1xi8"),
+        ("1xui2=3", "1xi8"),
     ],
 )
 def test_literal_of_a_rarer_type(literal, carrier, tmp_path):
