@@ -3,3 +3,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_compile_options(fma-peak PRIVATE -O3)
   target_link_libraries(fma-peak PRIVATE Threads::Threads)
 endif()
+
+add_library(parallel-copy MODULE parallel_copy.c)
+set_target_properties(parallel-copy PROPERTIES C_VISIBILITY_PRESET default)
+target_link_libraries(parallel-copy PRIVATE Threads::Threads)

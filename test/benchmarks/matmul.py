@@ -4,36 +4,29 @@ docs/testing.md describes the method.
 """
 
 import argparse
-import contextlib
 import dataclasses
+import functools
 import importlib.metadata
 import itertools
 import math
-import multiprocessing
-import os
-import re
-import signal
 import statistics
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.connection import Connection
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import threadpoolctl
 
 import contenders
-from contenders import Contender, Problem
+import racing
+from contenders import Problem
+from racing import Contender, positive, print_row, speedup, spell
 from tctest import reference
 from tctest.reference import Bounded
 from tctest.tensors import Array, Shape
 from tctest.tools import call
 
 SHAPES = ["1024x1024x1024", "128x3072x768", "1x4096x4096", "197x768x768", "10x64x128"]
-WARM_UP_SECONDS = 0.005
-TURN_SECONDS = 0.02
-MIN_CALLS_PER_TURN = 3
 
 SetUp = Callable[[Problem], Contender]
 LIBRARIES: dict[str, SetUp] = {
@@ -50,68 +43,8 @@ class Entry:
     problem: Problem
     want: Bounded
 
-
-def time_calls(function: Callable[[], object], seconds: float, least: int) -> float:
-    """The median of at least `least` calls, made for at least `seconds`."""
-    stamps = [time.perf_counter()]
-    while len(stamps) <= least or stamps[-1] - stamps[0] < seconds:
-        function()
-        stamps.append(time.perf_counter())
-    return float(np.median(np.diff(stamps)))
-
-
-def serve(set_up: SetUp, problem: Problem, parent: Connection) -> None:
-    """Sends each alternative's result; then their times, whenever asked."""
-    contender = set_up(problem)
-    results = []
-    for alternative in contender.calls:
-        alternative()
-        results.append(contender.read_result().copy())
-    parent.send(results)
-    while parent.recv():
-        times = []
-        for alternative in contender.calls:
-            time_calls(alternative, WARM_UP_SECONDS, 1)
-            times.append(time_calls(alternative, TURN_SECONDS, MIN_CALLS_PER_TURN))
-        parent.send(times)
-
-
-@contextlib.contextmanager
-def worker(entry: Entry) -> Iterator[Callable[[], list[float]]]:
-    """Checks an entry's results, and yields a function that gives it one turn.
-
-    Between turns its process is stopped, so that its threads cannot spin.
-    """
-    context = multiprocessing.get_context("spawn")
-    child, parent = context.Pipe()
-    process = context.Process(target=serve, args=(entry.set_up, entry.problem, parent))
-    process.start()
-    parent.close()
-    pid = process.pid
-    assert pid is not None
-
-    def stop() -> None:
-        os.kill(pid, signal.SIGSTOP)
-        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-
-    def take_turn() -> list[float]:
-        os.kill(pid, signal.SIGCONT)
-        child.send(True)
-        times: list[float] = child.recv()
-        stop()
-        return times
-
-    try:
-        for result in child.recv():
-            if fault := entry.want.mismatch(result):
-                sys.exit(f"error: {entry.name} gives a wrong result: {fault}")
-        stop()
-        yield take_turn
-    except EOFError:
-        sys.exit("error: a contender failed")
-    finally:
-        process.kill()
-        process.join()
+    def check(self, got: Sequence[Array]) -> str:
+        return self.want.mismatch(got[0])
 
 
 def measure_peak(threads: int) -> tuple[float, str]:
@@ -122,17 +55,20 @@ def measure_peak(threads: int) -> tuple[float, str]:
 
 def race(entries: Sequence[Entry], rounds: int) -> tuple[list[Array], float]:
     """Each entry's seconds for a call in each round, and the rounds' FMA peak."""
-    times: list[list[list[float]]] = [[] for _ in entries]
     peaks = []
-    with contextlib.ExitStack() as stack:
-        turns = [stack.enter_context(worker(entry)) for entry in entries]
-        orders = itertools.cycle(itertools.permutations(range(len(entries))))
-        for order in itertools.islice(orders, rounds):
-            for i in order:
-                times[i].append(turns[i]())
+    with racing.workers(len(entries)) as workers:
+        for entry, worker in zip(entries, workers, strict=True):
+            try:
+                worker.enter(
+                    functools.partial(entry.set_up, entry.problem), entry.check
+                )
+            except racing.Failure as failure:
+                sys.exit(f"error: {entry.name}: {failure}")
+        contest = racing.Race(workers)
+        for _ in range(rounds):
+            contest.run_round()
             peaks.append(measure_peak(entries[0].problem.threads)[0])
-    seconds = [min(np.transpose(each), key=np.median) for each in times]
-    return seconds, statistics.median(peaks)
+    return contest.seconds(), statistics.median(peaks)
 
 
 def make_data(shape: Shape, element: str) -> tuple[Array, Array, Bounded]:
@@ -154,26 +90,13 @@ def make_entries(
     return [Entry(name, LIBRARIES[name], problem, want) for name in libraries]
 
 
-def print_row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
 def print_heading(*figures: str) -> None:
     print_row("MxNxK", "threads", "weights", *figures)
     print_row("---", "---:", "---", *["---:"] * len(figures))
 
 
-def spell(shape: Shape) -> str:
-    return "x".join(map(str, shape))
-
-
 def giga_ops(shape: Shape, seconds: Sequence[Array]) -> list[float]:
     return [2 * math.prod(shape) / float(np.median(each)) / 1e9 for each in seconds]
-
-
-def speedup(ours: Array, theirs: Array) -> float:
-    """Round by round, since a shared machine's speed changes within seconds."""
-    return float(np.median(theirs / ours))
 
 
 def compare_with_peers(options: argparse.Namespace) -> None:
@@ -225,22 +148,15 @@ def compare_i8_with_f32(options: argparse.Namespace) -> None:
 
 
 def describe_machine() -> None:
-    (model, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     libraries = ", ".join(
         f"{library['internal_api']} {library['version']} {library.get('architecture')}"
         for library in threadpoolctl.threadpool_info()
     )
     print(
-        f"{model}, {len(os.sched_getaffinity(0))} cores, {measure_peak(1)[1]}. "
+        f"{racing.describe_processor()}, {measure_peak(1)[1]}. "
         f"ONNX Runtime {importlib.metadata.version('onnxruntime')}, "
         f"NumPy {np.__version__} ({libraries})."
     )
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
 
 
 def parse_shape(text: str) -> Shape:

@@ -15,6 +15,7 @@ import numpy as np
 from tctest import compare, paths
 from tctest.builder import Case, module_text, plain_matmul
 from tctest.cases import make_case
+from tctest.kinds import KINDS, NOT_COMPILED
 from tctest.tensors import TensorType
 from tctest.tools import compile_program
 
@@ -118,6 +119,10 @@ def main() -> int:
     parser.add_argument("--targets", nargs="+", default=targets)
     parser.add_argument("--shapes", nargs="+", default=_DEFAULT_SHAPES, metavar="MxNxK")
     parser.add_argument("--cases", type=int, default=60, help="how many, of the sweep")
+    kinds = [name for name in KINDS if name not in NOT_COMPILED]
+    parser.add_argument(
+        "--kinds", nargs="*", choices=kinds, default=kinds, metavar="KIND"
+    )
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     bundle = options.folder
@@ -125,6 +130,7 @@ def main() -> int:
         parser.error(f"{bundle} exists, and is not a bundle")
 
     cases = list(itertools.islice(_small_cases(options.seed), options.cases))
+    cases += [KINDS[name].case() for name in options.kinds]
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch) / "bundle"
         make_bundle(draft, options.targets, cases, options.shapes)

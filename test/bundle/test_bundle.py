@@ -12,14 +12,17 @@ import pytest
 from tctest import paths
 
 TARGETS = ["sim:sm_80", "cpu"]
-CASES, MATMULS = 5, 4
+KINDS = ["argmax", "conv_3x3_nchw"]
+SWEEP_CASES, MATMULS = 5, 4
+CASES = SWEEP_CASES + len(KINDS)
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     folder = tmp_path_factory.mktemp("original") / "bundle"
     command = [sys.executable, paths.ROOT / "test/bundle/make_bundle.py", folder]
-    flags = ["--targets", *TARGETS, "--shapes=33x17x40", f"--cases={CASES}"]
+    flags = ["--targets", *TARGETS, "--shapes=33x17x40", f"--cases={SWEEP_CASES}"]
+    flags += ["--kinds", *KINDS]
     environment = {**os.environ, "PYTHONPATH": str(paths.ROOT / "test")}
     subprocess.run([*command, *flags], env=environment, check=True)
     return folder

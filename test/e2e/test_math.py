@@ -5,7 +5,6 @@ import functools
 import itertools
 import math
 import os
-import re
 from collections.abc import Callable
 
 import ml_dtypes
@@ -13,7 +12,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from tctest import paths
+from tctest.reference import documented_ulps
 from tctest.tensors import DTYPES, TensorType
 from tctest.tools import compile_program, device_of
 
@@ -92,16 +91,8 @@ FLOAT_OPS = {
 }
 
 
-@functools.cache
-def documented_bounds():
-    """The manual's table is what the ops are held to."""
-    text = (paths.ROOT / "docs/numerics.md").read_text()
-    rows = re.findall(r"^\| (`.+`) \| ([\d.]+) \|(?: .* \|)?$", text, re.MULTILINE)
-    return {op: float(b) for ops, b in rows for op in re.findall(r"`(\w+)`", ops)}
-
-
 def ulp_bound(op, element):
-    bound = documented_bounds()[op]
+    bound = documented_ulps()[op]
     return min(bound, HALF_BOUND) if DTYPES[element].itemsize == 2 else bound
 
 

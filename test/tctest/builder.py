@@ -56,7 +56,9 @@ class Case:
     text: str
     resources: dict[str, bytes]
     inputs: list[Array]
-    results: list[Bounded]
+    results: list[Bounded]  # The last are those of the arguments in `updated`.
+    updated: Sequence[int] = ()
+    weights: Sequence[Array] = ()  # As PyTorch would hold them.
 
     def mismatch(self, got: Sequence[Array]) -> str:
         pairs = enumerate(zip(self.results, got, strict=True))
@@ -95,7 +97,7 @@ def plain_matmul(
     resources = {} if weights is None else {name: weights.tobytes()}
     return f"""func.func @{name}({arguments}) -> {out} {{
   {"" if weights is None else constant}
-  %zero = arith.constant {_literal(np.zeros((), out.dtype))} : {result_element}
+  %zero = arith.constant {literal(np.zeros((), out.dtype))} : {result_element}
   %empty = tensor.empty() : {out}
   %zeros = linalg.fill ins(%zero : {result_element}) outs(%empty : {out}) -> {out}
   %out = linalg.matmul ins(%lhs, %rhs : {lhs}, {rhs}) outs(%zeros : {out}) -> {out}
@@ -104,9 +106,9 @@ def plain_matmul(
 {_resource_section(resources)}"""
 
 
-def _literal(array: Array) -> str:
+def literal(array: Array) -> str:
     if array.ndim > 0:
-        return f"[{', '.join(_literal(np.asarray(row)) for row in array)}]"
+        return f"[{', '.join(literal(np.asarray(row)) for row in array)}]"
     if not is_float(TensorType.of(array).element):
         return str(array)
     if math.isfinite(float(array)):
@@ -119,7 +121,7 @@ def _dense(array: Array) -> str:
         return "dense<>"
     if array.size > _MAX_LISTED_ELEMENTS:
         return f'dense<"0x{array.tobytes().hex()}">'
-    return f"dense<{_literal(array)}>"
+    return f"dense<{literal(array)}>"
 
 
 def _names(values: Sequence[Value]) -> str:
@@ -176,7 +178,7 @@ class Block:
 
     def constant(self, number: float, element: str) -> Value:
         array = np.asarray(number).astype(DTYPES[element])
-        op = f"arith.constant {_literal(array)} : {element}"
+        op = f"arith.constant {literal(array)} : {element}"
         return Value(self.emit(op), Bounded.of(array))
 
     def binary(self, op: str, a: Value, b: Value) -> Value:

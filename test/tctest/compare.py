@@ -14,6 +14,8 @@ def mismatch(
         return f"expected shape {exact.shape}, got {got.shape}"
     got = got.astype(exact.dtype)
     right = got == exact
+    if right.all():
+        return ""
     if exact.dtype.kind == "f":
         with np.errstate(invalid="ignore"):
             right |= np.isfinite(exact) & (np.abs(got - exact) <= error)

@@ -6,12 +6,15 @@ multiply-add, and whether or not an intermediate stays wider than its type.
 """
 
 import dataclasses
+import functools
+import math
+import re
 from collections.abc import Callable
 
 import ml_dtypes
 import numpy as np
 
-from tctest import compare
+from tctest import compare, paths
 from tctest.tensors import DTYPES, Array, TensorType, is_float
 
 # 1 / (1 + exp(-x)): 3 ULP for exp, which is 6 roundings, and one for each other op.
@@ -19,6 +22,18 @@ _SIGMOID_ROUNDINGS = 8
 _SIGMOID_MAX_SLOPE = 0.25
 
 _quietly = np.errstate(all="ignore")
+
+
+@functools.cache
+def documented_ulps() -> dict[str, float]:
+    """The manual's table is what the math ops are held to."""
+    text = (paths.ROOT / "docs/numerics.md").read_text()
+    rows = re.findall(r"^\| (`.+`) \| ([\d.]+) \|(?: .* \|)?$", text, re.MULTILINE)
+    return {op: float(b) for ops, b in rows for op in re.findall(r"`(\w+)`", ops)}
+
+
+def erf(x: Array) -> Array:
+    return np.fromiter(map(math.erf, x.ravel().tolist()), np.float64).reshape(x.shape)
 
 
 def _unit_roundoff(element: str) -> float:

@@ -1,0 +1,162 @@
+"""Calls modules through libtc_runtime, without starting a process for each call.
+
+context = Context(module.path, Device("cpu", threads=2))
+(y,) = context.run("main", x, w)
+
+Each object frees what it holds when it goes, and keeps alive what that borrows.
+"""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tctest import paths
+from tctest.module_file import ELEMENT_NAMES
+from tctest.tensors import Array, TensorType
+
+_ELEMENT_NUMBERS = {name: number for number, name in ELEMENT_NAMES.items()}
+
+
+class CallError(Exception):
+    pass
+
+
+class _TensorType(ctypes.Structure):
+    _fields_ = [
+        ("element", ctypes.c_int32),
+        ("rank", ctypes.c_int32),
+        ("dims", ctypes.c_int64 * 8),
+    ]
+
+
+class _Function(ctypes.Structure):
+    _fields_ = [
+        ("name", ctypes.c_char_p),
+        ("argument_count", ctypes.c_size_t),
+        ("arguments", ctypes.c_void_p),
+        ("result_count", ctypes.c_size_t),
+    ]
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(paths.BUILD / "lib/libtc_runtime.so"))
+    library.tc_status_message.restype = ctypes.c_char_p
+    library.tc_buffer_type.restype = ctypes.POINTER(_TensorType)
+    return library
+
+
+def _bind(name: str, *arguments: object) -> Callable[[], int | None]:
+    """What comes back is a status."""
+    function = _library()[name]
+    function.restype = ctypes.c_void_p
+    return functools.partial(function, *arguments)
+
+
+def _check(status: int | None) -> None:
+    if status:
+        message = _library().tc_status_message(ctypes.c_void_p(status)).decode()
+        _library().tc_status_free(ctypes.c_void_p(status))
+        raise CallError(message)
+
+
+def _make(name: str, *arguments: object) -> ctypes.c_void_p:
+    made = ctypes.c_void_p()
+    _check(_bind(name, *arguments, ctypes.byref(made))())
+    return made
+
+
+class _Owned:
+    """A handle that ctypes passes as a pointer."""
+
+    def __init__(self, kind: str, handle: ctypes.c_void_p, *borrowed: object) -> None:
+        self._as_parameter_ = handle
+        self._free = _library()[f"tc_{kind}_free"]
+        self._borrowed = borrowed
+
+    def __del__(self) -> None:
+        if hasattr(self, "_free"):
+            self._free(self._as_parameter_)
+
+
+class Device(_Owned):
+    def __init__(self, name: str, threads: int = 0) -> None:
+        options = (ctypes.c_size_t * 2)(0, threads)
+        options[0] = ctypes.sizeof(options)
+        super().__init__("device", _make("tc_device_open", name.encode(), options))
+
+
+class _Buffer(_Owned):
+    @staticmethod
+    def of(array: Array, device: Device) -> "_Buffer":
+        element = _ELEMENT_NUMBERS[TensorType.of(array).element]
+        tensor = _TensorType(element, array.ndim, array.shape)
+        handle = _make("tc_buffer_create", device, ctypes.byref(tensor))
+        buffer = _Buffer("buffer", handle, device)
+        buffer._copy("tc_buffer_write", np.asarray(array, order="C"))
+        return buffer
+
+    def _copy(self, name: str, array: Array) -> Array:
+        data, size = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
+        _check(_bind(name, self, data, size)())
+        return array
+
+    def read(self) -> Array:
+        held = _library().tc_buffer_type(self).contents
+        tensor = TensorType(tuple(held.dims[: held.rank]), ELEMENT_NAMES[held.element])
+        return self._copy("tc_buffer_read", np.empty(tensor.shape, tensor.dtype))
+
+
+class Context(_Owned):
+    def __init__(self, path: Path, device: Device) -> None:
+        self.device = device
+        self.module = _Owned("module", _make("tc_module_open", bytes(path), None))
+        handle = _make("tc_module_prepare", self.module, device, None)
+        prepared = _Owned("prepared_module", handle, self.module, device)
+        handle = _make("tc_context_create", prepared, None)
+        super().__init__("context", handle, prepared)
+
+    def run(
+        self, function: str, *inputs: Array, updated: Sequence[int] = ()
+    ) -> list[Array]:
+        call = Call(self, function, inputs)
+        call()
+        return call.read(updated)
+
+
+class Call:
+    """A call to repeat on the same buffers, of which only the first allocates."""
+
+    def __init__(self, context: Context, name: str, inputs: Sequence[Array]) -> None:
+        function = _make("tc_module_find_function", context.module, name.encode())
+        count = ctypes.cast(function, ctypes.POINTER(_Function)).contents.result_count
+        self._device = context.device
+        self._arguments = [_Buffer.of(x, context.device) for x in inputs]
+        self._handles = (ctypes.c_void_p * count)()
+        self._results: list[_Buffer] = []
+        arguments = [x._as_parameter_ for x in self._arguments]
+        self._call = _bind(
+            "tc_context_call",
+            context._as_parameter_,
+            function,
+            (ctypes.c_void_p * len(inputs))(*arguments),
+            ctypes.c_size_t(len(inputs)),
+            self._handles,
+            ctypes.c_size_t(count),
+        )
+        self._context = context
+
+    def __call__(self) -> None:
+        if status := self._call():
+            _check(status)
+        if not self._results:
+            handles = map(ctypes.c_void_p, self._handles)
+            self._results = [_Buffer("buffer", x, self._device) for x in handles]
+
+    def read(self, updated: Sequence[int] = ()) -> list[Array]:
+        """The results, then the arguments at the positions in `updated`."""
+        buffers = [*self._results, *(self._arguments[i] for i in updated)]
+        return [buffer.read() for buffer in buffers]
