@@ -61,18 +61,30 @@ def _take_turn(function: Callable[[], object]) -> float:
     return _time_calls(function, TURN_SECONDS, MIN_CALLS_PER_TURN)
 
 
+def _keep_threads_apart(cores: set[int]) -> None:
+    """Woken together, threads may share a core, where each spins out its time slice."""
+    own = {min(cores)}
+    for thread in map(int, os.listdir("/proc/self/task")):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(
+                thread, own if thread == os.getpid() else cores - own or own
+            )
+
+
 def _serve(parent: Connection) -> None:
     """Answers a set-up with each alternative's results, and numbers with times."""
-    contender = None
+    contender, cores = None, os.sched_getaffinity(0)
     while True:
         request = parent.recv()
         try:
             if callable(request):
                 contender = None  # Its threads end before the next one's start.
+                os.sched_setaffinity(0, cores)
                 contender = request()
                 read, calls = contender.read_results, contender.calls
                 parent.send([[np.array(x) for x in read(call())] for call in calls])
                 del read, calls
+                _keep_threads_apart(cores)
             elif contender:
                 parent.send([_take_turn(contender.calls[i]) for i in request])
         except Exception as error:
