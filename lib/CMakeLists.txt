@@ -9,6 +9,8 @@ add_library(tc_compiler STATIC
   ir/generic.c
   ir/memory.c
   ir/ops.c
+  ir/order.c
+  ir/order_build.c
   ir/pointer_map.c
   ir/support.c
   ir/types.c
@@ -20,6 +22,7 @@ add_library(tc_compiler STATIC
 
   import/bounds.c
   import/common.c
+  import/comparators.c
   import/complete.c
   import/contract.c
   import/convert.c
@@ -31,6 +34,7 @@ add_library(tc_compiler STATIC
   import/iree_attention.c
   import/iree_linalg.c
   import/iree_module.c
+  import/iree_order.c
   import/iree_signature.c
   import/iree_tensor.c
   import/legalize.c
@@ -46,6 +50,7 @@ add_library(tc_compiler STATIC
   import/mps_shape.c
   import/mps_slice.c
   import/mps_window.c
+  import/order.c
   import/packs.c
   import/partial_copies.c
   import/read.c

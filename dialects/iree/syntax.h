@@ -112,8 +112,19 @@ inline constexpr Syntax kSyntax[] = {
      "?( index_base ( % : T ) )? region? -> R*"},
     {" iree_linalg_ext.attention tm_tensor.attention ",
      TC_INS_OUTS "region? -> R"},
+    {" iree_linalg_ext.scan tm_tensor.scan ",
+     "dict dimension ( #dimension ) inclusive ( #inclusive ) " TC_INS_OUTS
+     "region? -> R*"},
+    {" iree_linalg_ext.sort tm_tensor.sort ",
+     "dict dimension ( #dimension ) dict outs ( %* : T* ) region? -> R*"},
+    {" iree_linalg_ext.topk iree_linalg_ext.topk_v2 tm_tensor.topk ",
+     "dict dimension ( #dimension ) ?( is_sorted )? " TC_INS_OUTS
+     "region? -> R*"},
+    {" iree_linalg_ext.scatter tm_tensor.scatter ",
+     "dict ?( dimension_map = [dimension_map )? "
+     "unique_indices ( #unique_indices ) " TC_INS_OUTS "region? -> R"},
     {" iree_linalg_ext.index ", "#dim =last dict"},
-    {" iree_linalg_ext.yield ", "dict %* : T*"},
+    {" iree_linalg_ext.yield tm_tensor.yield ", "dict %* : T*"},
 };
 
 #undef TC_AFFINITY

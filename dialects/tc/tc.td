@@ -60,6 +60,8 @@ def Tc_ViewOp : Tc_Op<"view", [Pure]> {
   }];
 }
 
+include "tc/order.td"
+
 def Tc_KernelOp : Tc_Op<"kernel", [IsolatedFromAbove, Pure, SingleBlock]> {
   let summary = "Ops that become one piece of device code";
   let description = [{

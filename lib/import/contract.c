@@ -2,6 +2,7 @@
 // anything else.
 #include "bridge/ir.h"
 #include "import/steps.h"
+#include "ir/order.h"
 #include "passes.h"
 
 enum { MAX_SIGNATURE_RANK = 8, MAX_BYTES_LOG2 = 46, MAX_BODY_BITS = 128 };
@@ -113,7 +114,7 @@ static bool check_form(Op op) {
 static bool check_body_op(Op op) {
   if (!check_form(op)) return false;
   if (!is_scalar_op(op) && !op_is(op, "linalg.index") &&
-      !op_is(op, "linalg.yield")) {
+      !op_is(op, "linalg.yield") && !op_is(op, "tc.yield")) {
     return error_at(blame(op), "'%s' is not supported inside a linalg op",
                     op_name(op));
   }
@@ -136,6 +137,15 @@ static bool check_structured(Op op) {
     if (!check_body_op(nested)) return false;
   }
   return check_bounds(op);
+}
+
+static bool check_order_op(Op op) {
+  if (!verify_order_op(op)) return false;
+  if (!body_of(op).ptr) return true;
+  FOR_EACH_OP(nested, body_of(op)) {
+    if (!check_body_op(nested)) return false;
+  }
+  return true;
 }
 
 static bool check_resource(Op op, Attr value) {
@@ -192,7 +202,7 @@ static bool is_supported_op(Op op, Phase phase) {
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (op_is(op, names[i])) return true;
   }
-  return is_structured(op) || is_scalar_op(op) ||
+  return is_structured(op) || is_order_op(op) || is_scalar_op(op) ||
          (phase == BEFORE_LEGALIZING && op_is(op, "tensor.splat"));
 }
 
@@ -204,6 +214,7 @@ static bool check_op(Op op, Phase phase) {
   for (int i = 0; i < result_count(op); i++) {
     if (!check_signless_type(op, type_of(result(op, i)))) return false;
   }
+  if (is_order_op(op)) return check_order_op(op);
   return is_structured(op) ? check_structured(op) : check_form(op);
 }
 

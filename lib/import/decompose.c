@@ -2,6 +2,7 @@
 // Upstream's own decompositions end in slices, which no kernel can hold.
 #include "import/decompose.h"
 
+#include "ir/order.h"
 #include "passes.h"
 
 // A collapse_shape or expand_shape in which `many` dimensions make one, or
@@ -159,7 +160,7 @@ static bool decompose_function(Op function) {
     if (!decompose_op(op)) return false;
   }
   FOR_EACH_HOST_OP(op, function) {
-    if (is_structured(op)) turn_branches_into_selects(op);
+    if (is_structured(op) || is_order_op(op)) turn_branches_into_selects(op);
   }
   return true;
 }

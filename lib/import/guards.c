@@ -1,5 +1,6 @@
 // Gives some value, and not a trap, where the IR leaves the result undefined.
 #include "import/steps.h"
+#include "ir/order.h"
 
 typedef enum { NOT_DIVISION, UNSIGNED_DIVISION, SIGNED_DIVISION } Division;
 
@@ -81,14 +82,22 @@ static void guard_body(Op structured) {
   }
 }
 
+static void guard_scalar_op(Op op) {
+  if (op_is(op, "tensor.extract")) {
+    guard_extract(op);
+  } else if (may_trap(op)) {
+    guard_division(op);
+  }
+}
+
 void guard_against_traps(Op function) {
   FOR_EACH_HOST_OP(op, function) {
     if (is_structured(op)) {
       guard_body(op);
-    } else if (op_is(op, "tensor.extract")) {
-      guard_extract(op);
-    } else if (may_trap(op)) {
-      guard_division(op);
+    } else if (is_order_op(op) && body_of(op).ptr) {
+      FOR_EACH_OP(nested, body_of(op)) { guard_scalar_op(nested); }
+    } else {
+      guard_scalar_op(op);
     }
   }
 }

@@ -222,7 +222,16 @@ static const Row rows[] = {
      " indexing_maps?m decomposition_config?d"},
     {"tm_tensor.attention", convert_attention, "TTT?(T)T>T", " scale?f"},
     {"iree_linalg_ext.index", NULL, ">i", " dim:n"},
-    {"iree_linalg_ext.yield", NULL, "[si]>", ""},
+    {"@(iree_linalg_ext|tm_tensor).scan", convert_scan, "TTT>TTR",
+     " dimension:n inclusive:n"},
+    {"@(iree_linalg_ext|tm_tensor).sort", convert_sort, "+(T)>+(T)R",
+     " dimension:n"},
+    {"@(iree_linalg_ext.topk?(_v2)|tm_tensor.topk)", convert_top_k,
+     "@(TT>T|TTT?(T)>TT)R", " dimension:n"},
+    {"@(iree_linalg_ext|tm_tensor).scatter", convert_scatter, "TT?(T)T>TR",
+     " dimension_map?a unique_indices:n"},
+    {"tensor.scatter", convert_tensor_scatter, NULL, NULL},
+    {"@(iree_linalg_ext|tm_tensor).yield", NULL, "[si]>", ""},
 };
 #undef SLICE
 

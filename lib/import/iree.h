@@ -46,6 +46,11 @@ Value move_region(Builder* body, Op op, Values arguments, Type type);
 Value loop_index(Builder* body, int loop);
 Conversion convert_arg_compare, convert_gather, convert_reverse;
 
+// iree_order.c
+
+Conversion convert_scan, convert_scatter, convert_sort, convert_tensor_scatter,
+    convert_top_k;
+
 // iree_attention.c
 
 Conversion convert_attention;

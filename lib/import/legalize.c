@@ -19,6 +19,7 @@ static bool legalize_function(Op function) {
     return false;
   }
   turn_splats_into_fills(function);
+  legalize_order_ops(function);
   place_scalars(function);
   guard_against_traps(function);
   widen_half_sums(function);

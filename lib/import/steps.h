@@ -90,5 +90,8 @@ bool settle_check_shapes(Op function);
 void place_scalars(Op function);
 void guard_against_traps(Op function);
 void widen_half_sums(Op function);
+// Checks at run time the extents of the ops of ir/order.h, and makes their
+// half-precision running sums f32.
+void legalize_order_ops(Op function);
 
 #endif  // TC_IMPORT_STEPS_H_

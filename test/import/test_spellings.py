@@ -46,7 +46,7 @@ CASES = [
     (f"%0 = linalg.batch_matmul {batch('index', 'index')}", "cast it to i64"),
     (f"%0 = linalg.batch_matmul {batch('i32', 'index')}", "cast it to i64"),
     (f"%0 = linalg.batch_reduce_matmul {batch('index', 'f32')}", "cast it to i64"),
-    ("%0 = ^^iree_linalg_ext.sort dimension(0)", "tc does not support the op"),
+    ("%0 = ^^iree_linalg_ext.custom_op dimension(0)", "tc does not support the op"),
 ]
 
 

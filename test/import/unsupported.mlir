@@ -56,14 +56,6 @@ func.func @overflowing(%a: tensor<4294967296x4294967296xf32>) {
 
 // -----
 
-func.func @other_op(%a: tensor<4xf32>, %at: tensor<4x1xi32>) -> tensor<4xf32> {
-  // expected-error @+1 {{'tensor.scatter' is not supported}}
-  %0 = tensor.scatter %a into %a[%at] scatter_dims([0]) unique : (tensor<4xf32>, tensor<4xf32>, tensor<4x1xi32>) -> tensor<4xf32>
-  return %0 : tensor<4xf32>
-}
-
-// -----
-
 func.func @cast_to_dynamic(%a: tensor<4xf32>) -> tensor<?xf32> {
   // expected-error @+1 {{tensor<?xf32> is not supported}}
   %0 = tensor.cast %a : tensor<4xf32> to tensor<?xf32>
