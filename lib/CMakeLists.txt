@@ -6,6 +6,7 @@ add_library(tc_compiler STATIC
 
   ir/builder.c
   ir/control.c
+  ir/extents.c
   ir/generic.c
   ir/memory.c
   ir/ops.c
@@ -73,6 +74,7 @@ add_library(tc_compiler STATIC
   graph/products.c
   graph/remarks.c
   graph/split_k.c
+  graph/symbols.c
 
   emit/config.c
   emit/contract.c
@@ -91,6 +93,7 @@ add_library(tc_compiler STATIC
   emit/outline.c
   emit/prepack.c
   emit/shuffles.c
+  emit/size.c
   emit/space.c
 
   map/instructions.c

@@ -50,15 +50,17 @@ static Factor read_factor(const Generic* hero, Value value) {
   int64_t largest = 0;
   for (int i = 0; i < hero->input_count; i++) {
     Type type = type_of(operand(hero->op, i));
-    if (!map_find(&needed, argument(body_of(hero->op), i).ptr)) continue;
+    if (!mlirTypeIsATensor(type) ||
+        !map_find(&needed, argument(body_of(hero->op), i).ptr))
+      continue;
     Coordinates element = operand_coordinates(hero, i, &loops);
-    Index offset = row_major_offset(type, &element);
+    Offset offset = row_major_offset(type, &element);
     for (int axis = 0; axis < loops.rank; axis++) {
-      if (offset.per_axis[axis] != 0) factor.axes |= 1U << axis;
+      if (!size_is(axis_stride(&offset, axis), 0)) factor.axes |= 1U << axis;
     }
     factor.reads_more |= factor.input >= 0;
-    if (element_count(type) > largest) {
-      largest = element_count(type);
+    if (estimate(total_size(type)) > largest) {
+      largest = estimate(total_size(type));
       factor.input = i;
       factor.offset = offset;
     }
@@ -82,8 +84,8 @@ bool is_contraction(const Generic* generic) {
 
 static void group_axes(Contraction* c) {
   const Generic* hero = &c->kernel.hero;
-  Index layout = result_offset(&c->kernel, 0);
-  c->space = (Space){.axes = hero->loops};
+  Offset layout = result_offset(&c->kernel, 0);
+  c->space = (Space){.axes = loop_sizes(hero)};
   for (int axis = 0; axis < hero->loops.rank; axis++) {
     bool in_lhs = c->lhs.axes >> axis & 1;
     bool in_rhs = c->rhs.axes >> axis & 1;
@@ -103,7 +105,7 @@ static void group_axes(Contraction* c) {
 }
 
 // How far apart the group's innermost neighbours lie.
-static int64_t distance(const Space* space, const Index* offset, int group) {
+static int64_t distance(const Space* space, const Offset* offset, int group) {
   int64_t step = llabs(lane_step(space, offset, group, 1));
   return step == 0 ? INT64_MAX : step;
 }
@@ -120,7 +122,7 @@ static Contraction analyze(const Kernel* kernel) {
                    .rhs = read_factor(&kernel->hero, operand(product, 1)),
                    .sum_type = type_of(result(product, 0))};
   group_axes(&c);
-  Index layout = result_offset(kernel, 0);
+  Offset layout = result_offset(kernel, 0);
   if (distance(&c.space, &layout, GROUP_M) <
       distance(&c.space, &layout, GROUP_N)) {
     Factor first = c.lhs;

@@ -16,7 +16,7 @@ typedef struct {
   // The narrowest float, or signed integer, known to hold it exactly.
   Type exact_type;
   int input;        // the largest that it reads, or -1
-  Index offset;     // into that input
+  Offset offset;    // into that input
   bool reads_more;  // than that input's element and constants
   bool k_contiguous;
 } Factor;
@@ -26,7 +26,7 @@ typedef struct {
   Space space;
   Factor lhs, rhs;
   Type sum_type;
-  int64_t batch, m, n, k;
+  Size batch, m, n, k;
 } Contraction;
 
 bool is_contraction(const Generic* generic);

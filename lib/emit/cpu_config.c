@@ -56,17 +56,18 @@ static int most_k_per_word(const Contraction* c, const CpuModel* cpu) {
 bool can_prepack(const Contraction* c) {
   const Factor* rhs = &c->rhs;
   Projection projection;
-  if (rhs->input < 0 || rhs->reads_more || c->n == 1 ||
+  if (rhs->input < 0 || rhs->reads_more || size_is(c->n, 1) ||
       !match_projection(&c->kernel.hero, rhs->input, &projection)) {
     return false;
   }
   Type type = type_of(factor_input(c, rhs));
+  Shape loops = c->kernel.hero.loops;
   unsigned seen = 0;
   for (int dim = 0; dim < projection.rank; dim++) {
     int loop = projection.loop[dim];
     if (loop == NO_LOOP) {
       if (shape_of(type).dims[dim] != 1) return false;
-    } else if (seen >> loop & 1) {
+    } else if (seen >> loop & 1 || loops.dims[loop] == DYNAMIC) {
       return false;
     } else {
       seen |= 1U << loop;
@@ -76,7 +77,8 @@ bool can_prepack(const Contraction* c) {
   for (int i = 0; i < k->count; i++) {
     if (!(seen >> k->axes[i] & 1)) return false;
   }
-  return same_type(element_of(type), storage_type(type));
+  return is_static(type) && is_known(c->n) && is_known(c->k) &&
+         same_type(element_of(type), storage_type(type));
 }
 
 // Before fusion, every input counts as being there.
@@ -108,12 +110,12 @@ static void choose_register_tile(const Contraction* c, const CpuModel* cpu,
   config->register_m = 1;
   config->register_n = lanes;
   for (const RegisterTile* tile = cpu->tiles; tile->rows; tile++) {
-    int64_t rows = min64(tile->rows, c->m);
-    int vectors = (int)min64(tile->vectors, ceil_div(c->n, lanes));
-    int64_t whole_strips = c->m / rows;
-    double cycles = (double)ceil_div(c->n, (int64_t)vectors * lanes) *
+    int64_t rows = min64(tile->rows, estimate(c->m));
+    int vectors = (int)min64(tile->vectors, ceil_div(estimate(c->n), lanes));
+    int64_t whole_strips = estimate(c->m) / rows;
+    double cycles = (double)ceil_div(estimate(c->n), (int64_t)vectors * lanes) *
                     ((double)whole_strips * tile_cycles(rows, vectors) +
-                     tile_cycles(c->m % rows, vectors));
+                     tile_cycles(estimate(c->m) % rows, vectors));
     if (cycles < 0.97 * best) {
       best = cycles;
       config->register_m = rows;
@@ -136,15 +138,16 @@ static int64_t row_unit(const CpuConfig* config) {
 }
 
 static int64_t task_count(const Contraction* c, const CpuConfig* config) {
-  return c->batch * ceil_div(c->m, config->tile_m) *
-         ceil_div(c->n, config->tile_n);
+  return estimate(c->batch) * ceil_div(estimate(c->m), config->tile_m) *
+         ceil_div(estimate(c->n), config->tile_n);
 }
 
 // A lone row is bound by its loads, and as slow as several.
 static double task_instructions(const Contraction* c, const CpuModel* cpu,
                                 const CpuConfig* config) {
   return (double)max64(config->tile_m, SKINNY_ROWS) * (double)config->tile_n *
-         (double)ceil_div(c->k, cpu_lanes(c, cpu) * config->k_per_word);
+         (double)ceil_div(estimate(c->k),
+                          cpu_lanes(c, cpu) * config->k_per_word);
 }
 
 // Halves one side of the tile, down to `least`, until there are `wanted` tasks
@@ -156,8 +159,8 @@ static void split_tasks(const Contraction* c, const CpuModel* cpu,
   int64_t unit = group == GROUP_M ? row_unit(config) : config->register_n;
   while (*tile >= 2 * max64(least, unit) && task_count(c, config) < wanted &&
          task_instructions(c, cpu, config) >= 2 * MIN_TASK_INSTRUCTIONS) {
-    *tile = even_tile(group_extent(&c->space, group), round_up(*tile / 2, unit),
-                      unit);
+    *tile = even_tile(estimate(group_extent(&c->space, group)),
+                      round_up(*tile / 2, unit), unit);
   }
 }
 
@@ -165,12 +168,15 @@ static void tile_dot_products(const Contraction* c, const CpuModel* cpu,
                               CpuConfig* config) {
   config->along_k = true;
   config->k_per_word = min64(config->k_per_word, 2);
-  config->register_m = c->m;
-  config->register_n = min64(c->n, c->m == 1 ? 8 : c->m == 2 ? 4 : 3);
+  config->register_m = estimate(c->m);
+  config->register_n = min64(estimate(c->n), size_is(c->m, 1)      ? 8
+                                             : estimate(c->m) == 2 ? 4
+                                                                   : 3);
   config->panel_n = config->register_n;
-  config->tile_m = c->m;
-  config->tile_n = even_tile(c->n, 128, config->register_n * cpu_lanes(c, cpu));
-  config->tile_k = c->k;
+  config->tile_m = estimate(c->m);
+  config->tile_n =
+      even_tile(estimate(c->n), 128, config->register_n * cpu_lanes(c, cpu));
+  config->tile_k = estimate(c->k);
 }
 
 // The right operand is read once, a few long rows at a time, and the sums stay
@@ -179,9 +185,9 @@ static void tile_streamed_rows(const Contraction* c, CpuConfig* config) {
   // Short turns keep all the streams moving.
   config->register_n = config->panel_n = min64(
       config->register_n, STREAMED_TURN_BYTES / element_bytes(c->sum_type));
-  config->tile_m = round_up(c->m, row_unit(config));
+  config->tile_m = round_up(estimate(c->m), row_unit(config));
   config->tile_n =
-      even_tile(c->n, STREAMED_ROW_BYTES / element_bytes(c->sum_type),
+      even_tile(estimate(c->n), STREAMED_ROW_BYTES / element_bytes(c->sum_type),
                 config->register_n);
   config->tile_k = WORDS_PER_STEP * config->k_per_word;
 }
@@ -196,26 +202,26 @@ static int64_t packed_rows(const CpuModel* cpu, int64_t row_bytes) {
 static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
                             bool rhs_prepacked, CpuConfig* config) {
   int64_t word_bytes = element_bytes(c->sum_type);
-  int64_t words = ceil_div(c->k, config->k_per_word);
+  int64_t words = ceil_div(estimate(c->k), config->k_per_word);
   // With few rows, a block is soon done with, and the next must fit beside it.
   // It is then wide and shallow, since it arrives by rows.
-  bool waits_for_memory = config->prefetch && c->m <= FEW_ROWS;
+  bool waits_for_memory = config->prefetch && estimate(c->m) <= FEW_ROWS;
   int64_t block_bytes = cpu->l2_bytes / (waits_for_memory   ? 4
                                          : config->prefetch ? 3
                                                             : 2);
-  int64_t deepest = !waits_for_memory                      ? MAX_BLOCK_WORDS
-                    : rhs_prepacked || c->m > FEW_ROWS / 2 ? 128
-                                                           : 32;
+  int64_t deepest = !waits_for_memory ? MAX_BLOCK_WORDS
+                    : rhs_prepacked || estimate(c->m) > FEW_ROWS / 2 ? 128
+                                                                     : 32;
   int64_t block_words = even_tile(words, deepest, WORDS_PER_STEP);
   config->tile_k = block_words * config->k_per_word;
-  config->tile_n =
-      even_tile(c->n, min64(1024, block_bytes / (block_words * word_bytes)),
-                config->register_n);
+  config->tile_n = even_tile(
+      estimate(c->n), min64(1024, block_bytes / (block_words * word_bytes)),
+      config->register_n);
   int64_t most_rows = MAX_TILE_M;
   if (config->pack_lhs) {
     most_rows = min64(most_rows, packed_rows(cpu, words * word_bytes));
   }
-  config->tile_m = even_tile(c->m, most_rows, row_unit(config));
+  config->tile_m = even_tile(estimate(c->m), most_rows, row_unit(config));
 
   if (rhs_prepacked || !waits_for_memory) {
     split_tasks(c, cpu, config, GROUP_N, 256 / word_bytes, ENOUGH_TASKS);
@@ -234,14 +240,14 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
 static bool should_pack_lhs(const Contraction* c, const CpuModel* cpu,
                             bool rhs_prepacked) {
   if (!is_plain(c, &c->lhs)) return true;
-  if (c->m == 1) return false;
+  if (size_is(c->m, 1)) return false;
   if (lane_step(&c->space, &c->lhs.offset, GROUP_K, INT32_MAX) != 1)
     return true;
   // In place, all of it is read again for each tile of N; packed, a part at a
   // time stays in the L3 cache. But each part needs the right operand packed
   // anew.
-  int64_t rows = packed_rows(cpu, c->k * element_bytes(c->sum_type));
-  return c->m > rows && c->n >= MIN_REREAD_N &&
+  int64_t rows = packed_rows(cpu, estimate(c->k) * element_bytes(c->sum_type));
+  return estimate(c->m) > rows && estimate(c->n) >= MIN_REREAD_N &&
          rows >= (rhs_prepacked ? MIN_PACKED_ROWS / 2 : MIN_PACKED_ROWS);
 }
 
@@ -249,8 +255,9 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
                       bool rhs_prepacked) {
   CpuConfig config = {.k_per_word = most_k_per_word(c, cpu)};
   int lanes = cpu_lanes(c, cpu);
-  bool skinny = c->m <= SKINNY_ROWS;
-  if (skinny && c->rhs.k_contiguous && !rhs_prepacked && c->k >= lanes) {
+  bool skinny = estimate(c->m) <= SKINNY_ROWS;
+  if (skinny && c->rhs.k_contiguous && !rhs_prepacked &&
+      estimate(c->k) >= lanes) {
     tile_dot_products(c, cpu, &config);
     return config;
   }
@@ -259,8 +266,9 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
   config.pack_lhs =
       config.k_per_word > 1 || should_pack_lhs(c, cpu, rhs_prepacked);
   bool plain = is_plain(c, &c->rhs) && config.k_per_word == 1;
-  bool one_pass = c->m <= config.register_m || skinny;
-  double rhs_bytes = (double)c->k * (double)c->n * element_bytes(c->sum_type);
+  bool one_pass = estimate(c->m) <= config.register_m || skinny;
+  double rhs_bytes = (double)estimate(c->k) * (double)estimate(c->n) *
+                     element_bytes(c->sum_type);
   bool fits_l1 = rhs_bytes <= L1_BYTES;
   if (rhs_prepacked) {
     config.pack_rhs = !plain && !one_pass;
@@ -272,13 +280,14 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
         !(one_pass || (plain && fits_l1));
   }
   if (!rhs_prepacked && !config.pack_rhs && !fits_l1 &&
-      c->n > config.register_n) {
+      estimate(c->n) > config.register_n) {
     tile_streamed_rows(c, &config);
   } else {
-    config.prefetch = !one_pass &&
-                      c->m <= min64(MAX_PREFETCHING_ROWS, c->n / 2) &&
-                      rhs_bytes > cpu->l2_bytes && is_in_memory(c, &c->rhs) &&
-                      (rhs_prepacked || !c->rhs.k_contiguous);
+    config.prefetch =
+        !one_pass &&
+        estimate(c->m) <= min64(MAX_PREFETCHING_ROWS, estimate(c->n) / 2) &&
+        rhs_bytes > cpu->l2_bytes && is_in_memory(c, &c->rhs) &&
+        (rhs_prepacked || !c->rhs.k_contiguous);
     tile_for_caches(c, cpu, rhs_prepacked, &config);
   }
   return config;
@@ -297,13 +306,14 @@ int64_t wanted_k_parts(const Contraction* c, const CpuModel* cpu,
                        bool rhs_prepacked) {
   CpuConfig config = plan(c, cpu, rhs_prepacked);
   int64_t tasks = task_count(c, &config);
-  if (2 * tasks >= ENOUGH_TASKS || (tasks > 1 && c->k < MAX_BLOCK_WORDS)) {
+  if (2 * tasks >= ENOUGH_TASKS ||
+      (tasks > 1 && estimate(c->k) < MAX_BLOCK_WORDS)) {
     return 1;
   }
   // The parts must outweigh a second launch, and the pass that adds them up.
   double by_work =
       task_instructions(c, cpu, &config) / (4 * MIN_TASK_INSTRUCTIONS);
-  return min64(min64(ENOUGH_TASKS / tasks, c->k / MIN_PART_K),
+  return min64(min64(ENOUGH_TASKS / tasks, estimate(c->k) / MIN_PART_K),
                (int64_t)fmin(by_work, ENOUGH_TASKS));
 }
 
@@ -324,10 +334,12 @@ bool read_cpu_config(const Contraction* c, const CpuModel* cpu,
     return false;
   }
   if (out->along_k) {
-    return require(op,
-                   !out->pack_lhs && !out->pack_rhs && out->k_per_word <= 2 &&
-                       out->tile_k >= c->k,
-                   "along_k packs nothing and takes all of K at once");
+    return require(
+        op,
+        is_known(c->m) && !out->pack_lhs && !out->pack_rhs &&
+            out->k_per_word <= 2 &&
+            (!is_known(c->k) || out->tile_k >= c->k.factor),
+        "along_k needs a static M, packs nothing and takes all of K at once");
   }
   return require(
              op,

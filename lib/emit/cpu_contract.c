@@ -16,7 +16,7 @@ typedef struct {
   CpuConfig config;
   int lanes;
   Type sum_vector;
-  int64_t words;        // of all of K
+  Value words;          // of all of K
   int64_t block_words;  // of tile_k
   Operand lhs, rhs;
   Prepacked prepacked;
@@ -25,11 +25,22 @@ typedef struct {
   Value word_begin, word_end;
 
   // In the worker's scratch. Strides are in words.
-  Value lhs_rows, row_excess, rhs_panels, sums;
-  int64_t lhs_stride, sums_stride;
+  Value lhs_rows, lhs_stride, row_excess, rhs_panels, sums;
+  int64_t sums_stride;
 } Task;
 
-static bool has_one_block(const Task* t) { return t->block_words >= t->words; }
+static bool has_one_block(const Task* t) {
+  int64_t words = 0;
+  return t->config.along_k ||
+         (match_int(t->words, &words) && t->block_words >= words);
+}
+
+static bool words_divide_by(const Task* t, int64_t unit) {
+  int64_t words = 0;
+  return match_int(t->words, &words)
+             ? words % unit == 0
+             : is_multiple(t->c->k, unit * t->config.k_per_word);
+}
 
 // Whether consecutive tasks work on the same block of the right operand.
 static bool keeps_rhs(const Task* t) {
@@ -87,7 +98,7 @@ static Value sum_lanes(Builder* b, Value vector) {
 }
 
 static Value lhs_row(const Task* t, Value m) {
-  return mul_const(t->b, sub(t->b, m, t->m_begin), t->lhs_stride);
+  return mul(t->b, sub(t->b, m, t->m_begin), t->lhs_stride);
 }
 
 static void find_row_excess(const Task* t) {
@@ -97,8 +108,8 @@ static void find_row_excess(const Task* t) {
   Loop m = begin_for(b, t->m_begin, t->m_end, 1);
   Value sum = zero(b, t->sum_vector);
   Value row = lhs_row(t, m.index);
-  Loop word = begin_for_carrying(b, row, add_const(b, row, t->words), t->lanes,
-                                 1, &sum);
+  Loop word =
+      begin_for_carrying(b, row, add(b, row, t->words), t->lanes, 1, &sum);
   sum = multiply_add(t, load_at(b, t->sum_vector, t->lhs_rows, word.index),
                      sign_bits, sum);
   end_for(b, &word);
@@ -107,12 +118,8 @@ static void find_row_excess(const Task* t) {
 }
 
 static void pack_lhs(const Task* t) {
-  PackedBlock block = {t->m_begin,
-                       t->m_end,
-                       index_constant(t->e, 0),
-                       index_constant(t->e, t->words),
-                       t->lhs_rows,
-                       t->lhs_stride};
+  PackedBlock block = {t->m_begin, t->m_end,    index_constant(t->e, 0),
+                       t->words,   t->lhs_rows, t->lhs_stride};
   pack_rows(&t->lhs, &block);
   if (multiplies_bytes(t)) find_row_excess(t);
 }
@@ -158,8 +165,9 @@ static void pack_rhs(const Task* t) {
     return;
   }
   int64_t panel = t->config.register_n;
-  PackedBlock block = {t->n_begin,  t->n_end,      t->word_begin,
-                       t->word_end, t->rhs_panels, t->block_words * panel};
+  PackedBlock block = {
+      t->n_begin,  t->n_end,      t->word_begin,
+      t->word_end, t->rhs_panels, index_constant(t->e, t->block_words * panel)};
   pack_panels(&t->rhs, &block, panel);
 }
 
@@ -198,16 +206,19 @@ static Value rhs_words(const Task* t, const Tile* tile, int vector,
         add_const(b, add(b, prepacked_panel(t, tile->n), down),
                   column / panel * t->prepacked.panel_stride + column % panel));
   }
-  return read_words_along_x(&t->rhs, add_const(b, tile->n, column), word,
-                            t->lanes,
-                            tile->clipped && vector + 1 == tile->vectors);
+  return read_words_along_x(
+      &t->rhs, add_const(b, tile->n, column), word, t->lanes,
+      tile->clipped && (vector + 1 == tile->vectors || !is_known(t->c->n)));
 }
 
 static void multiply_word(const Task* t, const Tile* tile, Value word) {
   Value* rhs = NEW(Value, tile->vectors);
   for (int v = 0; v < tile->vectors; v++) rhs[v] = rhs_words(t, tile, v, word);
   for (int row = 0; row < tile->rows; row++) {
-    Value lhs = lhs_word(t, add_const(t->b, tile->m, row), word);
+    Value m = add_const(t->b, tile->m, row);
+    if (row > 0 && !is_known(t->c->m))
+      m = minimum(t->b, m, add_const(t->b, t->m_end, -1));
+    Value lhs = lhs_word(t, m, word);
     for (int v = 0; v < tile->vectors; v++) {
       Value* sum = &tile->sums[row * tile->vectors + v];
       *sum = multiply_add(t, lhs, rhs[v], *sum);
@@ -243,8 +254,7 @@ static void prefetch_word(const Task* t, Value n, Value word) {
     Value k = add_const(b, mul_const(b, word, k_per_word), i);
     Point point = {
         .position = {[BATCH] = t->batch, [GROUP_N] = n, [GROUP_K] = k}};
-    Value offset =
-        index_value(b, t->e->index, &t->c->space, &rhs->offset, &point);
+    Value offset = offset_value(t->e, &t->c->space, &rhs->offset, &point);
     prefetch_bytes(
         b, element_address(b, address_of(t->e, tensor), element, offset),
         row_bytes);
@@ -255,7 +265,8 @@ static void prefetch_word(const Task* t, Value n, Value word) {
 // every step, so that memory works while they multiply.
 static void prefetch_next_block(const Task* t, const Tile* tile, Value word) {
   Builder* b = t->b;
-  int64_t rows = keeps_rhs(t) ? t->c->m : min64(t->config.tile_m, t->c->m);
+  int64_t rows = estimate(t->c->m);
+  if (!keeps_rhs(t)) rows = min64(t->config.tile_m, rows);
   int64_t strips = ceil_div(rows, t->config.register_m);
   Value strip =
       div_const(b, keeps_rhs(t) ? tile->m : sub(b, tile->m, t->m_begin),
@@ -285,8 +296,9 @@ static void multiply_words(const Task* t, const Tile* tile, Value begin,
   bool streams = reads_rows(t) && !has_one_block(t) && step > 1;
   Value first = streams ? div_const(t->b, word.index, step) : word.index;
   for (int i = 0; i < step; i++) {
-    multiply_word(t, tile,
-                  add_const(t->b, first, streams ? i * (t->words / step) : i));
+    Value gap =
+        streams ? div_const(t->b, t->words, step) : index_constant(t->e, 1);
+    multiply_word(t, tile, add(t->b, first, mul_const(t->b, gap, i)));
   }
   end_for(t->b, &word);
 }
@@ -311,15 +323,16 @@ static void prefetch_results(const Task* t, const Tile* tile) {
   Builder* b = t->b;
   Value tensor = result(t->e->kernel, 0);
   Type element = storage_type(type_of(tensor));
-  Index layout = result_offset(&t->c->kernel, 0);
+  Offset layout = result_offset(&t->c->kernel, 0);
   if (!has_one_block(t) ||
-      byte_size(type_of(tensor)) <= t->e->target.cpu->l2_bytes ||
+      estimate(total_size(type_of(tensor))) * element_bytes(element) <=
+          t->e->target.cpu->l2_bytes ||
       lane_step(&t->c->space, &layout, GROUP_N, 1) != 1) {
     return;
   }
   for (int row = 0; row < tile->rows; row++) {
     Point point = {.position = {t->batch, add_const(b, tile->m, row), tile->n}};
-    Value offset = index_value(b, t->e->index, &t->c->space, &layout, &point);
+    Value offset = offset_value(t->e, &t->c->space, &layout, &point);
     prefetch_bytes(
         b, element_address(b, address_of(t->e, tensor), element, offset),
         t->config.register_n * element_bytes(element));
@@ -343,15 +356,15 @@ static void multiply_tile(const Task* t, Tile tile) {
   bool unrolls = is_float(t->sum_vector) || multiplies_bytes(t) ||
                  count <= MAX_UNROLLED_INTEGER_SUMS;
   int step = unrolls ? WORDS_PER_STEP : 1;
-  int64_t whole_words = t->words - t->words % step;
-  Value whole_end = whole_words == t->words
-                        ? t->word_end
-                        : min_const(b, t->word_end, whole_words);
-  if (whole_words > 0) {
+  bool has_rest = !words_divide_by(t, step);
+  Value whole_words = mul_const(b, div_const(b, t->words, step), step);
+  Value whole_end =
+      has_rest ? minimum(b, t->word_end, whole_words) : t->word_end;
+  int64_t known = 0;
+  if (!match_int(whole_words, &known) || known > 0) {
     multiply_words(t, &tile, t->word_begin, whole_end, step);
   }
-  if (whole_words < t->words)
-    multiply_words(t, &tile, whole_end, t->word_end, 1);
+  if (has_rest) multiply_words(t, &tile, whole_end, t->word_end, 1);
   for (int i = 0; i < count; i++) {
     store_at(b, tile.sums[i], t->sums, tile_sum_offset(t, &tile, i));
   }
@@ -362,15 +375,22 @@ static void multiply_strip(const Task* t, Value m, int rows) {
   Builder* b = t->b;
   int64_t columns = t->config.register_n;
   // Packed panels are padded.
-  int64_t extent = round_up(t->c->n, reads_rows(t) ? 1 : t->config.panel_n);
-  for (VectorLoop n = vector_loop(t->n_begin, t->n_end, extent, columns);
+  Size extent = t->c->n;
+  if (!reads_rows(t)) {
+    extent = is_known(extent)
+                 ? known_size(round_up(extent.factor, t->config.panel_n))
+                 : size_times(extent, known_size(columns));
+  }
+  for (VectorLoop n = vector_loop(t->e, t->n_begin, t->n_end, extent, columns);
        next_vectors(b, &n);) {
-    int64_t width = n.clipped ? extent % columns : columns;
-    multiply_tile(t, (Tile){.m = m,
-                            .n = n.position,
-                            .rows = rows,
-                            .vectors = (int)ceil_div(width, t->lanes),
-                            .clipped = width % t->lanes != 0});
+    multiply_tile(
+        t, (Tile){.m = m,
+                  .n = n.position,
+                  .rows = rows,
+                  .vectors = (int)ceil_div(n.width, t->lanes),
+                  .clipped = n.clipped &&
+                             !is_multiple(extent, is_known(extent) ? t->lanes
+                                                                   : columns)});
   }
 }
 
@@ -384,7 +404,9 @@ static void add_dot_products(const Task* t, const Tile* tile, Value word,
   }
   for (int column = 0; column < tile->vectors; column++) {
     Value n = add_const(b, tile->n, column);
-    if (t->c->n % tile->vectors != 0) n = min_const(b, n, t->c->n - 1);
+    if (!is_multiple(t->c->n, tile->vectors)) {
+      n = minimum(b, n, add_const(b, size_value(t->e, t->c->n), -1));
+    }
     Value rhs = read_words_along_k(&t->rhs, n, word, t->lanes, clipped);
     for (int row = 0; row < tile->rows; row++) {
       Value* sum = &tile->sums[row * tile->vectors + column];
@@ -403,12 +425,20 @@ static void dot_strip(const Task* t, Value m, int rows) {
   Loop n = begin_for(b, t->n_begin, t->n_end, columns);
   Tile tile = {m, n.index, rows, columns, false, NEW(Value, count)};
   for (int i = 0; i < count; i++) tile.sums[i] = zero(b, t->sum_vector);
-  Value whole_end = index_constant(t->e, t->c->k / vector_k * t->lanes);
+  Value whole_end =
+      mul_const(b, div_const(b, size_value(t->e, t->c->k), vector_k), t->lanes);
   Loop word = begin_for_carrying(b, index_constant(t->e, 0), whole_end,
                                  t->lanes, count, tile.sums);
   add_dot_products(t, &tile, word.index, false);
   end_for(b, &word);
-  if (t->c->k % vector_k != 0) add_dot_products(t, &tile, whole_end, true);
+  if (!is_multiple(t->c->k, vector_k)) {
+    Value end = size_value(t->e, t->c->k);
+    Loop rest =
+        begin_for_carrying(b, mul_const(b, whole_end, t->config.k_per_word),
+                           end, vector_k, count, tile.sums);
+    add_dot_products(t, &tile, whole_end, true);
+    end_for(b, &rest);
+  }
   for (int i = 0; i < count; i++) {
     store_at(b, sum_lanes(b, tile.sums[i]), t->sums,
              sum_offset(t, m, index_constant(t->e, i / columns),
@@ -429,7 +459,8 @@ static void finish_strip(const Task* t, Value strip) {
         b, load_at(b, t->c->sum_type, t->row_excess, sub(b, m, t->m_begin)),
         t->lanes);
   }
-  for (VectorLoop n = vector_loop(t->n_begin, t->n_end, t->c->n, t->lanes);
+  for (VectorLoop n =
+           vector_loop(t->e, t->n_begin, t->n_end, t->c->n, t->lanes);
        next_vectors(b, &n);) {
     Value sum = load_at(b, t->sum_vector, t->sums,
                         sum_offset(t, strip, row.index, n.position));
@@ -441,54 +472,80 @@ static void finish_strip(const Task* t, Value strip) {
   end_for(b, &row);
 }
 
+static void multiply_rows(const Task* t, Value m, int rows) {
+  if (t->config.along_k) {
+    dot_strip(t, m, rows);
+  } else {
+    multiply_strip(t, m, rows);
+  }
+}
+
+// A short last strip has code of its own. Where M is dynamic there is code for
+// halves, down to one row, and a strip repeats its last row to fill the
+// nearest.
+static void multiply_up_to(const Task* t, Value m, int rows, bool is_whole) {
+  Builder* b = t->b;
+  Size all = t->c->m;
+  int fewer = is_known(all) ? (is_whole ? (int)(all.factor % rows) : 0)
+              : is_multiple(all, t->config.register_m) ? 0
+                                                       : rows / 2;
+  if (fewer == 0) {
+    multiply_rows(t, m, rows);
+    return;
+  }
+  Branch needs_all =
+      begin_if(b, compare_const(b, GREATER, sub(b, t->m_end, m), fewer));
+  multiply_rows(t, m, rows);
+  begin_else(b, &needs_all);
+  multiply_up_to(t, m, fewer, false);
+  end_if(b, &needs_all);
+}
+
 static void multiply_block(const Task* t) {
   Builder* b = t->b;
-  void (*multiply)(const Task*, Value, int) =
-      t->config.along_k ? dot_strip : multiply_strip;
-  int rows = (int)min64(t->config.register_m, t->c->m);
-  int last_rows = (int)(t->c->m % rows);
+  int rows = (int)min64(t->config.register_m, estimate(t->c->m));
   Loop m = begin_for(b, t->m_begin, t->m_end, rows);
-  if (last_rows == 0) {
-    multiply(t, m.index, rows);
-  } else {
-    Branch whole =
-        begin_if(b, compare_const(b, LESS, m.index, t->c->m - last_rows));
-    multiply(t, m.index, rows);
-    begin_else(b, &whole);
-    multiply(t, m.index, last_rows);
-    end_if(b, &whole);
-  }
-  Branch last_block = begin_if(
-      b, has_one_block(t) ? (Value){0}
-                          : compare_const(b, EQUAL, t->word_end, t->words));
+  multiply_up_to(t, m.index, rows, true);
+  Branch last_block =
+      begin_if(b, has_one_block(t) ? (Value){0}
+                                   : compare(b, EQUAL, t->word_end, t->words));
   finish_strip(t, m.index);
   end_if(b, &last_block);
   end_for(b, &m);
 }
 
 // Rows 4 KiB apart would fight over the same sets of the L1 cache.
-static int64_t padded_stride(const Task* t, int64_t words) {
-  words = round_up(words, t->lanes);
-  return words * element_bytes(t->c->sum_type) % 1024 == 0 ? words + 16 : words;
+static Value padded_stride(const Task* t, Value words) {
+  Builder* b = t->b;
+  enum { PADDING = 16 };
+  int64_t period = 1024 / element_bytes(t->c->sum_type);
+  words = round_up_const(b, words, t->lanes);
+  Value is_off_period = min_const(b, mod_const(b, words, period), 1);
+  return add(b, add_const(b, words, PADDING),
+             mul_const(b, is_off_period, -PADDING));
+}
+
+static Value reserve_words(const Task* t, Value stride, int64_t rows) {
+  return reserve_scratch(
+      t->e, mul_const(t->b, stride, rows * element_bytes(t->c->sum_type)));
 }
 
 static void lay_out_scratch(Task* t) {
   const CpuConfig* config = &t->config;
-  int64_t word_bytes = element_bytes(t->c->sum_type);
-  t->sums_stride = round_up(padded_stride(t, config->tile_n), t->lanes);
+  match_int(padded_stride(t, index_constant(t->e, config->tile_n)),
+            &t->sums_stride);
   int64_t sum_rows = has_one_block(t) ? config->register_m : config->tile_m;
-  t->sums = reserve_scratch(t->e, sum_rows * t->sums_stride * word_bytes);
+  t->sums = reserve_words(t, index_constant(t->e, t->sums_stride), sum_rows);
   if (config->pack_rhs) {
     t->rhs_panels =
-        reserve_scratch(t->e, config->tile_n * t->block_words * word_bytes);
+        reserve_words(t, index_constant(t->e, t->block_words), config->tile_n);
   }
   if (config->pack_lhs) {
-    t->lhs_stride = round_up(padded_stride(t, t->words), t->lanes);
-    t->lhs_rows =
-        reserve_scratch(t->e, config->tile_m * t->lhs_stride * word_bytes);
+    t->lhs_stride = padded_stride(t, t->words);
+    t->lhs_rows = reserve_words(t, t->lhs_stride, config->tile_m);
   }
   if (multiplies_bytes(t)) {
-    t->row_excess = reserve_scratch(t->e, config->tile_m * word_bytes);
+    t->row_excess = reserve_words(t, index_constant(t->e, 1), config->tile_m);
   }
 }
 
@@ -497,21 +554,24 @@ static void lay_out_scratch(Task* t) {
 static Value locate_task(Task* t) {
   Builder* b = t->b;
   const CpuConfig* config = &t->config;
-  int64_t tiles_m = ceil_div(t->c->m, config->tile_m);
-  int64_t tiles_n = ceil_div(t->c->n, config->tile_n);
-  t->e->launch.tasks = t->c->batch * tiles_m * tiles_n;
-  int64_t sharers = config->pack_lhs ? tiles_n : tiles_m;
+  Value tiles_m = tile_count(t->e, t->c->m, config->tile_m);
+  Value tiles_n = tile_count(t->e, t->c->n, config->tile_n);
+  t->e->tasks = mul(b, size_value(t->e, t->c->batch), mul(b, tiles_m, tiles_n));
+  Value sharers = config->pack_lhs ? tiles_n : tiles_m;
   Value number = t->e->task;
-  Value inner = take_digit(b, &number, sharers);
+  Value inner = take_dynamic_digit(b, &number, sharers);
   // No task, -1, divides to no block.
   Value changed =
-      compare(b, NOT_EQUAL, number, div_const(b, t->e->previous_task, sharers));
-  Value outer = take_digit(b, &number, config->pack_lhs ? tiles_m : tiles_n);
+      compare(b, NOT_EQUAL, number, divide(b, t->e->previous_task, sharers));
+  Value outer =
+      take_dynamic_digit(b, &number, config->pack_lhs ? tiles_m : tiles_n);
   t->batch = number;
   t->m_begin = mul_const(b, config->pack_lhs ? outer : inner, config->tile_m);
   t->n_begin = mul_const(b, config->pack_lhs ? inner : outer, config->tile_n);
-  t->m_end = min_const(b, add_const(b, t->m_begin, config->tile_m), t->c->m);
-  t->n_end = min_const(b, add_const(b, t->n_begin, config->tile_n), t->c->n);
+  t->m_end = minimum(b, add_const(b, t->m_begin, config->tile_m),
+                     size_value(t->e, t->c->m));
+  t->n_end = minimum(b, add_const(b, t->n_begin, config->tile_n),
+                     size_value(t->e, t->c->n));
   return changed;
 }
 
@@ -532,9 +592,12 @@ bool emit_cpu_contraction(Emitter* e, const Contraction* c) {
   Task t = {.e = e, .b = b, .c = c, .lanes = cpu_lanes(c, e->target.cpu)};
   if (!read_cpu_config(c, e->target.cpu, &t.config)) return false;
   t.sum_vector = vector_type(t.lanes, c->sum_type);
-  t.words = ceil_div(c->k, t.config.k_per_word);
-  t.block_words = min64(ceil_div(t.config.tile_k, t.config.k_per_word),
-                        round_up(t.words, WORDS_PER_STEP));
+  t.words = tile_count(e, c->k, t.config.k_per_word);
+  t.block_words = ceil_div(t.config.tile_k, t.config.k_per_word);
+  int64_t words = 0;
+  if (match_int(t.words, &words)) {
+    t.block_words = min64(t.block_words, round_up(words, WORDS_PER_STEP));
+  }
   Value changed = locate_task(&t);
   if (!find_prepacked(e, c, &t.config, t.batch, &t.prepacked)) return false;
   t.lhs = operand_for(&t, &c->lhs);
@@ -549,13 +612,15 @@ bool emit_cpu_contraction(Emitter* e, const Contraction* c) {
   Loop blocks = {0};
   t.word_begin = index_constant(e, 0);
   if (!has_one_block(&t)) {
+    // Even with no terms, one block must store the results.
     blocks =
-        begin_for(b, t.word_begin, index_constant(e, t.words), t.block_words);
+        begin_for(b, t.word_begin, max_const(b, t.words, 1), t.block_words);
     t.word_begin = blocks.index;
   }
   t.word_end = add_const(b, t.word_begin, t.block_words);
-  if (t.words % t.block_words != 0)
-    t.word_end = min_const(b, t.word_end, t.words);
+  if (!words_divide_by(&t, t.block_words) || !is_known(c->k)) {
+    t.word_end = minimum(b, t.word_end, t.words);
+  }
   if (t.config.pack_rhs) {
     Branch stale = begin_if(b, keeps_rhs(&t) ? changed : (Value){0});
     pack_rhs(&t);

@@ -12,11 +12,11 @@ Value as_words(Builder* b, Value elements, int k_per_word) {
                  vector_type(element_count(type) / k_per_word, word));
 }
 
-static int64_t k_extent(const Operand* operand) {
+static Size k_extent(const Operand* operand) {
   return group_extent(operand->space, GROUP_K);
 }
 
-static int64_t x_extent(const Operand* operand) {
+static Size x_extent(const Operand* operand) {
   return group_extent(operand->space, operand->group);
 }
 
@@ -35,8 +35,8 @@ Value read_words_along_k(const Operand* operand, Value x, Value word, int count,
   point.clipped = clipped;
   Value elements = operand->read(operand, point);
   if (clipped) {
-    elements = choose(b, lane_mask(b, operand->space, &point), elements,
-                      zero(b, type_of(elements)));
+    elements = choose(b, lane_mask(operand->e, operand->space, &point),
+                      elements, zero(b, type_of(elements)));
   }
   return as_words(b, elements, operand->k_per_word);
 }
@@ -45,16 +45,17 @@ static Value read_padded_along_x(const Operand* operand, Value x, Value word,
                                  int count, bool clipped, bool past_k) {
   Builder* b = &operand->e->b;
   Value rows[4];
+  Value end = size_value(operand->e, k_extent(operand));
   for (int i = 0; i < operand->k_per_word; i++) {
     Value k = add_const(b, mul_const(b, word, operand->k_per_word), i);
-    Point point = point_at(operand, x,
-                           past_k ? min_const(b, k, k_extent(operand) - 1) : k);
+    Point point =
+        point_at(operand, x, past_k ? minimum(b, k, add_const(b, end, -1)) : k);
     point.lane_group = operand->group;
     point.lanes = count;
     point.clipped = clipped;
     rows[i] = splat(b, operand->read(operand, point), count);
     if (past_k) {
-      rows[i] = choose(b, compare_const(b, LESS, k, k_extent(operand)), rows[i],
+      rows[i] = choose(b, compare(b, LESS, k, end), rows[i],
                        zero(b, type_of(rows[i])));
     }
   }
@@ -64,8 +65,9 @@ static Value read_padded_along_x(const Operand* operand, Value x, Value word,
 
 Value read_words_along_x(const Operand* operand, Value x, Value word, int count,
                          bool clipped) {
-  return read_padded_along_x(operand, x, word, count, clipped,
-                             k_extent(operand) % operand->k_per_word != 0);
+  return read_padded_along_x(
+      operand, x, word, count, clipped,
+      !is_multiple(k_extent(operand), operand->k_per_word));
 }
 
 // Reading short runs and joining them moves nothing across a vector's 128-bit
@@ -91,16 +93,16 @@ static void transpose_runs(Builder* b, const Operand* operand, Value* runs,
 
 static Value row_offset(Builder* b, const PackedBlock* block, Value x,
                         Value word) {
-  return add(b, mul_const(b, sub(b, x, block->x_begin), block->stride), word);
+  return add(b, mul(b, sub(b, x, block->x_begin), block->stride), word);
 }
 
 static void copy_rows(const Operand* operand, const PackedBlock* block) {
   Emitter* e = operand->e;
   Builder* b = &e->b;
-  int64_t k = k_extent(operand);
+  Size k = k_extent(operand);
   Loop x = begin_for(b, block->x_begin, block->x_end, 1);
   for (VectorLoop v =
-           vector_loop(index_constant(e, 0), index_constant(e, k), k,
+           vector_loop(e, index_constant(e, 0), size_value(e, k), k,
                        (int64_t)operand->lanes * operand->k_per_word);
        next_vectors(b, &v);) {
     Value word = div_const(b, v.position, operand->k_per_word);
@@ -116,11 +118,11 @@ static void transpose_into_rows(const Operand* operand,
                                 const PackedBlock* block) {
   Builder* b = &operand->e->b;
   int length = run_length(operand);
-  bool past_k =
-      k_extent(operand) % ((int64_t)operand->lanes * operand->k_per_word);
+  bool past_k = !is_multiple(k_extent(operand),
+                             (int64_t)operand->lanes * operand->k_per_word);
   Loop word = begin_for(b, block->word_begin, block->word_end, operand->lanes);
-  for (VectorLoop x =
-           vector_loop(block->x_begin, block->x_end, x_extent(operand), length);
+  for (VectorLoop x = vector_loop(operand->e, block->x_begin, block->x_end,
+                                  x_extent(operand), length);
        next_vectors(b, &x);) {
     Value runs[MAX_LANES];
     Value rows[WORDS_PER_STEP];
@@ -151,20 +153,20 @@ static Value panel_offset(Builder* b, const PackedBlock* block, int64_t panel,
   Value across = sub(b, x, block->x_begin);
   Value within = take_digit(b, &across, panel);
   Value down = mul_const(b, sub(b, word, block->word_begin), panel);
-  return add(b, add(b, mul_const(b, across, block->stride), within), down);
+  return add(b, add(b, mul(b, across, block->stride), within), down);
 }
 
 static void copy_panel_row(const Operand* operand, const VectorLoop* x,
                            Value word, Value destination, Value offset) {
   Builder* b = &operand->e->b;
-  int64_t width = x->clipped ? x->extent % x->lanes : x->lanes;
+  bool may_clip = x->clipped && !is_known(x->extent);
   Value words = {0};
   for (int64_t at = 0; at < x->lanes; at += operand->lanes) {
     // Padding repeats the last vector: garbage could hold slow subnormals.
-    if (at < width) {
+    if (at < x->width) {
       Value position = add_const(b, x->position, at);
       words = read_words_along_x(operand, position, word, operand->lanes,
-                                 at + operand->lanes > width);
+                                 may_clip || at + operand->lanes > x->width);
     }
     store_at(b, words, destination, add_const(b, offset, at));
   }
@@ -173,17 +175,21 @@ static void copy_panel_row(const Operand* operand, const VectorLoop* x,
 static void copy_panels(const Operand* operand, const PackedBlock* block,
                         int64_t panel) {
   Builder* b = &operand->e->b;
-  int64_t words = ceil_div(k_extent(operand), operand->k_per_word);
+  Size k = k_extent(operand);
+  Value last_word =
+      add_const(b, tile_count(operand->e, k, operand->k_per_word), -1);
   // Several rows at a time, as memory delivers several streams faster than one.
   const int step = WORDS_PER_STEP;
   Loop first = begin_for(b, block->word_begin, block->word_end, step);
-  for (VectorLoop x =
-           vector_loop(block->x_begin, block->x_end, x_extent(operand), panel);
+  for (VectorLoop x = vector_loop(operand->e, block->x_begin, block->x_end,
+                                  x_extent(operand), panel);
        next_vectors(b, &x);) {
     Value offset = panel_offset(b, block, panel, x.position, first.index);
     for (int i = 0; i < step; i++) {
       Value word = add_const(b, first.index, i);
-      if (words % step != 0) word = min_const(b, word, words - 1);
+      if (!is_multiple(k, (int64_t)step * operand->k_per_word)) {
+        word = minimum(b, word, last_word);
+      }
       copy_panel_row(operand, &x, word, block->destination,
                      add_const(b, offset, i * panel));
     }
@@ -196,18 +202,19 @@ static void transpose_into_panels(const Operand* operand,
   Builder* b = &operand->e->b;
   int length = run_length(operand);
   int k_per_word = operand->k_per_word;
-  int64_t extent = x_extent(operand);
-  Value padded_end = mul_const(
-      b, div_const(b, add_const(b, block->x_end, panel - 1), panel), panel);
+  Size extent = x_extent(operand);
+  Value last = add_const(b, size_value(operand->e, extent), -1);
+  Value padded_end = round_up_const(b, block->x_end, panel);
   Loop x = begin_for(b, block->x_begin, padded_end, operand->lanes);
   Value sources[MAX_LANES];
   for (int i = 0; i < operand->lanes; i++) {
     sources[i] = add_const(b, x.index, i);
-    if (extent % panel != 0) sources[i] = min_const(b, sources[i], extent - 1);
+    if (!is_multiple(extent, panel)) sources[i] = minimum(b, sources[i], last);
   }
   Value k_begin = mul_const(b, block->word_begin, k_per_word);
-  Value k_end = mul_const(b, block->word_end, k_per_word);
-  for (VectorLoop v = vector_loop(k_begin, k_end, k_extent(operand),
+  Value k_end = minimum(b, mul_const(b, block->word_end, k_per_word),
+                        size_value(operand->e, k_extent(operand)));
+  for (VectorLoop v = vector_loop(operand->e, k_begin, k_end, k_extent(operand),
                                   (int64_t)length * k_per_word);
        next_vectors(b, &v);) {
     Value word = div_const(b, v.position, k_per_word);

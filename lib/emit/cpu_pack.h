@@ -32,7 +32,7 @@ typedef struct {
   Value x_begin, x_end;
   Value word_begin, word_end;
   Value destination;
-  int64_t stride;  // in words, from one row or panel to the next
+  Value stride;  // in words, from one row or panel to the next
 } PackedBlock;
 
 // [x][word], for all of K. x starts at a multiple of WORDS_PER_STEP, and may be

@@ -38,8 +38,8 @@ static bool steps_evenly(const Space* space, const AccessArray* accesses,
 
 // COLUMNS, along which the lanes lie, takes the first result's inner axes.
 static Space divide_axes(const Kernel* kernel, int row_axes) {
-  Space space = {.axes = kernel->hero.loops};
-  Index layout = result_offset(kernel, 0);
+  Space space = {.axes = loop_sizes(&kernel->hero)};
+  Offset layout = result_offset(kernel, 0);
   for (int axis = 0; axis < space.axes.rank; axis++) {
     add_axis(&space, kernel->hero.is_reduction[axis] ? STEPS : COLUMNS, axis,
              &layout);
@@ -63,8 +63,9 @@ static Space cpu_space(const Kernel* kernel, int lanes) {
   } while (!steps_evenly(&space, &accesses, INT32_MAX) &&
            space.groups[COLUMNS].count > 1);
   free(accesses.items);
-  return group_extent(&space, COLUMNS) >= lanes ? space
-                                                : divide_axes(kernel, 0);
+  return estimate(group_extent(&space, COLUMNS)) >= lanes
+             ? space
+             : divide_axes(kernel, 0);
 }
 
 Attr choose_elementwise_config(const Kernel* kernel, const Target* target) {
@@ -75,20 +76,21 @@ Attr choose_elementwise_config(const Kernel* kernel, const Target* target) {
         (int)max64(widest, element_bytes(type_of(accesses.items[i].tensor)));
   }
   Space flat = divide_axes(kernel, 0);
-  int64_t count = group_extent(&flat, COLUMNS);
+  Size count = group_extent(&flat, COLUMNS);
   Config config;
   if (target->gpu) {
     int lanes = kernel->hero.has_reduction ? 1 : GPU_VECTOR_BYTES / widest;
-    while (lanes > 1 &&
-           (count % lanes != 0 || !steps_evenly(&flat, &accesses, lanes))) {
+    while (lanes > 1 && (!is_multiple(count, lanes) ||
+                         !steps_evenly(&flat, &accesses, lanes))) {
       lanes /= 2;
     }
     config = (Config){lanes, (int64_t)lanes * GPU_BLOCK_SIZE};
   } else {
     config.lanes = target->cpu->vector_bytes / widest;
-    while (config.lanes / 2 >= count) config.lanes /= 2;
+    while (config.lanes / 2 >= estimate(count)) config.lanes /= 2;
     config.tile = round_up(
-        ceil_div(CPU_TASK_ELEMENTS, group_extent(&flat, STEPS)), config.lanes);
+        ceil_div(CPU_TASK_ELEMENTS, estimate(group_extent(&flat, STEPS))),
+        config.lanes);
   }
   free(accesses.items);
   return write_config(context_of(kernel->op), fields, &config, (NamedAttr){0});
@@ -100,7 +102,7 @@ static void reduce(Evaluator* outer, const Kernel* kernel, ValueArray* sums) {
   for (int i = 0; i < result_count(hero->op); i++) {
     PUSH(*sums, evaluate_init(outer, kernel, i));
   }
-  Value end = index_constant(e, group_extent(outer->space, STEPS));
+  Value end = size_value(e, group_extent(outer->space, STEPS));
   Loop steps = begin_for_carrying(&e->b, index_constant(e, 0), end, 1,
                                   sums->count, sums->items);
   Evaluator inner = evaluator_at(e, outer->space, outer->point);
@@ -138,7 +140,7 @@ static int64_t cpu_tile_width(const Kernel* kernel, const Space* space,
   AccessArray accesses = find_accesses(kernel);
   int64_t width = config.tile;
   for (int i = 0; i < accesses.count; i++) {
-    const Index* offset = &accesses.items[i].offset;
+    const Offset* offset = &accesses.items[i].offset;
     int64_t step = lane_step(space, offset, COLUMNS, 1);
     if (step > 1 && lane_step(space, offset, ROWS, 1) == 1) {
       width = min64(width, TRANSPOSED_VECTORS * config.lanes);
@@ -151,20 +153,23 @@ static int64_t cpu_tile_width(const Kernel* kernel, const Space* space,
 static void emit_for_cpu(Emitter* e, const Kernel* kernel, Config config) {
   Builder* b = &e->b;
   Space space = cpu_space(kernel, (int)config.lanes);
-  int64_t rows = group_extent(&space, ROWS);
-  int64_t columns = group_extent(&space, COLUMNS);
+  Value rows = size_value(e, group_extent(&space, ROWS));
+  Size columns = group_extent(&space, COLUMNS);
+  Value end = size_value(e, columns);
   int64_t width = cpu_tile_width(kernel, &space, config);
-  int64_t tile_rows = max64(1, config.tile / min64(width, columns));
-  int64_t tiles_across = ceil_div(columns, width);
-  e->launch.tasks = ceil_div(rows, tile_rows) * tiles_across;
+  Value tile_rows = divide(b, index_constant(e, config.tile),
+                           max_const(b, min_const(b, end, width), 1));
+  Value tiles_across = tile_count(e, columns, width);
+  Value tiles_down =
+      divide(b, add_const(b, add(b, rows, tile_rows), -1), tile_rows);
+  e->tasks = mul(b, tiles_down, tiles_across);
 
   Value task = e->task;
-  Value left = mul_const(b, take_digit(b, &task, tiles_across), width);
-  Value right = min_const(b, add_const(b, left, width), columns);
-  Value top = mul_const(b, task, tile_rows);
-  Loop row =
-      begin_for(b, top, min_const(b, add_const(b, top, tile_rows), rows), 1);
-  for (VectorLoop v = vector_loop(left, right, columns, config.lanes);
+  Value left = mul_const(b, take_dynamic_digit(b, &task, tiles_across), width);
+  Value right = minimum(b, add_const(b, left, width), end);
+  Value top = mul(b, task, tile_rows);
+  Loop row = begin_for(b, top, minimum(b, add(b, top, tile_rows), rows), 1);
+  for (VectorLoop v = vector_loop(e, left, right, columns, config.lanes);
        next_vectors(b, &v);) {
     emit_point(e, kernel, &space,
                (Point){{row.index, v.position},
@@ -178,25 +183,25 @@ static void emit_for_cpu(Emitter* e, const Kernel* kernel, Config config) {
 static bool emit_for_gpu(Emitter* e, const Kernel* kernel, Config config) {
   Builder* b = &e->b;
   Space space = divide_axes(kernel, 0);
-  int64_t count = group_extent(&space, COLUMNS);
-  e->launch.block_size = config.tile / config.lanes;
-  e->launch.tasks = min64(ceil_div(count, config.tile), GPU_MAX_BLOCKS);
-  if (!require(e->kernel, count % config.lanes == 0,
+  Size count = group_extent(&space, COLUMNS);
+  e->block_size = config.tile / config.lanes;
+  e->tasks = min_const(b, tile_count(e, count, config.tile), GPU_MAX_BLOCKS);
+  if (!require(e->kernel, is_multiple(count, config.lanes),
                "lanes must divide the number of results") ||
-      !require(e->kernel, e->launch.block_size <= 1024,
+      !require(e->kernel, e->block_size <= 1024,
                "a block has at most 1024 threads")) {
     return false;
   }
   Value first = add(b, mul_const(b, e->task, config.tile),
                     mul_const(b, e->thread, config.lanes));
-  int64_t stride = e->launch.tasks * config.tile;
-  if (stride >= count) {
-    Branch inside = begin_if(b, compare_const(b, LESS, first, count));
+  int64_t stride = GPU_MAX_BLOCKS * config.tile;
+  if (is_known(count) && stride >= count.factor) {
+    Branch inside = begin_if(b, compare_const(b, LESS, first, count.factor));
     emit_point(e, kernel, &space,
                (Point){{[COLUMNS] = first}, COLUMNS, (int)config.lanes, false});
     end_if(b, &inside);
   } else {
-    Loop loop = begin_for(b, first, index_constant(e, count), stride);
+    Loop loop = begin_for(b, first, size_value(e, count), stride);
     emit_point(
         e, kernel, &space,
         (Point){{[COLUMNS] = loop.index}, COLUMNS, (int)config.lanes, false});

@@ -15,18 +15,67 @@ static Attr unless_zero(MlirContext context, int64_t value) {
   return value ? i64_attr(context, value) : mlirAttributeGetNull();
 }
 
-static void write_launch_info(const Emitter* e, Op module) {
+// Copies the ops that compute `value` from the kernel's scalars.
+static Value recompute(Builder* b, Value value, PointerMap* copies) {
+  if (!map_find(copies, value.ptr)) {
+    Op op = defining_op(value);
+    for (int i = 0; i < operand_count(op); i++) {
+      recompute(b, operand(op, i), copies);
+    }
+    clone_op(b, op, copies);
+  }
+  return mapped_value(copies, value);
+}
+
+static void build_launch_size(const Emitter* e, Values numbers) {
+  Builder module = builder_before(e->function);
+  Type i64 = int_type(&module, 64);
+  Builder b =
+      add_block(BUILD(&module, "tc.launch_size", .regions = 1), 0, (Types){0});
+  PointerMap copies = {0};
+  for (int i = 0; i < e->inputs.count; i++) {
+    map_value(&copies, e->inputs.items[i],
+              mlirBlockAddArgument(b.block, i64, b.loc));
+  }
+  ValueArray yielded = {0};
+  for (int i = 0; i < numbers.count; i++) {
+    PUSH(yielded,
+         numbers.items[i].ptr
+             ? convert(&b, recompute(&b, numbers.items[i], &copies), i64)
+             : zero(&b, i64));
+  }
+  BUILD(&b, "tc.yield", .operands = VALUES_IN(yielded));
+  free(yielded.items);
+  map_free(&copies);
+}
+
+static Attr number_attr(MlirContext context, Value value, bool* is_dynamic) {
+  int64_t known = 0;
+  if (!value.ptr || match_int(value, &known))
+    return unless_zero(context, known);
+  *is_dynamic = true;
+  return i64_attr(context, 1);
+}
+
+void describe_launch(Emitter* e) {
+  Op module = mlirOperationGetParentOperation(e->function);
+  if (get_attr(module, LAUNCH_ATTR).ptr) return;
   MlirContext context = e->b.context;
-  const LaunchInfo* launch = &e->launch;
-  NamedAttrs entries =
-      ATTRS({"arguments", unless_zero(context, launch->arguments)},
-            {"tasks", unless_zero(context, launch->tasks)},
-            {"block_size", unless_zero(context, launch->block_size)},
-            {"shared_bytes", unless_zero(context, launch->shared_bytes)},
-            {"scratch_bytes", unless_zero(context, launch->scratch_bytes)},
-            {"workspace_bytes", unless_zero(context, launch->workspace_bytes)},
-            {"config", e->config});
+  bool is_dynamic = false;
+  Attr tasks = number_attr(context, e->tasks, &is_dynamic);
+  Attr scratch = number_attr(context, e->scratch_bytes, &is_dynamic);
+  Attr workspace = number_attr(context, e->workspace_bytes, &is_dynamic);
+  NamedAttrs entries = ATTRS(
+      {"arguments", unless_zero(context, e->argument_count)}, {"tasks", tasks},
+      {"block_size", unless_zero(context, e->block_size)},
+      {"shared_bytes", unless_zero(context, e->shared_bytes)},
+      {"scratch_bytes", scratch}, {"workspace_bytes", workspace},
+      {"config", e->config});
   set_attr(module, LAUNCH_ATTR, dictionary_attr(context, entries));
+  if (is_dynamic) {
+    build_launch_size(e,
+                      VALUES(e->tasks, e->scratch_bytes, e->workspace_bytes));
+  }
 }
 
 Value address_of(const Emitter* e, Value tensor) {
@@ -37,27 +86,97 @@ Value index_constant(Emitter* e, int64_t value) {
   return int_constant(&e->b, e->index, value);
 }
 
+Value size_value(Emitter* e, Size size) {
+  Value product = index_constant(e, size.factor);
+  for (int i = 0; i < MAX_DIMS && size.symbols[i]; i++) {
+    product = mul(&e->b, e->inputs.items[size.symbols[i] - 1], product);
+  }
+  return product;
+}
+
+Value tile_count(Emitter* e, Size extent, int64_t tile) {
+  return ceil_div_const(&e->b, size_value(e, extent), tile);
+}
+
+// The sum over the parts of their constants, or of their steps along an axis.
+static Value sum_parts(Emitter* e, const Offset* offset, const Run* run) {
+  Value sum = index_constant(e, 0);
+  for (int i = 0; i < offset->count; i++) {
+    const Index* index = &offset->parts[i].index;
+    Size term = known_size(run ? index->per_axis[run->axis] : index->constant);
+    sum = add(&e->b, sum,
+              size_value(e, size_times(offset->parts[i].scale, term)));
+  }
+  return sum;
+}
+
+Value offset_value(Emitter* e, const Space* space, const Offset* offset,
+                   const Point* point) {
+  Builder* b = &e->b;
+  Value sum = sum_parts(e, offset, NULL);
+  for (int group = 0; group < MAX_GROUPS; group++) {
+    Run runs[MAX_DIMS];
+    int count = find_runs(space, offset, group, runs);
+    Size divisor = known_size(1);
+    for (int i = 0; i < count;
+         divisor = size_times(divisor, runs[i++].extent)) {
+      if (size_is(runs[i].stride, 0)) continue;
+      Value digit = divide(b, point->position[group], size_value(e, divisor));
+      if (i + 1 < count)
+        digit = modulo(b, digit, size_value(e, runs[i].extent));
+      sum = add(b, sum, mul(b, digit, sum_parts(e, offset, &runs[i])));
+    }
+  }
+  return sum;
+}
+
 Value take_digit(Builder* b, Value* number, int64_t extent) {
-  Value digit = mod_const(b, *number, extent);
-  *number = div_const(b, *number, extent);
+  return take_dynamic_digit(b, number,
+                            int_constant(b, type_of(*number), extent));
+}
+
+Value take_dynamic_digit(Builder* b, Value* number, Value extent) {
+  Value digit = modulo(b, *number, extent);
+  *number = divide(b, *number, extent);
   return digit;
 }
 
-Value reserve_scratch(Emitter* e, int64_t bytes) {
-  Value address = byte_address(&e->b, e->scratch, e->launch.scratch_bytes);
-  e->launch.scratch_bytes += round_up(bytes, 64);
-  return address;
+Value reserve_scratch(Emitter* e, Value bytes) {
+  Builder* b = &e->b;
+  Value used = e->scratch_bytes.ptr ? e->scratch_bytes : index_constant(e, 0);
+  e->scratch_bytes = add(b, used, round_up_const(b, bytes, 64));
+  return element_address(b, e->scratch, int_type(b, 8), used);
 }
 
 // See tc_cpu_kernel_fn: a GPU passes parameters, and the CPU an array.
-static Value pointer_argument(Emitter* e, int64_t position) {
+static Value word_argument(Emitter* e, int64_t position, Type type) {
   Builder* b = &e->b;
   if (e->target.gpu) {
-    return mlirBlockInsertArgument(
-        b->block, position, pointer_type(b->context, GLOBAL_MEMORY), b->loc);
+    return mlirBlockInsertArgument(b->block, position, type, b->loc);
   }
-  return load(b, pointer_type(b->context, HOST_MEMORY),
-              byte_address(b, argument(b->block, 0), 8 * position), 8);
+  return load(b, type, byte_address(b, argument(b->block, 0), 8 * position), 8);
+}
+
+static Value pointer_argument(Emitter* e, int64_t position) {
+  return word_argument(
+      e, position,
+      pointer_type(e->b.context, e->target.gpu ? GLOBAL_MEMORY : HOST_MEMORY));
+}
+
+static void bind_input(Emitter* e, int position) {
+  Builder* b = &e->b;
+  Value input = argument(body_of(e->kernel), position);
+  Type type = type_of(input);
+  Value word = is_tensor(input) ? pointer_argument(e, position)
+                                : word_argument(e, position, int_type(b, 64));
+  PUSH(e->inputs, word);
+  if (!is_tensor(input)) {
+    word =
+        is_float(type)
+            ? bitcast(b, convert(b, word, int_type(b, bit_width(type))), type)
+            : convert(b, word, type);
+  }
+  map_value(&e->addresses, input, word);
 }
 
 static void update_signature(Emitter* e) {
@@ -71,7 +190,7 @@ static void update_signature(Emitter* e) {
 }
 
 Value add_workspace(Emitter* e) {
-  Value workspace = pointer_argument(e, e->launch.arguments);
+  Value workspace = pointer_argument(e, e->argument_count);
   update_signature(e);
   return workspace;
 }
@@ -83,7 +202,8 @@ static bool fits_32_bits(Op kernel) {
   bool fits = true;
   FOR_EACH_OP(op, body_of(kernel)) {
     for (int i = 0; i < operand_count(op); i++) {
-      fits &= element_count(type_of(operand(op, i))) <= limit;
+      Type type = type_of(operand(op, i));
+      fits &= is_static(type) && element_count(type) <= limit;
     }
     Generic generic;
     if (!match_generic(op, &generic)) continue;
@@ -123,12 +243,13 @@ static void begin_function(Emitter* e, Op outlined) {
     e->previous_task = argument(e->b.block, 2);
     e->scratch = argument(e->b.block, 3);
   }
+  e->function = parent_of(&e->b);
   int inputs = operand_count(e->kernel);
-  e->launch.arguments = inputs + result_count(e->kernel);
-  for (int i = 0; i < e->launch.arguments; i++) {
-    Value tensor = i < inputs ? argument(body_of(e->kernel), i)
-                              : result(e->kernel, i - inputs);
-    map_value(&e->addresses, tensor, pointer_argument(e, i));
+  e->argument_count = inputs + result_count(e->kernel);
+  for (int i = 0; i < inputs; i++) bind_input(e, i);
+  for (int i = inputs; i < e->argument_count; i++) {
+    map_value(&e->addresses, result(e->kernel, i - inputs),
+              pointer_argument(e, i));
   }
   update_signature(e);
 }
@@ -138,6 +259,35 @@ void finish_function(Emitter* e) {
   BUILD(&e->b, "func.return");
   mlirOperationDestroy(mlirOperationGetParentOperation(e->kernel));
   e->kernel = (Op){0};
+}
+
+static bool has_named_extents(Op kernel, Type type) {
+  Sizes sizes = sizes_of(type);
+  for (int dim = 0; dim < sizes.rank; dim++) {
+    int position = sizes.dims[dim].symbols[0] - 1;
+    if (position >= operand_count(kernel) ||
+        (position >= 0 &&
+         !mlirTypeIsAIndex(type_of(operand(kernel, position))))) {
+      return error_at(location_of(kernel),
+                      "%s names no index argument for dimension %d",
+                      type_name(type).text, dim);
+    }
+  }
+  return true;
+}
+
+// A kernel may come from an edited dump.
+static bool check_extents(Op kernel) {
+  OpArray ops = collect_ops(kernel, NULL);
+  bool ok = true;
+  for (int i = 0; ok && i < ops.count; i++) {
+    Op op = ops.items[i];
+    for (int j = 0; ok && !same_op(op, kernel) && j < operand_count(op); j++) {
+      ok = has_named_extents(kernel, type_of(operand(op, j)));
+    }
+  }
+  free(ops.items);
+  return ok;
 }
 
 static bool emit_kernel(Op kernel, RunningPass* pass,
@@ -150,22 +300,24 @@ static bool emit_kernel(Op kernel, RunningPass* pass,
   }
   Emitter e = {
       .pass = pass, .kernel = kernel, .config = get_attr(kernel, "config")};
-  if (!target_of(kernel, &e.target)) return false;
+  if (!target_of(kernel, &e.target) || !check_extents(kernel)) return false;
   // 4 KiB of parameters, less a workspace and the error word.
   enum { MAX_GPU_TENSORS = 510 };
   if (e.target.gpu &&
       operand_count(kernel) + result_count(kernel) > MAX_GPU_TENSORS) {
     return error_at(location_of(kernel),
-                    "a GPU kernel reads and writes at most %d tensors",
+                    "a GPU kernel takes at most %d tensors and scalars",
                     MAX_GPU_TENSORS);
   }
   begin_function(&e, outlined);
   bool emitted = emit(&e);
+  if (emitted) {
+    finish_function(&e);
+    describe_launch(&e);
+  }
   map_free(&e.addresses);
-  if (!emitted) return false;
-  finish_function(&e);
-  write_launch_info(&e, module);
-  return true;
+  free(e.inputs.items);
+  return emitted;
 }
 
 bool emit_kernels(Op root, RunningPass* pass, const char* hero,
@@ -181,30 +333,37 @@ bool emit_kernels(Op root, RunningPass* pass, const char* hero,
   return emitted;
 }
 
-VectorLoop vector_loop(Value begin, Value end, int64_t extent, int64_t lanes) {
-  return (VectorLoop){
-      .begin = begin, .end = end, .extent = extent, .lanes = lanes};
+VectorLoop vector_loop(Emitter* e, Value begin, Value end, Size extent,
+                       int64_t lanes) {
+  Builder* b = &e->b;
+  return (VectorLoop){.width = lanes,
+                      .begin = begin,
+                      .end = end,
+                      .whole_end = mul_const(
+                          b, div_const(b, size_value(e, extent), lanes), lanes),
+                      .extent = extent,
+                      .lanes = lanes};
 }
 
 bool next_vectors(Builder* b, VectorLoop* loop) {
-  int64_t whole_end = loop->extent - loop->extent % loop->lanes;
+  bool has_tail = !is_multiple(loop->extent, loop->lanes);
   if (loop->clipped) {
     end_if(b, &loop->tail);
     return false;
   }
   if (loop->started) {
     end_for(b, &loop->whole);
-  } else if (whole_end > 0) {
-    Value end = whole_end == loop->extent ? loop->end
-                                          : min_const(b, loop->end, whole_end);
+  } else if (!is_known(loop->extent) || loop->extent.factor >= loop->lanes) {
+    Value end = has_tail ? minimum(b, loop->end, loop->whole_end) : loop->end;
     loop->whole = begin_for(b, loop->begin, end, loop->lanes);
     loop->position = loop->whole.index;
     loop->started = true;
     return true;
   }
-  if (whole_end == loop->extent) return false;
-  loop->tail = begin_if(b, compare_const(b, GREATER, loop->end, whole_end));
-  loop->position = int_constant(b, type_of(loop->end), whole_end);
+  if (!has_tail) return false;
+  loop->tail = begin_if(b, compare(b, GREATER, loop->end, loop->whole_end));
+  loop->position = loop->whole_end;
   loop->clipped = true;
+  if (is_known(loop->extent)) loop->width = loop->extent.factor % loop->lanes;
   return true;
 }

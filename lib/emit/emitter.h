@@ -11,8 +11,9 @@
 // The dictionary on a kernel's module that says how to launch it.
 #define LAUNCH_ATTR "tc.launch_info"
 
+// Beside a tc.launch_size, the numbers that it yields are 1 for "some" here.
 typedef struct {
-  int64_t arguments;  // pointers to operands and results
+  int64_t arguments;  // operands and results
   int64_t tasks;      // CPU tasks, or GPU blocks
   int64_t block_size;
   int64_t shared_bytes;
@@ -35,7 +36,17 @@ typedef struct {
   Value thread;         // GPU only
   Value previous_task;  // CPU only
   Value scratch;        // CPU only
-  LaunchInfo launch;    // the emitter fills in all but `arguments`
+  // The emitter sets these. A value is of type `index` above, and is computed
+  // from constants and size_value alone, with no division by 0: the host
+  // computes it again.
+  Value tasks;  // CPU tasks, or GPU blocks; there may be none
+  int64_t block_size, shared_bytes;
+  Value scratch_bytes;    // by reserve_scratch
+  Value workspace_bytes;  // with add_workspace
+
+  Op function;
+  int argument_count;
+  ValueArray inputs;  // an address or a scalar's word, for each operand
   PointerMap addresses;
 } Emitter;
 
@@ -47,13 +58,26 @@ bool emit_kernels(Op root, RunningPass* pass, const char* hero,
 // an emitter that runs passes on its own output calls it.
 void finish_function(Emitter* e);
 
-// Of an argument of the kernel's region, or a result of the kernel.
+// Writes down how to launch the kernel. That too follows `emit` by itself; an
+// emitter calls it before it runs a pass that could erase the values above.
+void describe_launch(Emitter* e);
+
+// Of an argument of the kernel's region, or a result of the kernel. For a
+// scalar argument, its value.
 Value address_of(const Emitter* e, Value tensor);
 Value index_constant(Emitter* e, int64_t value);
+Value size_value(Emitter* e, Size size);
+// How many tiles cover `extent`.
+Value tile_count(Emitter* e, Size extent, int64_t tile);
+// At the first lane. Groups that the offset does not depend on need no
+// position.
+Value offset_value(Emitter* e, const Space* space, const Offset* offset,
+                   const Point* point);
 // Takes the next digit, in base `extent`, off the low end of `number`.
 Value take_digit(Builder* b, Value* number, int64_t extent);
+Value take_dynamic_digit(Builder* b, Value* number, Value extent);
 // Memory of the CPU worker's own, aligned to a cache line.
-Value reserve_scratch(Emitter* e, int64_t bytes);
+Value reserve_scratch(Emitter* e, Value bytes);
 // Adds the workspace argument; the emitter sets its size.
 Value add_workspace(Emitter* e);
 
@@ -64,15 +88,18 @@ Value add_workspace(Emitter* e);
 typedef struct {
   Value position;
   bool clipped;
+  int64_t width;  // the most positions that may lie inside
 
-  Value begin, end;
-  int64_t extent, lanes;
+  Value begin, end, whole_end;
+  Size extent;
+  int64_t lanes;
   bool started;
   Loop whole;
   Branch tail;
 } VectorLoop;
 
-VectorLoop vector_loop(Value begin, Value end, int64_t extent, int64_t lanes);
+VectorLoop vector_loop(Emitter* e, Value begin, Value end, Size extent,
+                       int64_t lanes);
 bool next_vectors(Builder* b, VectorLoop* loop);
 
 #endif  // TC_EMIT_EMITTER_H_

@@ -19,40 +19,42 @@ static Value spread(Evaluator* evaluator, Value scalar) {
   return lanes == 1 ? scalar : splat(&evaluator->e->b, scalar, lanes);
 }
 
-Value lane_mask(Builder* b, const Space* space, const Point* point) {
+Value lane_mask(Emitter* e, const Space* space, const Point* point) {
+  Builder* b = &e->b;
   if (!point->clipped) return (Value){0};
-  Value first = splat(b, point->position[point->lane_group], point->lanes);
-  Value positions = add(b, first, lane_numbers(b, type_of(first)));
-  return compare_const(b, LESS, positions,
-                       group_extent(space, point->lane_group));
+  Value extent = size_value(e, group_extent(space, point->lane_group));
+  Value left = sub(b, extent, point->position[point->lane_group]);
+  left = convert(b, min_const(b, left, point->lanes), int_type(b, 32));
+  left = splat(b, left, point->lanes);
+  return compare(b, LESS, lane_numbers(b, type_of(left)), left);
 }
 
-static int64_t step_of(const Evaluator* evaluator, const Index* index) {
+static int64_t step_of(const Evaluator* evaluator, const Offset* index) {
   const Point* point = &evaluator->point;
   if (point->lanes == 1) return 0;
   return lane_step(evaluator->space, index, point->lane_group, point->lanes);
 }
 
-static Value first_index(Evaluator* evaluator, const Index* index) {
-  Emitter* e = evaluator->e;
-  return index_value(&e->b, e->index, evaluator->space, index,
-                     &evaluator->point);
+static Value first_index(Evaluator* evaluator, const Offset* index) {
+  return offset_value(evaluator->e, evaluator->space, index, &evaluator->point);
 }
 
 // A clipped lane repeats the last one inside.
-static Value index_of_lane(Evaluator* evaluator, const Index* index, int lane) {
+static Value index_of_lane(Evaluator* evaluator, const Offset* index,
+                           int lane) {
   Emitter* e = evaluator->e;
   Point point = evaluator->point;
   Value* position = &point.position[point.lane_group];
   *position = add_const(&e->b, *position, lane);
   if (point.clipped) {
-    int64_t extent = group_extent(evaluator->space, point.lane_group);
-    *position = min_const(&e->b, *position, extent - 1);
+    Value extent =
+        size_value(e, group_extent(evaluator->space, point.lane_group));
+    *position = minimum(&e->b, *position, add_const(&e->b, extent, -1));
   }
-  return index_value(&e->b, e->index, evaluator->space, index, &point);
+  return offset_value(e, evaluator->space, index, &point);
 }
 
-static Value index_lanes(Evaluator* evaluator, const Index* index) {
+static Value index_lanes(Evaluator* evaluator, const Offset* index) {
   Builder* b = &evaluator->e->b;
   int64_t step = step_of(evaluator, index);
   if (step != UNEVEN_STEP) {
@@ -70,7 +72,7 @@ static Value index_lanes(Evaluator* evaluator, const Index* index) {
 }
 
 static int64_t vector_alignment(const Evaluator* evaluator, Type type,
-                                const Index* offset) {
+                                const Offset* offset) {
   int64_t bytes = element_bytes(type);
   if (!evaluator->e->target.gpu) return bytes;
   const Point* point = &evaluator->point;
@@ -80,7 +82,7 @@ static int64_t vector_alignment(const Evaluator* evaluator, Type type,
 }
 
 static Value load_lanes(Evaluator* evaluator, Value tensor,
-                        const Index* offset) {
+                        const Offset* offset) {
   Builder* b = &evaluator->e->b;
   Type stored = storage_type(type_of(tensor));
   Value base = address_of(evaluator->e, tensor);
@@ -92,9 +94,10 @@ static Value load_lanes(Evaluator* evaluator, Value tensor,
   if (step == 1) {
     Value address =
         element_address(b, base, stored, first_index(evaluator, offset));
-    return masked_load(b, lanes_type(evaluator, stored), address,
-                       vector_alignment(evaluator, stored, offset),
-                       lane_mask(b, evaluator->space, &evaluator->point));
+    return masked_load(
+        b, lanes_type(evaluator, stored), address,
+        vector_alignment(evaluator, stored, offset),
+        lane_mask(evaluator->e, evaluator->space, &evaluator->point));
   }
   ValueArray lanes = {0};
   for (int lane = 0; lane < evaluator->point.lanes; lane++) {
@@ -106,8 +109,8 @@ static Value load_lanes(Evaluator* evaluator, Value tensor,
   return vector;
 }
 
-static void store_lanes(Evaluator* evaluator, Value tensor, const Index* offset,
-                        Value lanes) {
+static void store_lanes(Evaluator* evaluator, Value tensor,
+                        const Offset* offset, Value lanes) {
   Builder* b = &evaluator->e->b;
   Type stored = storage_type(type_of(tensor));
   Value base = address_of(evaluator->e, tensor);
@@ -117,7 +120,7 @@ static void store_lanes(Evaluator* evaluator, Value tensor, const Index* offset,
     store_at(b, lanes, base, first_index(evaluator, offset));
     return;
   }
-  Value mask = lane_mask(b, evaluator->space, &evaluator->point);
+  Value mask = lane_mask(evaluator->e, evaluator->space, &evaluator->point);
   if (step_of(evaluator, offset) == 1) {
     Value address =
         element_address(b, base, stored, first_index(evaluator, offset));
@@ -143,14 +146,15 @@ static Value gather(Evaluator* evaluator, Op extract,
   if (!mlirValueIsABlockArgument(tensor)) {  // a tensor.empty
     return zero(b, lanes_type(evaluator, element));
   }
-  Shape shape = shape_of(type_of(tensor));
+  Sizes shape = sizes_of(type_of(tensor));
   Type i64 = int_type(b, 64);
   Value offsets = zero(b, vector_type(evaluator->point.lanes, i64));
   for (int dim = 0; dim < shape.rank; dim++) {
     Value index =
         convert(b, mapped_value(values, operand(extract, dim + 1)), i64);
-    offsets =
-        add(b, mul_const(b, offsets, shape.dims[dim]), splat(b, index, 1));
+    Value extent = convert(b, size_value(e, shape.dims[dim]), i64);
+    offsets = mul(b, offsets, splat(b, extent, evaluator->point.lanes));
+    offsets = add(b, offsets, splat(b, index, 1));
   }
   ValueArray lanes = {0};
   for (int lane = 0; lane < evaluator->point.lanes; lane++) {
@@ -163,8 +167,15 @@ static Value gather(Evaluator* evaluator, Op extract,
   return convert(b, loaded, element);
 }
 
-static Value constant_lanes(Evaluator* evaluator, Value scalar) {
+// Whether `value` is a constant or a scalar argument of the kernel.
+static bool is_uniform(const Evaluator* evaluator, Value value) {
+  return constant_attr(value).ptr ||
+         (!is_tensor(value) && map_find(&evaluator->e->addresses, value.ptr));
+}
+
+static Value uniform_lanes(Evaluator* evaluator, Value scalar) {
   Attr value = constant_attr(scalar);
+  if (!value.ptr) return spread(evaluator, address_of(evaluator->e, scalar));
   Type type = lanes_type(evaluator, type_of(scalar));
   return constant(&evaluator->e->b,
                   mlirTypeIsAVector(type)
@@ -179,13 +190,14 @@ static void evaluate_op(Evaluator* evaluator, Op op, const Coordinates* loops,
   b->loc = location_of(op);
   for (int i = 0; i < operand_count(op); i++) {
     Value input = operand(op, i);
-    if (constant_attr(input).ptr && !map_find(values, input.ptr)) {
-      map_value(values, input, constant_lanes(evaluator, input));
+    if (is_uniform(evaluator, input) && !map_find(values, input.ptr)) {
+      map_value(values, input, uniform_lanes(evaluator, input));
     }
   }
   if (op_is(op, "linalg.index")) {
     int64_t loop = mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
-    Value lanes = index_lanes(evaluator, &loops->dims[loop]);
+    Offset index = plain_offset(&loops->dims[loop]);
+    Value lanes = index_lanes(evaluator, &index);
     map_value(values, result(op, 0), convert(b, lanes, index_type(b)));
   } else if (op_is(op, "tensor.extract")) {
     map_value(values, result(op, 0), gather(evaluator, op, values));
@@ -221,9 +233,9 @@ void evaluate_body(Evaluator* evaluator, const Generic* generic,
     if (is_needed) evaluate_op(evaluator, op, loops, values);
   }
   for (int i = 0; i < wanted.count; i++) {
-    if (constant_attr(wanted.items[i]).ptr) {
+    if (is_uniform(evaluator, wanted.items[i])) {
       map_value(values, wanted.items[i],
-                constant_lanes(evaluator, wanted.items[i]));
+                uniform_lanes(evaluator, wanted.items[i]));
     }
   }
   map_free(&needed);
@@ -259,12 +271,12 @@ static Value evaluate_generic(Evaluator* evaluator, const Generic* generic,
 
 Value evaluate(Evaluator* evaluator, Value tensor, const Coordinates* element) {
   Builder* b = &evaluator->e->b;
-  if (!is_tensor(tensor)) return constant_lanes(evaluator, tensor);
-  Index offset = row_major_offset(type_of(tensor), element);
+  if (!is_tensor(tensor)) return uniform_lanes(evaluator, tensor);
+  Offset offset = row_major_offset(type_of(tensor), element);
   for (int i = 0; i < evaluator->known.count; i++) {
     const KnownElement* known = &evaluator->known.items[i];
     if (same_value(known->tensor, tensor) &&
-        memcmp(&known->offset, &offset, sizeof offset) == 0) {
+        same_offset(&known->offset, &offset)) {
       return known->lanes;
     }
   }
@@ -300,7 +312,7 @@ void store_results(Evaluator* evaluator, const Kernel* kernel,
     Coordinates element =
         operand_coordinates(root, root->input_count + i, &kernel->root_loops);
     Value lanes = evaluate(evaluator, result(root->op, i), &element);
-    Index offset = result_offset(kernel, i);
+    Offset offset = result_offset(kernel, i);
     store_lanes(evaluator, result(kernel->op, i), &offset, lanes);
   }
 }

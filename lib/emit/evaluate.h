@@ -8,7 +8,7 @@
 
 typedef struct {
   Value tensor;
-  Index offset;
+  Offset offset;
   Value lanes;
 } KnownElement;
 
@@ -37,6 +37,6 @@ void store_results(Evaluator* evaluator, const Kernel* kernel,
                    Values hero_results);
 
 // Which lanes lie inside their group; null where all do.
-Value lane_mask(Builder* b, const Space* space, const Point* point);
+Value lane_mask(Emitter* e, const Space* space, const Point* point);
 
 #endif  // TC_EMIT_EVALUATE_H_

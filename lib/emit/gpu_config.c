@@ -58,7 +58,8 @@ static void choose_tile(const Contraction* c, const GpuModel* gpu,
   double best = INFINITY;
   for (int64_t m = largest; m >= config->instruction->m; m /= 2) {
     for (int64_t n = largest; n >= max64(16, config->instruction->n); n /= 2) {
-      int64_t blocks = c->batch * ceil_div(c->m, m) * ceil_div(c->n, n);
+      int64_t blocks = estimate(c->batch) * ceil_div(estimate(c->m), m) *
+                       ceil_div(estimate(c->n), n);
       double cost = (double)ceil_div(blocks, gpu->multiprocessors) *
                     (double)(m * n + STAGING_COST * (m + n));
       if (cost < best) {
@@ -98,7 +99,7 @@ Attr choose_gpu_config(const Contraction* c, const GpuModel* gpu,
   int64_t shallowest =
       64 / element_bytes(gpu_input_type(c, config.instruction));
   if (config.instruction == gpu->outer_product) shallowest = 8;
-  config.tile_k = shallowest * (c->k > shallowest ? depth : 1);
+  config.tile_k = shallowest * (estimate(c->k) > shallowest ? depth : 1);
   MlirContext context = context_of(c->kernel.op);
   return write_config(
       context, fields, &config,

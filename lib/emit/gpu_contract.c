@@ -99,33 +99,53 @@ static void share(const Block* block, Fetched fetched, Value stage) {
   barrier(block->b);
 }
 
+static bool has_one_slab(const Block* block) {
+  return is_known(block->c->k) && block->c->k.factor <= block->config.tile_k;
+}
+
 // While one stage is multiplied, the next slab is on its way to the other. The
 // last slab, which alone can overhang K, goes first and so outside the loop.
 static void multiply_slabs(const Block* block) {
   Emitter* e = block->e;
   Builder* b = block->b;
-  int64_t slabs = ceil_div(block->c->k, block->config.tile_k);
+  Value slabs = tile_count(e, block->c->k, block->config.tile_k);
+  Value last = add_const(b, slabs, -1);
+  Branch has_terms =
+      begin_if(b, is_known(block->c->k) ? (Value){0}
+                                        : compare_const(b, GREATER, slabs, 0));
   share(block,
-        fetch(block, index_constant(e, slabs - 1),
-              block->c->k % block->config.tile_k != 0),
+        fetch(block, last, !is_multiple(block->c->k, block->config.tile_k)),
         block->shared);
-  if (slabs == 1) {
+  end_if(b, &has_terms);
+  if (has_one_slab(block)) {
     multiply_stage(block, block->shared);
     barrier(b);
     return;
   }
+  // A dynamic K may have no whole slab to fetch again.
+  bool repeats = is_known(block->c->k);
   Loop slab =
-      begin_for_carrying(b, index_constant(e, 0), index_constant(e, slabs), 1,
+      begin_for_carrying(b, index_constant(e, 0), repeats ? slabs : last, 1,
                          block->bands * block->repeats, block->sums);
   // The last turn fetches a slab again, which is cheaper than a second copy of
   // the loop's body.
-  Fetched next = fetch(block, min_const(b, slab.index, slabs - 2), false);
+  Fetched next = fetch(
+      block,
+      repeats ? minimum(b, slab.index, add_const(b, slabs, -2)) : slab.index,
+      false);
   // To save registers, a scheduler would put each load just before its wait.
   BUILD(b, "tc.schedule_fence");
   multiply_stage(block, stage_address(block, slab.index));
   BUILD(b, "tc.schedule_fence");
   share(block, next, stage_address(block, add_const(b, slab.index, 1)));
   end_for(b, &slab);
+  if (repeats) return;
+  Loop last_turn =
+      begin_for_carrying(b, max_const(b, last, 0), slabs, 1,
+                         block->bands * block->repeats, block->sums);
+  multiply_stage(block, stage_address(block, last_turn.index));
+  barrier(b);
+  end_for(b, &last_turn);
 }
 
 static int64_t band_stride(const Block* block) {
@@ -161,21 +181,21 @@ static void finish_band(const Block* block, Value band_m) {
   Builder* b = block->b;
   const Contraction* c = block->c;
   int64_t columns = block->config.tile_n;
-  Index layout = result_offset(&c->kernel, 0);
+  Offset layout = result_offset(&c->kernel, 0);
   int widest = GPU_ACCESS_BYTES / element_bytes(type_of(result(e->kernel, 0)));
   int lanes = aligned_lanes(&c->space, &layout, GROUP_N, (int)min64(widest, 8));
   Loop piece = begin_for(b, mul_const(b, e->thread, lanes),
                          index_constant(e, block->band_rows * columns),
-                         e->launch.block_size * lanes);
+                         e->block_size * lanes);
   Value row = piece.index;
   Value column = take_digit(b, &row, columns);
   Value m = add(b, band_m, row);
   Value n = add(b, block->first_n, column);
   Value inside = {0};
-  if (c->m % block->config.tile_m != 0)
-    inside = compare_const(b, LESS, m, c->m);
-  if (c->n % columns != 0)
-    inside = both(b, inside, compare_const(b, LESS, n, c->n));
+  if (!is_multiple(c->m, block->config.tile_m))
+    inside = compare(b, LESS, m, size_value(e, c->m));
+  if (!is_multiple(c->n, columns))
+    inside = both(b, inside, compare(b, LESS, n, size_value(e, c->n)));
   Branch stored = begin_if(b, inside);
   Value sum = load_shared(
       b, lanes == 1 ? c->sum_type : vector_type(lanes, c->sum_type),
@@ -210,16 +230,15 @@ static void locate_block(Block* block) {
   Builder* b = block->b;
   const GpuConfig* config = &block->config;
   const MatrixInstruction* instruction = config->instruction;
-  int64_t tiles_m = ceil_div(block->c->m, config->tile_m);
-  int64_t tiles_n = ceil_div(block->c->n, config->tile_n);
-  e->launch.tasks = block->c->batch * tiles_m * tiles_n;
-  e->launch.block_size =
-      config->warps_m * config->warps_n * e->target.gpu->warp_size;
+  Value tiles_m = tile_count(e, block->c->m, config->tile_m);
+  Value tiles_n = tile_count(e, block->c->n, config->tile_n);
+  e->tasks = mul(b, size_value(e, block->c->batch), mul(b, tiles_m, tiles_n));
+  e->block_size = config->warps_m * config->warps_n * e->target.gpu->warp_size;
   block->batch = e->task;
-  block->first_n =
-      mul_const(b, take_digit(b, &block->batch, tiles_n), config->tile_n);
-  block->first_m =
-      mul_const(b, take_digit(b, &block->batch, tiles_m), config->tile_m);
+  block->first_n = mul_const(b, take_dynamic_digit(b, &block->batch, tiles_n),
+                             config->tile_n);
+  block->first_m = mul_const(b, take_dynamic_digit(b, &block->batch, tiles_m),
+                             config->tile_m);
 
   Value warp = div_const(b, e->thread, e->target.gpu->warp_size);
   block->warp_n =
@@ -240,13 +259,15 @@ bool emit_gpu_contraction(Emitter* e, const Contraction* c) {
       plan_slab(e, c, &block.config, &c->lhs, block.batch, block.first_m);
   block.rhs =
       plan_slab(e, c, &block.config, &c->rhs, block.batch, block.first_n);
-  int stages = c->k > block.config.tile_k ? 2 : 1;
-  e->launch.shared_bytes =
+  int stages = has_one_slab(&block) ? 1 : 2;
+  int64_t blocks = 0;
+  match_int(e->tasks, &blocks);
+  e->shared_bytes =
       max64(stages * stage_bytes(&block),
             block.band_rows * band_stride(&block) * element_bytes(c->sum_type));
-  if (!require(e->kernel, e->launch.shared_bytes <= e->target.gpu->shared_bytes,
+  if (!require(e->kernel, e->shared_bytes <= e->target.gpu->shared_bytes,
                "it needs more shared memory than a block has") ||
-      !require(e->kernel, e->launch.tasks <= UINT32_MAX / e->launch.block_size,
+      !require(e->kernel, blocks <= UINT32_MAX / e->block_size,
                "it needs more blocks than a launch has")) {
     return false;
   }

@@ -125,7 +125,7 @@ Slab plan_slab(Emitter* e, const Contraction* c, const GpuConfig* config,
 
   slab.transposes = along_k != factor->k_contiguous;
   slab.lines = slab.transposes ? (int)max64(1, 4 / bytes) : 1;
-  int64_t share = slab.rows * slab.depth / slab.lines / e->launch.block_size;
+  int64_t share = slab.rows * slab.depth / slab.lines / e->block_size;
   slab.lanes =
       aligned_lanes(&c->space, &factor->offset, source_group(&slab),
                     (int)max64(1, min64(min64(widest, share), along(&slab))));
@@ -137,7 +137,7 @@ static int64_t piece_count(const Slab* slab) {
 }
 
 static int64_t pieces_per_thread(const Slab* slab) {
-  return ceil_div(piece_count(slab), slab->e->launch.block_size);
+  return ceil_div(piece_count(slab), slab->e->block_size);
 }
 
 typedef struct {
@@ -165,8 +165,7 @@ static Place piece_place(const Slab* slab, int64_t round) {
     neighbours = min64(pieces_along, 32 / vector_bytes);
   }
   // The two numbers have no bit in common, so their digits simply add.
-  Value numbers[] = {e->thread,
-                     index_constant(e, round * e->launch.block_size)};
+  Value numbers[] = {e->thread, index_constant(e, round * e->block_size)};
   Value lane = index_constant(e, 0);
   Value line = lane;
   for (int i = 0; i < COUNT_OF(numbers); i++) {
@@ -191,18 +190,18 @@ static Value fetch_line(const Slab* slab, Place place, bool past_k) {
                  .lanes = slab->lanes};
   point.position[group] = place.row;
   bool overhangs[MAX_GROUPS] = {[GROUP_K] = past_k};
-  overhangs[group] = group_extent(&c->space, group) % slab->rows != 0;
+  overhangs[group] = !is_multiple(group_extent(&c->space, group), slab->rows);
   for (int g = 0; g < MAX_GROUPS; g++) {
     if (!overhangs[g]) continue;
-    int64_t last =
-        group_extent(&c->space, g) - (g == point.lane_group ? slab->lanes : 1);
-    point.position[g] = min_const(b, point.position[g], last);
+    Value last = add_const(b, size_value(slab->e, group_extent(&c->space, g)),
+                           g == point.lane_group ? -slab->lanes : -1);
+    point.position[g] = minimum(b, point.position[g], last);
   }
   Value lanes = evaluate_factor(slab->e, c, slab->factor, point, (Value){0});
   lanes = convert(b, lanes, slab->element);
   if (past_k) {
-    lanes = choose(b, compare_const(b, LESS, place.k, c->k), lanes,
-                   zero(b, type_of(lanes)));
+    lanes = choose(b, compare(b, LESS, place.k, size_value(slab->e, c->k)),
+                   lanes, zero(b, type_of(lanes)));
   }
   return lanes;
 }
@@ -252,7 +251,7 @@ void share_slab(const Slab* slab, const ValueArray* fetched, Value shared) {
   Emitter* e = slab->e;
   Builder* b = &e->b;
   Branch has_piece =
-      begin_if(b, piece_count(slab) < e->launch.block_size
+      begin_if(b, piece_count(slab) < e->block_size
                       ? compare_const(b, LESS, e->thread, piece_count(slab))
                       : (Value){0});
   for (int64_t round = 0; round < pieces_per_thread(slab); round++) {

@@ -86,11 +86,12 @@ bool read_kernel(Op op, Kernel* out) {
   return valid;
 }
 
-Index result_offset(const Kernel* kernel, int result_index) {
+Offset result_offset(const Kernel* kernel, int result_index) {
   Coordinates element = operand_coordinates(
       &kernel->root, kernel->root.input_count + result_index,
       &kernel->root_loops);
-  return row_major_offset(type_of(result(kernel->op, result_index)), &element);
+  return row_major_offset(type_of(result(kernel->root.op, result_index)),
+                          &element);
 }
 
 PointerMap find_needed(const Generic* generic, Values wanted) {
@@ -114,7 +115,8 @@ static void visit_operands(const Generic* generic, const Coordinates* loops,
   if (map_insert(visited, generic->op.ptr)->number++ > 0) return;
   for (int i = 0; i < operand_count(generic->op); i++) {
     Value tensor = operand(generic->op, i);
-    if (!has_uses(argument(body_of(generic->op), i))) continue;
+    if (!is_tensor(tensor) || !has_uses(argument(body_of(generic->op), i)))
+      continue;
     Coordinates element = operand_coordinates(generic, i, loops);
     Generic producer;
     if (mlirValueIsABlockArgument(tensor)) {

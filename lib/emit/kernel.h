@@ -30,7 +30,7 @@ typedef struct {
 
 // False after an error, where the region is not as fusion leaves it.
 bool read_kernel(Op op, Kernel* out);
-Index result_offset(const Kernel* kernel, int result_index);
+Offset result_offset(const Kernel* kernel, int result_index);
 
 // The values of the generic's body, arguments included, that `wanted` are
 // computed from, as keys. The caller frees the map.
@@ -38,7 +38,7 @@ PointerMap find_needed(const Generic* generic, Values wanted);
 
 typedef struct {
   Value tensor;
-  Index offset;
+  Offset offset;
 } Access;
 typedef ARRAY(Access) AccessArray;
 

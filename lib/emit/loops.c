@@ -15,14 +15,17 @@ static Value insert_field(Builder* b, Value descriptor, Value field, int depth,
           ATTRS({"position", i64_array_attr(b->context, depth, position)}));
 }
 
-// Builds the descriptor that upstream's lowering makes of such a memref.
-static Value as_memref(Builder* b, Value address, Type shaped) {
-  enum { ALLOCATED, ALIGNED, OFFSET, SIZES, STRIDES, FIELDS };
+// The fields of the descriptor that upstream's lowering makes of a memref.
+enum { ALLOCATED, ALIGNED, OFFSET, SIZES, STRIDES, FIELDS };
+
+// `extents` are i64.
+static Value as_memref(Builder* b, Value address, Type shaped,
+                       const Value* extents) {
   Shape shape = shape_of(shaped);
   Type i64 = int_type(b, 64);
   Type pointer = pointer_type(b->context, HOST_MEMORY);
-  Type extents = mlirLLVMArrayTypeGet(i64, shape.rank);
-  Type fields[FIELDS] = {pointer, pointer, i64, extents, extents};
+  Type list = mlirLLVMArrayTypeGet(i64, shape.rank);
+  Type fields[FIELDS] = {pointer, pointer, i64, list, list};
   address = cast(b, "llvm.addrspacecast", address, pointer);
   Value descriptor =
       BUILD_VALUE(b,
@@ -31,18 +34,42 @@ static Value as_memref(Builder* b, Value address, Type shaped) {
                   "llvm.mlir.zero");
   descriptor = insert_field(b, descriptor, address, 1, (int64_t[]){ALLOCATED});
   descriptor = insert_field(b, descriptor, address, 1, (int64_t[]){ALIGNED});
-  int64_t stride = 1;
-  for (int dim = shape.rank - 1; dim >= 0; stride *= shape.dims[dim--]) {
+  Value stride = int_constant(b, i64, 1);
+  for (int dim = shape.rank - 1; dim >= 0;
+       stride = mul(b, stride, extents[dim--])) {
     descriptor =
-        insert_field(b, descriptor, int_constant(b, i64, shape.dims[dim]), 2,
-                     (int64_t[]){SIZES, dim});
-    descriptor = insert_field(b, descriptor, int_constant(b, i64, stride), 2,
-                              (int64_t[]){STRIDES, dim});
+        insert_field(b, descriptor, extents[dim], 2, (int64_t[]){SIZES, dim});
+    descriptor =
+        insert_field(b, descriptor, stride, 2, (int64_t[]){STRIDES, dim});
   }
   Type memref = mlirMemRefTypeContiguousGet(element_of(shaped), shape.rank,
                                             shape.dims, mlirAttributeGetNull());
   return BUILD_VALUE(b, memref, "builtin.unrealized_conversion_cast",
                      .operands = VALUES(descriptor));
+}
+
+// An extent that as_memref was given.
+static Value extent_in(Value memref, int64_t dim) {
+  Op insertion = defining_op(operand(defining_op(memref), 0));
+  Attr wanted =
+      i64_array_attr(context_of(insertion), 2, (int64_t[]){SIZES, dim});
+  while (get_attr(insertion, "position").ptr != wanted.ptr) {
+    insertion = defining_op(operand(insertion, 0));
+  }
+  return operand(insertion, 1);
+}
+
+static Value kernel_memref(Emitter* e, Value tensor, Type type) {
+  Sizes sizes = sizes_of(type);
+  Value extents[MAX_DIMS];
+  for (int dim = 0; dim < sizes.rank; dim++) {
+    extents[dim] = size_value(e, sizes.dims[dim]);
+  }
+  return as_memref(&e->b, address_of(e, tensor), type, extents);
+}
+
+static Type without_symbols(Type type) {
+  return is_static(type) ? type : tensor_type(shape_of(type), element_of(type));
 }
 
 // Bufferization does not copy an `outs` that the body never reads, though the
@@ -68,19 +95,29 @@ static void emit_on_tensors(Emitter* e) {
   PointerMap copies = {0};
   for (int i = 0; i < argument_count(body); i++) {
     Value tensor = argument(body, i);
-    Value memref = as_memref(b, address_of(e, tensor), type_of(tensor));
+    if (!is_tensor(tensor)) {
+      map_value(&copies, tensor, address_of(e, tensor));
+      continue;
+    }
+    Value memref = kernel_memref(e, tensor, type_of(tensor));
     map_value(&copies, tensor,
-              BUILD_VALUE(b, type_of(tensor), "bufferization.to_tensor",
-                          .operands = VALUES(memref),
+              BUILD_VALUE(b, without_symbols(type_of(tensor)),
+                          "bufferization.to_tensor", .operands = VALUES(memref),
                           .attrs = ATTRS({"restrict", unit})));
   }
   Op yield = terminator_of(e->kernel);
   FOR_EACH_OP(op, body) {
-    if (!same_op(op, yield)) keep_initial_values(clone_op(b, op, &copies));
+    if (same_op(op, yield)) continue;
+    Op copy = clone_op(b, op, &copies);
+    for (int i = 0; i < result_count(copy); i++) {
+      mlirValueSetType(result(copy, i),
+                       without_symbols(type_of(result(op, i))));
+    }
+    keep_initial_values(copy);
   }
   for (int i = 0; i < operand_count(yield); i++) {
-    Value tensor = result(e->kernel, i);
-    Value memref = as_memref(b, address_of(e, tensor), type_of(tensor));
+    Value memref =
+        kernel_memref(e, result(e->kernel, i), type_of(operand(yield, i)));
     BUILD(b, "bufferization.materialize_in_destination",
           .operands = VALUES(mapped_value(&copies, operand(yield, i)), memref),
           .attrs = ATTRS({"writable", unit}));
@@ -88,23 +125,51 @@ static void emit_on_tensors(Emitter* e) {
   map_free(&copies);
 }
 
+// In terms of the kernel's scalars, so that the host can compute it too.
+static Value allocated_extent(Builder* b, Value extent) {
+  Op op = defining_op(extent);
+  int64_t dim = 0;
+  if (op_is(op, "memref.dim") && match_int(operand(op, 1), &dim)) {
+    return extent_in(operand(op, 0), dim);
+  }
+  return convert(b, extent, int_type(b, 64));
+}
+
+static void place_temporary(Emitter* e, Op allocation, Value workspace) {
+  Op outermost = allocation;
+  while (!same_op(mlirOperationGetParentOperation(outermost), e->function)) {
+    outermost = mlirOperationGetParentOperation(outermost);
+  }
+  Builder b = builder_before(outermost);
+  Type type = type_of(result(allocation, 0));
+  Shape shape = shape_of(type);
+  Value extents[MAX_DIMS];
+  Value bytes = int_constant(&b, e->index, element_bytes(type));
+  for (int dim = 0, next = 0; dim < shape.rank; dim++) {
+    extents[dim] = shape.dims[dim] == DYNAMIC
+                       ? allocated_extent(&b, operand(allocation, next++))
+                       : int_constant(&b, e->index, shape.dims[dim]);
+    bytes = mul(&b, bytes, extents[dim]);
+  }
+  Value address =
+      element_address(&b, workspace, int_type(&b, 8), e->workspace_bytes);
+  e->workspace_bytes =
+      add(&b, e->workspace_bytes, round_up_const(&b, bytes, 64));
+  replace_op(allocation, as_memref(&b, address, type, extents));
+}
+
 // Kernels allocate nothing: each temporary gets its own part of the workspace.
 static void place_temporaries(Emitter* e, Op function) {
   OpArray allocations = collect_ops(function, "memref.alloc");
   if (allocations.count == 0) return;
-  e->b = builder_before(mlirBlockGetFirstOperation(body_of(function)));
   Value workspace = add_workspace(e);
-  e->launch.workspace_bytes = 64;  // zero would mean that there is none
+  e->workspace_bytes = index_constant(e, 64);  // 0 would mean none
   for (int i = 0; i < allocations.count; i++) {
-    if (!is_used(allocations.items[i])) {
+    if (is_used(allocations.items[i])) {
+      place_temporary(e, allocations.items[i], workspace);
+    } else {
       mlirOperationDestroy(allocations.items[i]);
-      continue;
     }
-    Builder b = builder_before(allocations.items[i]);
-    Type type = type_of(result(allocations.items[i], 0));
-    Value address = byte_address(&b, workspace, e->launch.workspace_bytes);
-    replace_op(allocations.items[i], as_memref(&b, address, type));
-    e->launch.workspace_bytes += round_up(byte_size(type), 64);
   }
   free(allocations.items);
 }
@@ -127,10 +192,10 @@ static void copy_with_linalg(Op function) {
 }
 
 static bool emit_loops(Emitter* e) {
-  e->launch.tasks = 1;
-  e->launch.block_size = e->target.gpu ? 1 : 0;
+  e->index = int_type(&e->b, 64);
+  e->block_size = e->target.gpu ? 1 : 0;
   emit_on_tensors(e);
-  Op function = parent_of(&e->b);
+  Op function = e->function;
   Op module = mlirOperationGetParentOperation(function);
   finish_function(e);
   // The analysis that would spare some copies takes cubic time.
@@ -138,7 +203,10 @@ static bool emit_loops(Emitter* e) {
                          "one-shot-bufferize{copy-before-write=true}")) {
     return false;
   }
+  e->b = builder_before(mlirBlockGetFirstOperation(body_of(function)));
+  e->tasks = index_constant(e, 1);
   place_temporaries(e, function);
+  describe_launch(e);
   copy_with_linalg(function);
   // On the CPU even the math functions are independent: they are libm's.
   return bridge_run_nested(

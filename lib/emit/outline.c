@@ -88,6 +88,7 @@ static void replace_with_launch(Op kernel, Attr symbol) {
       .results = TYPES_IN(types),
       .attrs = ATTRS({"kernel", mlirFlatSymbolRefAttrGet(
                                     b.context, mlirStringAttrGetValue(symbol))},
+                     {"result_extents", get_attr(kernel, "result_extents")},
                      {PREPARE_ATTR, get_attr(kernel, PREPARE_ATTR)}));
   for (int i = 0; i < outputs.count; i++) {
     mlirValueReplaceAllUsesOfWith(outputs.items[i], result(launch, i));

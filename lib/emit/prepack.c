@@ -17,7 +17,7 @@ static Space input_space(const Contraction* c) {
   const Generic* hero = &c->kernel.hero;
   Projection projection;
   match_projection(hero, c->rhs.input, &projection);
-  Space space = {.axes = shape_of(type_of(operand(hero->op, c->rhs.input)))};
+  Space space = {.axes = sizes_of(type_of(operand(hero->op, c->rhs.input)))};
   for (int g = 0; g < MAX_GROUPS; g++) {
     Group* dims = &space.groups[g];
     for (int i = 0; i < c->space.groups[g].count; i++) {
@@ -37,11 +37,11 @@ static Attr group_attr(MlirContext context, const Group* group) {
 
 static Type packed_type(const Space* space, Type element, int64_t panel,
                         int64_t k_per_word) {
-  int64_t words = ceil_div(group_extent(space, GROUP_K), k_per_word);
+  int64_t words = ceil_div(group_extent(space, GROUP_K).factor, k_per_word);
   return tensor_type(
       (Shape){PACKED_RANK,
-              {[BATCHES] = group_extent(space, BATCH),
-               [PANELS] = ceil_div(group_extent(space, GROUP_N), panel),
+              {[BATCHES] = group_extent(space, BATCH).factor,
+               [PANELS] = ceil_div(group_extent(space, GROUP_N).factor, panel),
                [WORDS] = round_up(words, WORDS_PER_STEP),
                [PANEL_WIDTH] = panel,
                [K_PER_WORD] = k_per_word}},
@@ -94,16 +94,17 @@ bool find_prepacked(Emitter* e, const Contraction* c, const CpuConfig* config,
   }
   Shape shape = shape_of(type);
   int64_t stride = element_count(type) / shape.dims[BATCHES];
-  Index offset = {0};
+  Index index = {0};
   const Group* batches = &c->space.groups[BATCH];
   for (int i = batches->count - 1; i >= 0; i--) {
     int axis = batches->axes[i];
     if (!(c->rhs.axes >> axis & 1)) continue;
-    offset.per_axis[axis] = stride;
-    stride *= c->space.axes.dims[axis];
+    index.per_axis[axis] = stride;
+    stride *= c->space.axes.dims[axis].factor;
   }
-  Value first = index_value(&e->b, e->index, &c->space, &offset,
-                            &(Point){.position = {[BATCH] = batch}});
+  Offset offset = plain_offset(&index);
+  Value first = offset_value(e, &c->space, &offset,
+                             &(Point){.position = {[BATCH] = batch}});
   *out = (Prepacked){element_address(&e->b, address_of(e, packed), type, first),
                      element_of(type),
                      shape.dims[WORDS] * shape.dims[PANEL_WIDTH]};
@@ -111,7 +112,7 @@ bool find_prepacked(Emitter* e, const Contraction* c, const CpuConfig* config,
 }
 
 static bool read_pack_space(Op pack, Space* space) {
-  *space = (Space){.axes = shape_of(type_of(operand(pack, 0)))};
+  *space = (Space){.axes = sizes_of(type_of(operand(pack, 0)))};
   for (int g = 0; g < MAX_GROUPS; g++) {
     if (!dims_attr[g]) continue;
     Attr dims = get_attr(pack, dims_attr[g]);
@@ -133,8 +134,9 @@ static bool read_pack_space(Op pack, Space* space) {
 
 static Value read_tensor(const Operand* source, Point point) {
   Evaluator evaluator = evaluator_at(source->e, source->space, point);
-  Coordinates element = axis_coordinates(source->space->axes);
-  Value lanes = evaluate(&evaluator, *(const Value*)source->source, &element);
+  Value tensor = *(const Value*)source->source;
+  Coordinates element = axis_coordinates(shape_of(type_of(tensor)));
+  Value lanes = evaluate(&evaluator, tensor, &element);
   free_evaluator(&evaluator);
   return lanes;
 }
@@ -155,12 +157,12 @@ bool emit_pack_kernel(Emitter* e) {
   int64_t panel_words = shape.dims[WORDS] * panel;
   int64_t task_panels = ceil_div(PACK_TASK_WORDS, panel_words);
   int64_t tasks_across = ceil_div(shape.dims[PANELS], task_panels);
-  e->launch.tasks = shape.dims[BATCHES] * tasks_across;
+  e->tasks = index_constant(e, shape.dims[BATCHES] * tasks_across);
 
   Value batch = e->task;
   Value first = mul_const(b, take_digit(b, &batch, tasks_across), task_panels);
-  Coordinates element = axis_coordinates(space.axes);
-  Index offset = row_major_offset(type_of(tensor), &element);
+  Coordinates element = axis_coordinates(shape_of(type_of(tensor)));
+  Offset offset = row_major_offset(type_of(tensor), &element);
   Operand source = {.e = e,
                     .space = &space,
                     .batch = batch,
@@ -175,14 +177,14 @@ bool emit_pack_kernel(Emitter* e) {
   PackedBlock block = {
       .x_begin = x_begin,
       .x_end = min_const(b, add_const(b, x_begin, task_panels * panel),
-                         group_extent(&space, GROUP_N)),
+                         group_extent(&space, GROUP_N).factor),
       .word_begin = index_constant(e, 0),
       .word_end = index_constant(
-          e, ceil_div(group_extent(&space, GROUP_K), source.k_per_word)),
+          e, ceil_div(group_extent(&space, GROUP_K).factor, source.k_per_word)),
       .destination = element_address(
           b, address_of(e, result(e->kernel, 0)), type,
           mul_const(b, panels_before, panel_words * source.k_per_word)),
-      .stride = panel_words};
+      .stride = index_constant(e, panel_words)};
   pack_panels(&source, &block, panel);
   return true;
 }

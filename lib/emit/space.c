@@ -77,53 +77,72 @@ Coordinates loop_coordinates(const Generic* generic, int operand_index,
   return loops;
 }
 
-Index row_major_offset(Type tensor, const Coordinates* element) {
-  Shape shape = shape_of(tensor);
-  Index offset = {0};
-  int64_t stride = 1;
-  for (int dim = shape.rank - 1; dim >= 0; dim--) {
-    add_scaled(&offset, &element->dims[dim], stride);
-    stride *= shape.dims[dim];
+Offset plain_offset(const Index* index) {
+  return (Offset){1, {{known_size(1), *index}}};
+}
+
+Offset row_major_offset(Type tensor, const Coordinates* element) {
+  Sizes sizes = sizes_of(tensor);
+  Offset offset = plain_offset(&(Index){0});
+  Size stride = known_size(1);
+  for (int dim = sizes.rank - 1; dim >= 0; dim--) {
+    add_scaled(&offset.parts[offset.count - 1].index, &element->dims[dim],
+               stride.factor);
+    stride = size_times(stride, sizes.dims[dim]);
+    if (dim == 0 || is_known(sizes.dims[dim])) continue;
+    offset.parts[offset.count].scale = stride;
+    offset.parts[offset.count++].scale.factor = 1;
   }
   return offset;
 }
 
-void add_axis(Space* space, int group, int axis, const Index* layout) {
-  if (space->axes.dims[axis] == 1) return;
+bool same_offset(const Offset* x, const Offset* y) {
+  return x->count == y->count &&
+         memcmp(x->parts, y->parts, x->count * sizeof x->parts[0]) == 0;
+}
+
+Size axis_stride(const Offset* offset, int axis) {
+  Size stride = known_size(0);
+  for (int i = 0; i < offset->count; i++) {
+    int64_t steps = offset->parts[i].index.per_axis[axis];
+    if (steps == 0) continue;
+    if (stride.factor != 0) return (Size){1, {UNNAMED_SYMBOL}};
+    stride = size_times(offset->parts[i].scale, known_size(steps));
+  }
+  return stride;
+}
+
+void add_axis(Space* space, int group, int axis, const Offset* layout) {
+  if (size_is(space->axes.dims[axis], 1)) return;
   Group* members = &space->groups[group];
+  int64_t stride = estimate(axis_stride(layout, axis));
   int at = members->count++;
-  for (; at > 0 &&
-         layout->per_axis[members->axes[at - 1]] < layout->per_axis[axis];
+  for (;
+       at > 0 && estimate(axis_stride(layout, members->axes[at - 1])) < stride;
        at--) {
     members->axes[at] = members->axes[at - 1];
   }
   members->axes[at] = axis;
 }
 
-int64_t group_extent(const Space* space, int group) {
-  int64_t extent = 1;
+Size group_extent(const Space* space, int group) {
+  Size extent = known_size(1);
   for (int i = 0; i < space->groups[group].count; i++) {
-    extent *= space->axes.dims[space->groups[group].axes[i]];
+    extent = size_times(extent, space->axes.dims[space->groups[group].axes[i]]);
   }
   return extent;
 }
 
-// Neighbouring axes of a group over which an index grows evenly.
-typedef struct {
-  int64_t extent;
-  int64_t stride;
-} Run;
-
-// Innermost first. Returns their count.
-static int find_runs(const Space* space, const Index* index, int group,
-                     Run runs[MAX_DIMS]) {
+int find_runs(const Space* space, const Offset* offset, int group,
+              Run runs[MAX_DIMS]) {
   int count = 0;
   for (int i = space->groups[group].count - 1; i >= 0; i--) {
     int axis = space->groups[group].axes[i];
-    Run next = {space->axes.dims[axis], index->per_axis[axis]};
-    if (count > 0 &&
-        next.stride == runs[count - 1].stride * runs[count - 1].extent) {
-      runs[count - 1].extent *= next.extent;
+    Run next = {space->axes.dims[axis], axis_stride(offset, axis), axis};
+    Run* last = count > 0 ? &runs[count - 1] : NULL;
+    if (last &&
+        same_size(next.stride, size_times(last->stride, last->extent))) {
+      last->extent = size_times(last->extent, next.extent);
     } else {
       runs[count++] = next;
     }
@@ -131,50 +150,36 @@ static int find_runs(const Space* space, const Index* index, int group,
   return count;
 }
 
-int64_t lane_step(const Space* space, const Index* index, int group,
+int64_t lane_step(const Space* space, const Offset* offset, int group,
                   int lanes) {
   Run runs[MAX_DIMS];
-  int count = find_runs(space, index, group, runs);
+  int count = find_runs(space, offset, group, runs);
   if (count == 0) return 0;
-  return count == 1 || runs[0].extent % lanes == 0 ? runs[0].stride
-                                                   : UNEVEN_STEP;
+  if (count > 1 && !is_multiple(runs[0].extent, lanes)) return UNEVEN_STEP;
+  return is_known(runs[0].stride) ? runs[0].stride.factor : DYNAMIC_STEP;
 }
 
-int lane_alignment(const Space* space, const Index* index, int group,
+int lane_alignment(const Space* space, const Offset* offset, int group,
                    int lanes) {
-  int64_t bits = index->constant | lanes;
+  int64_t bits = lanes;
+  for (int i = 0; i < offset->count; i++) {
+    bits |= offset->parts[i].index.constant;
+  }
   for (int other = 0; other < MAX_GROUPS; other++) {
     Run runs[MAX_DIMS];
-    int count = find_runs(space, index, other, runs);
-    for (int i = other == group; i < count; i++) bits |= runs[i].stride;
+    int count = find_runs(space, offset, other, runs);
+    for (int i = other == group; i < count; i++) bits |= runs[i].stride.factor;
   }
   return (int)(bits & -bits);
 }
 
-int aligned_lanes(const Space* space, const Index* index, int group,
+int aligned_lanes(const Space* space, const Offset* offset, int group,
                   int limit) {
   int lanes = limit;
-  while (lanes > 1 && (group_extent(space, group) % lanes != 0 ||
-                       lane_step(space, index, group, lanes) != 1 ||
-                       lane_alignment(space, index, group, lanes) != lanes)) {
+  while (lanes > 1 && (!is_multiple(group_extent(space, group), lanes) ||
+                       lane_step(space, offset, group, lanes) != 1 ||
+                       lane_alignment(space, offset, group, lanes) != lanes)) {
     lanes /= 2;
   }
   return lanes;
-}
-
-Value index_value(Builder* b, Type type, const Space* space, const Index* index,
-                  const Point* point) {
-  Value sum = int_constant(b, type, index->constant);
-  for (int group = 0; group < MAX_GROUPS; group++) {
-    Run runs[MAX_DIMS];
-    int count = find_runs(space, index, group, runs);
-    int64_t divisor = 1;
-    for (int i = 0; i < count; divisor *= runs[i++].extent) {
-      if (runs[i].stride == 0) continue;
-      Value digit = div_const(b, point->position[group], divisor);
-      if (i + 1 < count) digit = mod_const(b, digit, runs[i].extent);
-      sum = add(b, sum, mul_const(b, digit, runs[i].stride));
-    }
-  }
-  return sum;
 }

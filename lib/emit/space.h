@@ -7,7 +7,7 @@
 #ifndef TC_EMIT_SPACE_H_
 #define TC_EMIT_SPACE_H_
 
-#include "ir/generic.h"
+#include "emit/size.h"
 
 typedef struct {
   int64_t per_axis[MAX_DIMS];
@@ -31,7 +31,22 @@ Coordinates operand_coordinates(const Generic* generic, int operand_index,
                                 const Coordinates* loops);
 Coordinates loop_coordinates(const Generic* generic, int operand_index,
                              const Coordinates* element);
-Index row_major_offset(Type tensor, const Coordinates* element);
+// A sum of scaled indices: one for a static tensor, and one more for each
+// dynamic stride.
+typedef struct {
+  int64_t count;
+  struct {
+    Size scale;
+    Index index;
+  } parts[MAX_DIMS];
+} Offset;
+
+Offset plain_offset(const Index* index);
+Offset row_major_offset(Type tensor, const Coordinates* element);
+bool same_offset(const Offset* x, const Offset* y);
+// What the offset gains along an axis. Where that is a sum of unlike terms, as
+// on the diagonal of a dynamic matrix, its symbol is unnamed.
+Size axis_stride(const Offset* offset, int axis);
 
 enum { MAX_GROUPS = 4 };
 
@@ -41,14 +56,25 @@ typedef struct {
 } Group;
 
 typedef struct {
-  Shape axes;
+  Sizes axes;
   Group groups[MAX_GROUPS];
 } Space;
 
 // Keeps the group in falling order of the axes' strides in `layout`. An axis of
 // extent 1 joins nothing.
-void add_axis(Space* space, int group, int axis, const Index* layout);
-int64_t group_extent(const Space* space, int group);
+void add_axis(Space* space, int group, int axis, const Offset* layout);
+Size group_extent(const Space* space, int group);
+
+// Neighbouring axes of a group over which an offset grows evenly.
+typedef struct {
+  Size extent;
+  Size stride;
+  int axis;  // the innermost
+} Run;
+
+// Innermost first. Returns their count.
+int find_runs(const Space* space, const Offset* offset, int group,
+              Run runs[MAX_DIMS]);
 
 // A place in the space, and with it `lanes` consecutive positions of one group,
 // starting at a multiple of `lanes`.
@@ -59,19 +85,18 @@ typedef struct {
   bool clipped;  // lanes may lie past the group's end
 } Point;
 
-// What the index gains from one lane to the next.
+// What the offset gains from one lane to the next, or one of these two marks.
 #define UNEVEN_STEP INT64_MIN
-int64_t lane_step(const Space* space, const Index* index, int group, int lanes);
-// The largest power of two up to `lanes` that divides the index at the first
+#define DYNAMIC_STEP (INT64_MAX / 2)
+int64_t lane_step(const Space* space, const Offset* offset, int group,
+                  int lanes);
+// The largest power of two up to `lanes` that divides the offset at the first
 // lane, where the step is 1.
-int lane_alignment(const Space* space, const Index* index, int group,
+int lane_alignment(const Space* space, const Offset* offset, int group,
                    int lanes);
 // The most lanes, up to `limit`, that are contiguous, aligned and never
 // clipped.
-int aligned_lanes(const Space* space, const Index* index, int group, int limit);
-
-// At the first lane. Groups that the index does not depend on need no position.
-Value index_value(Builder* b, Type type, const Space* space, const Index* index,
-                  const Point* point);
+int aligned_lanes(const Space* space, const Offset* offset, int group,
+                  int limit);
 
 #endif  // TC_EMIT_SPACE_H_

@@ -29,27 +29,22 @@ static Op build_pack_kernel(const Contraction* c, const CpuConfig* config,
   return kernel;
 }
 
+// The packed weight takes the place of the other where it can, so that the
+// arguments that hold extents keep their numbers.
 static void read_packed(const Contraction* c, Op pack_kernel) {
   Op hero = c->kernel.hero.op;
-  MlirBlock body = body_of(c->kernel.op);
   Value packed = result(pack_kernel, 0);
-  Value unpacked = factor_input(c, &c->rhs);
-  Builder b = builder_before(hero);
-  mlirOperationSetOperand(
-      hero, c->rhs.input,
-      build_unpack(&b, mlirBlockGetFirstOperation(body_of(pack_kernel)),
-                   mlirBlockAddArgument(body, type_of(packed), b.loc)));
-
-  ValueArray inputs = {0};
-  int dropped =
-      has_uses(unpacked) ? -1 : (int)mlirBlockArgumentGetArgNumber(unpacked);
-  for (int i = 0; i < operand_count(c->kernel.op); i++) {
-    if (i != dropped) PUSH(inputs, operand(c->kernel.op, i));
+  Value input = factor_input(c, &c->rhs);
+  if (has_one_use(input)) {
+    mlirOperationSetOperand(c->kernel.op, mlirBlockArgumentGetArgNumber(input),
+                            packed);
+    mlirValueSetType(input, type_of(packed));
+  } else {
+    input = add_kernel_input(c->kernel.op, packed);
   }
-  PUSH(inputs, packed);
-  if (dropped >= 0) mlirBlockEraseArgument(body, dropped);
-  mlirOperationSetOperands(c->kernel.op, inputs.count, inputs.items);
-  free(inputs.items);
+  Builder b = builder_before(hero);
+  Op pack = mlirBlockGetFirstOperation(body_of(pack_kernel));
+  mlirOperationSetOperand(hero, c->rhs.input, build_unpack(&b, pack, input));
 }
 
 static void keep_or_set_config(Op kernel, Attr config) {

@@ -1,6 +1,7 @@
 // Makes each generic read past the copies that feed it: a transpose or a
 // broadcast becomes an indexing map, and a widening cast an op in the body.
 #include "graph/graph.h"
+#include "ir/extents.h"
 #include "passes.h"
 
 typedef struct {
@@ -81,7 +82,10 @@ static bool fold_input(const Generic* generic, int input) {
     MlirAffineMap map = indexing_map(op, i);
     maps[i] = mlirAffineMapAttrGet(i == input ? read_through(map, &copy) : map);
   }
-  bool folds = give_every_extent(maps, count, generic->loops.rank);
+  // An extent that only the copy has static may be what makes the op fusable.
+  bool folds = (is_static(type_of(operand(copy.op, 0))) ||
+                !is_static(type_of(operand(op, input)))) &&
+               give_every_extent(maps, count, generic->loops.rank);
   if (folds) {
     set_attr(op, "indexing_maps",
              mlirArrayAttrGet(context_of(op), count, maps));
@@ -109,7 +113,8 @@ static void drop_unread_init(const Generic* generic, int output) {
     return;
   }
   Builder b = builder_before(generic->op);
-  mlirOperationSetOperand(generic->op, output, empty_tensor(&b, type_of(init)));
+  mlirOperationSetOperand(generic->op, output,
+                          empty_like(&b, init, element_of(type_of(init))));
 }
 
 static void simplify(const Generic* generic) {
@@ -127,17 +132,17 @@ static void simplify(const Generic* generic) {
   }
 }
 
-static void fold_in(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+static void fold_in(MlirBlock block) {
+  FOR_EACH_OP(op, block) {
     Generic generic;
     if (match_generic(op, &generic)) simplify(&generic);
   }
-  erase_unused_ops(body_of(function));
+  erase_unused_ops(block);
 }
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  return on_each_function(module, fold_in);
+  return on_each_block(module, fold_in);
 }
 
 const PassDefinition fold_copies_pass = {

@@ -18,7 +18,7 @@ typedef struct {
 } Member;
 
 typedef struct {
-  const PointerMap* order;  // of the function's ops
+  const PointerMap* order;  // of the block's ops
   Member members[MAX_FUSED_OPS];
   int count;
   const char* hero;
@@ -46,7 +46,10 @@ static void add_member(Fusion* fusion, const Member* member) {
   }
   for (int i = 0; i < operand_count(op); i++) {
     Op producer = defining_op(operand(op, i));
-    if (op_is(producer, "linalg.generic")) PUSH(fusion->candidates, producer);
+    if (op_is(producer, "linalg.generic") &&
+        map_find(fusion->order, producer.ptr)) {
+      PUSH(fusion->candidates, producer);
+    }
   }
 }
 
@@ -64,7 +67,7 @@ static bool follow_use(const Fusion* fusion, MlirOpOperand use, int output,
   }
   match_projection(&producer->generic, output, &written);
   for (int dim = 0; dim < written.rank; dim++) {
-    if (written.loop[dim] == NO_LOOP) continue;
+    if (written.loop[dim] == NO_LOOP || read.loop[dim] == NO_LOOP) continue;
     int* root_loop = &producer->root_loop[written.loop[dim]];
     int wanted = user->root_loop[read.loop[dim]];
     if (*root_loop != NO_LOOP && *root_loop != wanted) return false;
@@ -162,10 +165,10 @@ static void fuse_at(const Generic* root, const PointerMap* order) {
   free(fusion.candidates.items);
 }
 
-static void fuse_function(Op function) {
+static void fuse_block(MlirBlock block) {
   OpArray ops = {0};
   PointerMap order = {0};
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_OP(op, block) {
     map_insert(&order, op.ptr)->number = ops.count;
     PUSH(ops, op);
   }
@@ -175,14 +178,14 @@ static void fuse_function(Op function) {
     if (is_used(generic.op)) fuse_at(&generic, &order);
     mlirOperationDestroy(generic.op);
   }
-  erase_unused_ops(body_of(function));
+  erase_unused_ops(block);
   map_free(&order);
   free(ops.items);
 }
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  return on_each_function(module, fuse_function);
+  return on_each_block(module, fuse_block);
 }
 
 const PassDefinition fuse_pass = {

@@ -10,9 +10,13 @@ OpArray functions_in(Op module) {
   return functions;
 }
 
-bool on_each_function(Op module, void (*visit)(Op function)) {
+bool on_each_block(Op module, void (*visit)(MlirBlock block)) {
   OpArray functions = functions_in(module);
-  for (int i = 0; i < functions.count; i++) visit(functions.items[i]);
+  for (int i = 0; i < functions.count; i++) {
+    BlockArray blocks = host_blocks(functions.items[i]);
+    for (int j = blocks.count - 1; j >= 0; j--) visit(blocks.items[j]);
+    free(blocks.items);
+  }
   free(functions.items);
   return true;
 }
@@ -56,6 +60,7 @@ static void import_operands(Region* region, Op user, Op outermost) {
     Op definer = defining_op(value);
     if (op_is(definer, "tensor.empty") ||
         (op_is(definer, "arith.constant") && !is_tensor(value))) {
+      import_operands(region, definer, outermost);
       clone_op(&region->body, definer, &region->copies);
     } else {
       PUSH(region->inputs, value);
@@ -64,6 +69,15 @@ static void import_operands(Region* region, Op user, Op outermost) {
                                      region->body.loc));
     }
   }
+}
+
+Value add_kernel_input(Op kernel, Value value) {
+  ValueArray inputs = operands_of(kernel);
+  PUSH(inputs, value);
+  mlirOperationSetOperands(kernel, inputs.count, inputs.items);
+  free(inputs.items);
+  return mlirBlockAddArgument(body_of(kernel), type_of(value),
+                              location_of(kernel));
 }
 
 Op build_kernel(Builder* b, OpArray ops, Values results, const char* hero) {
@@ -90,6 +104,7 @@ Op build_kernel(Builder* b, OpArray ops, Values results, const char* hero) {
                                   ops.count, ops.items);
   }
   BUILD(&region.body, "tc.yield", .operands = VALUES_IN(yielded));
+  name_extents(kernel);
   label_kernel(kernel);
   free(yielded.items);
   free(region.inputs.items);

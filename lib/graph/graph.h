@@ -6,8 +6,9 @@
 
 // The func.func ops directly in `module`. The caller frees the items.
 OpArray functions_in(Op module);
-// For a pass that cannot fail; returns true.
-bool on_each_function(Op module, void (*visit)(Op function));
+// Visits every function's host-level blocks, inner ones first. It is for a pass
+// that cannot fail, and returns true.
+bool on_each_block(Op module, void (*visit)(MlirBlock block));
 
 // The value whose memory holds `tensor`: reshapes and tc.opaque move nothing.
 Value storage_of(Value tensor);
@@ -17,6 +18,10 @@ bool is_prepared(Value tensor);
 // Builds a tc.kernel of copies of `ops`, given in order, and makes the users of
 // `results` outside them use the kernel's. The ops are left, unused.
 Op build_kernel(Builder* b, OpArray ops, Values results, const char* hero);
+// Adds an operand, and returns its argument in the region.
+Value add_kernel_input(Op kernel, Value value);
+// Gives the region's dynamic types their symbols; build_kernel calls it.
+void name_extents(Op kernel);
 // Names the kernel after what it computes: matmul_10x64x128_f32_add.
 void label_kernel(Op kernel);
 

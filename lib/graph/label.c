@@ -4,9 +4,10 @@
 enum { MAX_NAMED_OPS = 4 };
 
 static void append_shape(Text* label, Type type) {
-  Shape shape = shape_of(type);
+  Sizes shape = sizes_of(type);
   for (int i = 0; i < shape.rank; i++) {
-    append_format(label, "%c%lld", i ? 'x' : '_', (long long)shape.dims[i]);
+    append_format(label, "%c", i ? 'x' : '_');
+    append_size(label, shape.dims[i]);
   }
   append_format(label, "_%s", type_name(element_of(type)).text);
 }
@@ -49,11 +50,13 @@ static void append_ops(Text* label, Op kernel, Op skipped) {
 static void append_contraction(Text* label, const Contraction* c) {
   // The emitters may swap the operands; the label keeps the program's order.
   bool swapped = c->lhs.input > c->rhs.input;
-  append_format(label, "matmul_");
-  if (c->batch > 1) append_format(label, "%lldx", (long long)c->batch);
-  append_format(label, "%lldx%lldx%lld_%s", (long long)(swapped ? c->n : c->m),
-                (long long)(swapped ? c->m : c->n), (long long)c->k,
-                type_name(c->lhs.exact_type).text);
+  Size sizes[] = {c->batch, swapped ? c->n : c->m, swapped ? c->m : c->n, c->k};
+  int first = size_is(c->batch, 1);
+  for (int i = first; i < COUNT_OF(sizes); i++) {
+    append_format(label, i == first ? "matmul_" : "x");
+    append_size(label, sizes[i]);
+  }
+  append_format(label, "_%s", type_name(c->lhs.exact_type).text);
   append_ops(label, c->kernel.op, c->kernel.hero.op);
 }
 

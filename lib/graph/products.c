@@ -77,8 +77,8 @@ static void respell(const Generic* generic) {
   erase_unused_ops(body_of(generic->op));
 }
 
-static void respell_in(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+static void respell_in(MlirBlock block) {
+  FOR_EACH_OP(op, block) {
     Generic generic;
     if (match_generic(op, &generic) && generic.has_reduction &&
         result_count(op) == 1) {
@@ -89,7 +89,7 @@ static void respell_in(Op function) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  return on_each_function(module, respell_in);
+  return on_each_block(module, respell_in);
 }
 
 const PassDefinition respell_products_pass = {

@@ -130,7 +130,8 @@ static bool can_cut(const Contraction* c) {
   for (int i = 0; can && i < operand_count(generic->op); i++) {
     Projection projection;
     can = match_projection(generic, i, &projection) &&
-          projection.rank <= MAX_DIMS / 2;
+          projection.rank <= MAX_DIMS / 2 &&
+          is_static(type_of(operand(generic->op, i)));
   }
   return can;
 }

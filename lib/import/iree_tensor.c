@@ -2,17 +2,18 @@
 // is passed on: canonicalizing removes it wherever the extent is known.
 #include "import/iree.h"
 
-static bool is_static(Value value) {
+static bool is_static_tensor(Value value) {
   return !is_tensor(value) || (mlirTypeIsARankedTensor(type_of(value)) &&
                                mlirShapedTypeHasStaticShape(type_of(value)));
 }
 
 Value without_cast(Value value) {
   Value source = value;
-  while (!is_static(source) && op_is(defining_op(source), "tensor.cast")) {
+  while (!is_static_tensor(source) &&
+         op_is(defining_op(source), "tensor.cast")) {
     source = operand(defining_op(source), 0);
   }
-  return is_static(source) ? source : value;
+  return is_static_tensor(source) ? source : value;
 }
 
 // Constants and barriers.
@@ -20,7 +21,7 @@ Value without_cast(Value value) {
 // An index stays visible, since it may be an extent.
 static Value hide(Builder* b, Value value) {
   value = without_cast(value);
-  if (!is_static(value) || mlirTypeIsAIndex(type_of(value)) ||
+  if (!is_static_tensor(value) || mlirTypeIsAIndex(type_of(value)) ||
       !is_host_level(b->before)) {
     return value;
   }
@@ -183,7 +184,7 @@ static bool check_same_bytes(MlirLocation loc, Value value, Type to) {
       !(has_plain_bytes(from) && has_plain_bytes(to))) {
     return error_at(loc, "a bitcast of i1 or index elements is not supported");
   }
-  if (!is_static(value) || !mlirShapedTypeHasStaticShape(to)) {
+  if (!is_static_tensor(value) || !mlirShapedTypeHasStaticShape(to)) {
     return bit_width(from) == bit_width(to) ||
            (check_type(loc, from) && check_type(loc, to));
   }

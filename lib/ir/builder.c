@@ -152,10 +152,18 @@ Value add(Builder* b, Value x, Value y) {
 }
 
 Value sub(Builder* b, Value x, Value y) {
+  int64_t first;
+  int64_t second;
+  if (match_int(y, &second) && (second == 0 || match_int(x, &first))) {
+    return add_const(b, x, (int64_t)-(uint64_t)second);
+  }
   return binary(b, is_float(type_of(x)) ? "arith.subf" : "arith.subi", x, y);
 }
 
 Value mul(Builder* b, Value x, Value y) {
+  int64_t known;
+  if (match_int(y, &known)) return mul_const(b, x, known);
+  if (match_int(x, &known)) return mul_const(b, y, known);
   return binary(b, is_float(type_of(x)) ? "arith.mulf" : "arith.muli", x, y);
 }
 
@@ -203,6 +211,38 @@ Value min_const(Builder* b, Value x, int64_t y) {
   int64_t known;
   if (match_int(x, &known)) return int_constant(b, type_of(x), min64(known, y));
   return with_const(b, "arith.minsi", x, y);
+}
+
+Value max_const(Builder* b, Value x, int64_t y) {
+  int64_t known;
+  if (match_int(x, &known)) return int_constant(b, type_of(x), max64(known, y));
+  return with_const(b, "arith.maxsi", x, y);
+}
+
+Value ceil_div_const(Builder* b, Value x, int64_t y) {
+  return div_const(b, add_const(b, x, y - 1), y);
+}
+
+Value round_up_const(Builder* b, Value x, int64_t y) {
+  return mul_const(b, ceil_div_const(b, x, y), y);
+}
+
+Value divide(Builder* b, Value x, Value y) {
+  int64_t known;
+  return match_int(y, &known) ? div_const(b, x, known)
+                              : binary(b, "arith.divui", x, y);
+}
+
+Value modulo(Builder* b, Value x, Value y) {
+  int64_t known;
+  return match_int(y, &known) ? mod_const(b, x, known)
+                              : binary(b, "arith.remui", x, y);
+}
+
+Value minimum(Builder* b, Value x, Value y) {
+  int64_t known;
+  return match_int(y, &known) ? min_const(b, x, known)
+                              : binary(b, "arith.minsi", x, y);
 }
 
 Value compare(Builder* b, Comparison comparison, Value x, Value y) {

@@ -95,6 +95,13 @@ Value mul_const(Builder* b, Value x, int64_t y);
 Value div_const(Builder* b, Value x, int64_t y);
 Value mod_const(Builder* b, Value x, int64_t y);
 Value min_const(Builder* b, Value x, int64_t y);
+Value max_const(Builder* b, Value x, int64_t y);
+Value ceil_div_const(Builder* b, Value x, int64_t y);
+Value round_up_const(Builder* b, Value x, int64_t y);
+// The same for any `y`, which to divide by must be above 0.
+Value divide(Builder* b, Value x, Value y);
+Value modulo(Builder* b, Value x, Value y);
+Value minimum(Builder* b, Value x, Value y);
 
 // Signed for integers. For floats only NOT_EQUAL holds when an operand is NaN.
 typedef enum {

@@ -19,12 +19,27 @@ static void find_extents(Generic* generic) {
     Shape shape = shape_of(type_of(operand(generic->op, i)));
     for (int dim = 0; dim < shape.rank; dim++) {
       MlirAffineExpr expr = mlirAffineMapGetResult(map, dim);
-      if (mlirAffineExprIsADim(expr)) {
+      if (mlirAffineExprIsADim(expr) && shape.dims[dim] != DYNAMIC) {
         generic->loops.dims[mlirAffineDimExprGetPosition(expr)] =
             shape.dims[dim];
       }
     }
   }
+}
+
+LoopSource loop_source(Op generic, int loop) {
+  LoopSource source = {0};
+  MlirAffineExpr wanted = mlirAffineDimExprGet(context_of(generic), loop);
+  for (int i = operand_count(generic) - 1; i >= 0; i--) {
+    MlirAffineMap map = indexing_map(generic, i);
+    Value tensor = operand(generic, i);
+    for (int dim = 0; dim < mlirAffineMapGetNumResults(map); dim++) {
+      if (mlirAffineMapGetResult(map, dim).ptr != wanted.ptr) continue;
+      source = (LoopSource){tensor, dim};
+      if (!mlirShapedTypeIsDynamicDim(type_of(tensor), dim)) return source;
+    }
+  }
+  return source;
 }
 
 bool match_generic(Op op, Generic* out) {
@@ -40,6 +55,7 @@ bool match_generic(Op op, Generic* out) {
     out->is_reduction[i] =
         mlirAttributeEqual(mlirArrayAttrGetElement(iterators, i), reduction);
     out->has_reduction |= out->is_reduction[i];
+    out->loops.dims[i] = DYNAMIC;
   }
   find_extents(out);
   return true;
@@ -143,13 +159,16 @@ Value empty_tensor(Builder* b, Type type) {
   return BUILD_VALUE(b, type, "tensor.empty");
 }
 
-Value filled_tensor(Builder* b, Type type, Value scalar) {
+Value fill_tensor(Builder* b, Value tensor, Value scalar) {
   static const int32_t segments[] = {1, 1};
-  Value empty = empty_tensor(b, type);
-  Op fill = BUILD(b, "linalg.fill", .operands = VALUES(scalar, empty),
-                  .results = TYPES(type), .regions = 1,
+  Op fill = BUILD(b, "linalg.fill", .operands = VALUES(scalar, tensor),
+                  .results = TYPES(type_of(tensor)), .regions = 1,
                   .attrs = ATTRS({"operandSegmentSizes",
                                   i32_array_attr(b->context, 2, segments)}));
   mlirLinalgFillBuiltinNamedOpRegion(fill);
   return result(fill, 0);
+}
+
+Value filled_tensor(Builder* b, Type type, Value scalar) {
+  return fill_tensor(b, empty_tensor(b, type), scalar);
 }

@@ -1,4 +1,4 @@
-// Reads and builds linalg.generic ops on tensors of static shape.
+// Reads and builds linalg.generic ops on tensors.
 #ifndef TC_IR_GENERIC_H_
 #define TC_IR_GENERIC_H_
 
@@ -9,7 +9,7 @@
 typedef struct {
   Op op;
   int input_count;  // the operands after these are the `outs`
-  Shape loops;
+  Shape loops;      // DYNAMIC where no operand gives a static extent
   bool is_reduction[MAX_DIMS];
   bool has_reduction;
 } Generic;
@@ -17,6 +17,14 @@ typedef struct {
 // False for any other op, a null one included.
 bool match_generic(Op op, Generic* out);
 MlirAffineMap indexing_map(Op generic, int operand_index);
+
+// A dimension that the loop indexes on its own: a static one where there is
+// any.
+typedef struct {
+  Value tensor;
+  int dim;
+} LoopSource;
+LoopSource loop_source(Op generic, int loop);
 
 // An indexing map each of whose results is one loop, or the constant 0.
 enum { NO_LOOP = -1 };
@@ -49,7 +57,8 @@ typedef struct {
 Op build_generic(Builder* b, GenericSpec spec, Builder* body);
 void linalg_yield(Builder* body, Values values);
 Value empty_tensor(Builder* b, Type type);
-// A linalg.fill of a new tensor.
+// A linalg.fill of `tensor`, or of a new one of a static type.
+Value fill_tensor(Builder* b, Value tensor, Value scalar);
 Value filled_tensor(Builder* b, Type type, Value scalar);
 
 #endif  // TC_IR_GENERIC_H_

@@ -35,11 +35,17 @@ Shape shape_of(Type type) {
   return shape;
 }
 
+bool is_static(Type type) {
+  return !mlirTypeIsAShaped(type) || mlirShapedTypeHasStaticShape(type);
+}
+
 int64_t element_count(Type type) {
   Shape shape = shape_of(type);
   int64_t count = 1;
-  for (int i = 0; i < shape.rank; i++) count *= shape.dims[i];
-  return count;
+  for (int i = 0; i < shape.rank; i++) {
+    if (shape.dims[i] != DYNAMIC) count *= shape.dims[i];
+  }
+  return count == 0 || is_static(type) ? count : DYNAMIC;
 }
 
 bool is_float(Type type) { return mlirTypeIsAFloat(element_of(type)); }
@@ -70,7 +76,8 @@ int storage_bits(Type type) {
 }
 
 int64_t byte_size(Type type) {
-  return ceil_div(element_count(type) * storage_bits(type), 8);
+  int64_t count = element_count(type);
+  return count == DYNAMIC ? DYNAMIC : ceil_div(count * storage_bits(type), 8);
 }
 
 tc_element_type buffer_element_type(Type type) {

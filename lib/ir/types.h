@@ -16,6 +16,9 @@ typedef MlirOperation Op;
 // The most dimensions of a tensor, or loops of an op, inside the compiler.
 enum { MAX_DIMS = 16 };
 
+// An extent that only a call knows. It is MLIR's own mark.
+#define DYNAMIC INT64_MIN
+
 typedef struct {
   int rank;
   int64_t dims[MAX_DIMS];
@@ -37,7 +40,9 @@ Type element_of(Type type);
 Type with_element(Type type, Type element);
 // Of a ranked type with at most MAX_DIMS dimensions; rank 0 for a scalar.
 Shape shape_of(Type type);
-// 1 for a scalar.
+// True for a scalar.
+bool is_static(Type type);
+// 1 for a scalar. It and byte_size are DYNAMIC where only a call knows them.
 int64_t element_count(Type type);
 
 // These look at the element.

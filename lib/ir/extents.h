@@ -1,0 +1,32 @@
+// The extents of tensors, static or dynamic, as index values on the host.
+#ifndef TC_IR_EXTENTS_H_
+#define TC_IR_EXTENTS_H_
+
+#include "ir/builder.h"
+
+// A constant where the extent is static. Otherwise it looks through the ops
+// that pass an extent on, so that asking does not keep them from fusing.
+Value extent_of(Builder* b, Value tensor, int dim);
+
+typedef struct {
+  int rank;
+  Value dims[MAX_DIMS];
+} Extents;
+
+Extents extents_of(Builder* b, Value tensor);
+Extents constant_extents(Builder* b, Shape shape);
+// Static where the extent is a constant.
+Shape shape_with(const Extents* extents);
+Value total_extent(Builder* b, const Extents* extents);
+
+// These read only those of `extents` that are dynamic in `type`.
+Value sized_empty(Builder* b, Type type, const Extents* extents);
+// A tc.view; nothing where a static `tensor` has that type already.
+Value sized_view(Builder* b, Value tensor, Type type, const Extents* extents);
+
+// A tensor.empty of the same extents.
+Value empty_like(Builder* b, Value tensor, Type element);
+// A tensor.cast; nothing where `tensor` has that type already.
+Value cast_tensor(Builder* b, Value tensor, Type type);
+
+#endif  // TC_IR_EXTENTS_H_
