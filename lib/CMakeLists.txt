@@ -70,6 +70,7 @@ add_library(tc_compiler STATIC
   graph/graph.c
   graph/hoist.c
   graph/label.c
+  graph/lifetime.c
   graph/oracle.c
   graph/products.c
   graph/remarks.c
@@ -104,6 +105,12 @@ add_library(tc_compiler STATIC
   lower/freeze.c
   lower/host.c
   lower/host_calls.c
+  lower/host_constants.c
+  lower/host_function.c
+  lower/host_globals.c
+  lower/host_launch.c
+  lower/host_plan.c
+  lower/host_values.c
   lower/lower.c
   lower/math.c
   lower/math_builder.c

@@ -3,6 +3,7 @@ target_include_directories(tc_format_headers INTERFACE include)
 
 add_library(
   tc_runtime SHARED
+  core/block_pool.c
   core/buffer.c
   core/constant_pool.c
   core/context.c
@@ -10,7 +11,10 @@ add_library(
   core/failure.c
   core/float_format.c
   core/host_call.c
+  core/host_checks.c
   core/host_code.c
+  core/host_ownership.c
+  core/host_results.c
   core/memory_file.c
   core/module.c
   core/module_validate.c

@@ -13,6 +13,13 @@
 
 // On a tc.kernel or tc.launch that runs once, when the module is prepared.
 #define PREPARE_ATTR "tc.prepare"
+// On either op too, these two give for each result an operand's position, or
+// -1. The result starts as that operand's contents. The kernel writes what
+// changes, and reaches both only through the result's address.
+#define UPDATES_ATTR "tc.updates"
+// The result may be given that operand's memory. So the kernel must store each
+// element once, after its last load of the operand's element at that offset.
+#define OVERWRITES_ATTR "tc.overwrites"
 
 bool has_hero(Op kernel, const char* hero);
 

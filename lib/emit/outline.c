@@ -20,6 +20,8 @@ typedef struct {
 static bool same_kernel(Op x, Op y) {
   return get_attr(x, "hero").ptr == get_attr(y, "hero").ptr &&
          get_attr(x, "config").ptr == get_attr(y, "config").ptr &&
+         get_attr(x, UPDATES_ATTR).ptr == get_attr(y, UPDATES_ATTR).ptr &&
+         get_attr(x, OVERWRITES_ATTR).ptr == get_attr(y, OVERWRITES_ATTR).ptr &&
          bridge_regions_equivalent(mlirOperationGetRegion(x, 0),
                                    mlirOperationGetRegion(y, 0));
 }
@@ -89,6 +91,8 @@ static void replace_with_launch(Op kernel, Attr symbol) {
       .attrs = ATTRS({"kernel", mlirFlatSymbolRefAttrGet(
                                     b.context, mlirStringAttrGetValue(symbol))},
                      {"result_extents", get_attr(kernel, "result_extents")},
+                     {UPDATES_ATTR, get_attr(kernel, UPDATES_ATTR)},
+                     {OVERWRITES_ATTR, get_attr(kernel, OVERWRITES_ATTR)},
                      {PREPARE_ATTR, get_attr(kernel, PREPARE_ATTR)}));
   for (int i = 0; i < outputs.count; i++) {
     mlirValueReplaceAllUsesOfWith(outputs.items[i], result(launch, i));

@@ -10,6 +10,8 @@ OpArray functions_in(Op module);
 // that cannot fail, and returns true.
 bool on_each_block(Op module, void (*visit)(MlirBlock block));
 
+// Whether its result is its first operand's memory, under another type.
+bool only_reshapes(Op op);
 // The value whose memory holds `tensor`: reshapes and tc.opaque move nothing.
 Value storage_of(Value tensor);
 // Whether `tensor` is a weight, or is computed when the module is prepared.

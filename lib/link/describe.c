@@ -1,6 +1,6 @@
 #include "link/describe.h"
 
-#include "graph/graph.h"
+#include "graph/lifetime.h"
 #include "ir/control.h"
 #include "lower/host.h"
 
@@ -11,25 +11,36 @@ static bool is_unsigned(Op function, const char* list, int index) {
              .ptr;
 }
 
+static void describe_function(FileWriter* writer, Op function) {
+  MlirBlock body = body_of(function);
+  Outputs outputs = outputs_of(function);
+  tc_file_function record = {
+      add_string(writer, string_ref(symbol_name(function))),
+      record_count(writer, TC_SECTION_TENSORS), argument_count(body),
+      outputs.result_count};
+  uint32_t number = add_record(writer, TC_SECTION_FUNCTIONS, &record);
+  for (int i = 0; i < argument_count(body); i++) {
+    add_tensor(writer, type_of(argument(body, i)),
+               is_unsigned(function, "arg_attrs", i));
+  }
+  for (int i = 0; i < outputs.positions.count; i++) {
+    int at = outputs.positions.items[i];
+    if (i < outputs.result_count) {
+      add_tensor(writer, type_of(operand(terminator_of(function), at)),
+                 is_unsigned(function, "res_attrs", at));
+    } else {
+      add_record(writer, TC_SECTION_UPDATES,
+                 &(tc_file_update){number, in_place_argument(function, at)});
+    }
+  }
+  free(outputs.positions.items);
+}
+
 void describe_functions(FileWriter* writer, Op module) {
   OpArray functions = functions_in(module);
   for (int f = 0; f < functions.count; f++) {
     Op function = functions.items[f];
-    MlirBlock body = body_of(function);
-    Op end = terminator_of(function);
-    tc_file_function record = {
-        add_string(writer, string_ref(symbol_name(function))),
-        record_count(writer, TC_SECTION_TENSORS), argument_count(body),
-        operand_count(end)};
-    add_record(writer, TC_SECTION_FUNCTIONS, &record);
-    for (int i = 0; i < argument_count(body); i++) {
-      add_tensor(writer, type_of(argument(body, i)),
-                 is_unsigned(function, "arg_attrs", i));
-    }
-    for (int i = 0; i < operand_count(end); i++) {
-      add_tensor(writer, type_of(operand(end, i)),
-                 is_unsigned(function, "res_attrs", i));
-    }
+    if (!is_initializer(function)) describe_function(writer, function);
   }
   free(functions.items);
 }
@@ -40,88 +51,153 @@ static int weight_number(Op op) {
 }
 
 bool describe_weights(FileWriter* writer, Op module) {
-  OpArray functions = functions_in(module);
+  OpArray ops = host_ops_in(module);
   bool ok = true;
-  for (int f = 0; f < functions.count; f++) {
-    FOR_EACH_OP(op, body_of(functions.items[f])) {
-      int number = weight_number(op);
-      if (number < 0 || !ok) continue;
-      Attr elements = get_attr(op, "value");
-      if (number == writer->weights.count) add_weight(writer, elements);
-      if (number >= writer->weights.count ||
-          !mlirAttributeEqual(writer->weights.items[number], elements)) {
-        ok =
-            error_at(location_of(op), "the targets disagree about this weight");
-      }
+  for (int i = 0; ok && i < ops.count; i++) {
+    Op op = ops.items[i];
+    int number = weight_number(op);
+    if (number < 0) continue;
+    Attr elements = get_attr(op, "value");
+    if (number == writer->weights.count) add_weight(writer, elements);
+    if (number >= writer->weights.count ||
+        !mlirAttributeEqual(writer->weights.items[number], elements)) {
+      ok = error_at(location_of(op), "the targets disagree about this weight");
     }
   }
-  free(functions.items);
+  free(ops.items);
   return ok;
 }
 
 typedef struct {
   FileWriter* writer;
-  uint32_t target, function;
-  PointerMap kernel_number;  // by the characters of its name
+  uint32_t target, function, first_kernel;
+  PointerMap kernel_number;
   PointerMap launch_number;
 } Graph;
 
-static void add_edge(Graph* graph, Value tensor, tc_node_kind to_kind,
-                     uint32_t to_index) {
+static Op region_end(Op op, int region) {
+  return mlirBlockGetTerminator(
+      mlirRegionGetFirstBlock(mlirOperationGetRegion(op, region)));
+}
+
+// Adds the values that control flow may pass on as `storage`, if it is such.
+static void add_origins(Value storage, ValueArray* origins) {
+  Op op = defining_op(storage);
+  MlirBlock block = {0};
+  int at = 0;
+  if (op.ptr) {
+    at = (int)mlirOpResultGetResultNumber(storage);
+  } else {
+    block = mlirBlockArgumentGetOwner(storage);
+    op = mlirBlockGetParentOperation(block);
+    at = (int)mlirBlockArgumentGetArgNumber(storage) - op_is(op, "scf.for");
+  }
+  if (op_is(op, "scf.for")) {
+    PUSH(*origins, operand(op, operand_count(op) - result_count(op) + at));
+    PUSH(*origins, operand(region_end(op, 0), at));
+  } else if (op_is(op, "scf.if")) {
+    PUSH(*origins, operand(region_end(op, 0), at));
+    PUSH(*origins, operand(region_end(op, 1), at));
+  } else if (op_is(op, "scf.while") && block.ptr == body_of(op).ptr) {
+    PUSH(*origins, operand(op, at));
+    PUSH(*origins, operand(region_end(op, 1), at));
+  } else if (op_is(op, "scf.while")) {
+    PUSH(*origins, operand(region_end(op, 0), 1 + at));
+  } else if (op_is(op, "arith.select")) {
+    PUSH(*origins, operand(op, 1));
+    PUSH(*origins, operand(op, 2));
+  }
+}
+
+// False where the graph has no node for it.
+static bool set_source(const Graph* graph, Value storage, tc_file_edge* edge) {
+  Op source = defining_op(storage);
+  if (!source.ptr) {
+    edge->from_kind = TC_NODE_ARGUMENT;
+    edge->from_index = (uint32_t)mlirBlockArgumentGetArgNumber(storage);
+    return op_is(
+        mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(storage)),
+        "func.func");
+  }
+  if (weight_number(source) >= 0) {
+    edge->from_kind = TC_NODE_WEIGHT;
+    edge->from_index = weight_number(source);
+    return true;
+  }
+  const MapItem* launch = map_find(&graph->launch_number, source.ptr);
+  edge->from_kind = TC_NODE_LAUNCH;
+  edge->from_index = launch ? (uint32_t)launch->number : 0;
+  return launch != NULL;
+}
+
+static void add_edges(Graph* graph, Value tensor, tc_node_kind to_kind,
+                      uint32_t to_index) {
+  if (!is_tensor(tensor)) return;
   tc_file_edge edge = {.target = graph->target,
                        .function = graph->function,
                        .to_kind = to_kind,
                        .to_index = to_index,
                        .tensor = shared_tensor(graph->writer, type_of(tensor))};
-  tensor = storage_of(tensor);
-  Op source = defining_op(tensor);
-  if (!source.ptr) {
-    edge.from_kind = TC_NODE_ARGUMENT;
-    edge.from_index = (uint32_t)mlirBlockArgumentGetArgNumber(tensor);
-  } else if (weight_number(source) >= 0) {
-    edge.from_kind = TC_NODE_WEIGHT;
-    edge.from_index = weight_number(source);
-  } else if (op_is(source, "tc.launch")) {
-    edge.from_kind = TC_NODE_LAUNCH;
-    edge.from_index =
-        (uint32_t)map_find(&graph->launch_number, source.ptr)->number;
-  } else {
-    return;
+  ValueArray origins = {0};
+  PointerMap visits = {0};
+  PUSH(origins, tensor);
+  for (int i = 0; i < origins.count; i++) {
+    Value storage = storage_of(origins.items[i]);
+    if (map_insert(&visits, storage.ptr)->number++ > 0) continue;
+    add_origins(storage, &origins);
+    if (set_source(graph, storage, &edge)) {
+      add_record(graph->writer, TC_SECTION_EDGES, &edge);
+    }
   }
-  add_record(graph->writer, TC_SECTION_EDGES, &edge);
+  map_free(&visits);
+  free(origins.items);
 }
 
 static void add_launch(Graph* graph, Op op) {
-  const char* name = mlirFlatSymbolRefAttrGetValue(get_attr(op, "kernel")).data;
   tc_file_launch launch = {
       graph->target,
       get_attr(op, PREPARE_ATTR).ptr ? TC_FILE_PREPARE : graph->function,
-      (uint32_t)map_find(&graph->kernel_number, name)->number};
+      graph->first_kernel +
+          (uint32_t)symbol_number(&graph->kernel_number, op, "kernel")};
   uint32_t number = add_record(graph->writer, TC_SECTION_LAUNCHES, &launch);
   map_insert(&graph->launch_number, op.ptr)->number = number;
-  for (int i = 0; i < operand_count(op); i++) {
-    add_edge(graph, operand(op, i), TC_NODE_LAUNCH, number);
+}
+
+static void add_function_graph(Graph* graph, Op function) {
+  OpArray launches = collect_ops(function, "tc.launch");
+  uint32_t first = record_count(graph->writer, TC_SECTION_LAUNCHES);
+  for (int i = 0; i < launches.count; i++) add_launch(graph, launches.items[i]);
+  for (int i = 0; i < launches.count; i++) {
+    Op launch = launches.items[i];
+    for (int j = 0; j < operand_count(launch); j++) {
+      add_edges(graph, operand(launch, j), TC_NODE_LAUNCH, first + i);
+    }
   }
+  Outputs outputs = outputs_of(function);
+  for (int i = 0; i < outputs.positions.count; i++) {
+    int at = outputs.positions.items[i];
+    bool is_result = i < outputs.result_count;
+    add_edges(graph, operand(terminator_of(function), at),
+              is_result ? TC_NODE_RESULT : TC_NODE_ARGUMENT,
+              is_result ? i : in_place_argument(function, at));
+  }
+  free(outputs.positions.items);
+  free(launches.items);
 }
 
 void describe_launches(FileWriter* writer, Op module, uint32_t target,
                        uint32_t first_kernel) {
-  Graph graph = {.writer = writer, .target = target};
   OpArray kernels = kernels_in(module);
-  for (int i = 0; i < kernels.count; i++) {
-    map_insert(&graph.kernel_number, symbol_name(kernels.items[i]))->number =
-        first_kernel + i;
-  }
+  Graph graph = {.writer = writer,
+                 .target = target,
+                 .first_kernel = first_kernel,
+                 .kernel_number = number_symbols(kernels)};
   OpArray functions = functions_in(module);
+  uint32_t exported = 0;
   for (int f = 0; f < functions.count; f++) {
-    graph.function = f;
-    FOR_EACH_OP(op, body_of(functions.items[f])) {
-      if (op_is(op, "tc.launch")) add_launch(&graph, op);
-    }
-    Op end = terminator_of(functions.items[f]);
-    for (int i = 0; i < operand_count(end); i++) {
-      add_edge(&graph, operand(end, i), TC_NODE_RESULT, i);
-    }
+    Op function = functions.items[f];
+    graph.function = is_initializer(function) ? TC_FILE_PREPARE : exported++;
+    add_function_graph(&graph, function);
   }
   free(functions.items);
   free(kernels.items);

@@ -4,7 +4,7 @@
 
 enum { TABLE_COUNT = TC_SECTION_CODE - 1, SECTION_ALIGNMENT = 8 };
 
-static const uint32_t record_sizes[TC_SECTION_CODE] = {
+static const uint32_t record_sizes[] = {
     [TC_SECTION_STRINGS] = 1,
     [TC_SECTION_TENSORS] = sizeof(tc_file_tensor),
     [TC_SECTION_FUNCTIONS] = sizeof(tc_file_function),
@@ -12,7 +12,9 @@ static const uint32_t record_sizes[TC_SECTION_CODE] = {
     [TC_SECTION_KERNELS] = sizeof(tc_file_kernel),
     [TC_SECTION_WEIGHTS] = sizeof(tc_file_weight),
     [TC_SECTION_LAUNCHES] = sizeof(tc_file_launch),
-    [TC_SECTION_EDGES] = sizeof(tc_file_edge)};
+    [TC_SECTION_EDGES] = sizeof(tc_file_edge),
+    [TC_SECTION_CODE] = 1,
+    [TC_SECTION_UPDATES] = sizeof(tc_file_update)};
 
 void free_file_writer(FileWriter* writer) {
   for (int i = 0; i < COUNT_OF(writer->tables); i++)
@@ -55,10 +57,12 @@ uint32_t add_tensor(FileWriter* writer, Type type, bool is_unsigned) {
                            {0}};
   // Only tensors inside a function have more dimensions, and those merge.
   for (int i = 0; i < shape.rank; i++) {
-    if (i < TC_MAX_RANK) {
-      tensor.dims[i] = shape.dims[i];
+    int64_t* extent = &tensor.dims[min64(i, TC_MAX_RANK - 1)];
+    if (shape.dims[i] < 0 || *extent == TC_DYNAMIC) {
+      *extent = TC_DYNAMIC;
+      writer->has_dynamic_extents = true;
     } else {
-      tensor.dims[TC_MAX_RANK - 1] *= shape.dims[i];
+      *extent = shape.dims[i] * (i < TC_MAX_RANK ? 1 : *extent);
     }
   }
   return add_record(writer, TC_SECTION_TENSORS, &tensor);
@@ -140,14 +144,23 @@ static void write_weights(Stream* stream, const FileWriter* writer,
   }
 }
 
+// Of any section but the weights' data, which comes last.
+static tc_section_kind section_kind(const FileWriter* writer, int index) {
+  if (index < TABLE_COUNT) return index + 1;
+  return index < TABLE_COUNT + writer->code.count ? TC_SECTION_CODE
+                                                  : TC_SECTION_UPDATES;
+}
+
 static MlirStringRef section_bytes(const FileWriter* writer, int index) {
-  if (index >= TABLE_COUNT) return writer->code.items[index - TABLE_COUNT];
-  const Text* table = &writer->tables[index + 1];
+  tc_section_kind kind = section_kind(writer, index);
+  if (kind == TC_SECTION_CODE) return writer->code.items[index - TABLE_COUNT];
+  const Text* table = &writer->tables[kind];
   return mlirStringRefCreate(table->data, table->length);
 }
 
 bool write_module_file(const FileWriter* writer, tc_sink sink) {
-  int plain_count = TABLE_COUNT + writer->code.count;
+  bool has_updates = record_count(writer, TC_SECTION_UPDATES) > 0;
+  int plain_count = TABLE_COUNT + writer->code.count + has_updates;
   int count = plain_count + (writer->weights.count > 0);
   size_t head_size = sizeof(tc_file_header) + count * sizeof(tc_file_section);
   tc_file_header* header = allocate(1, head_size);
@@ -155,12 +168,11 @@ bool write_module_file(const FileWriter* writer, tc_sink sink) {
   int64_t end = (int64_t)head_size;
   for (int i = 0; i < count; i++) {
     if (i < plain_count) {
+      tc_section_kind kind = section_kind(writer, i);
       MlirStringRef bytes = section_bytes(writer, i);
-      sections[i] =
-          (tc_file_section){i < TABLE_COUNT ? i + 1 : TC_SECTION_CODE,
-                            i < TABLE_COUNT ? record_sizes[i + 1] : 1,
-                            round_up(end, SECTION_ALIGNMENT), bytes.length,
-                            tc_file_checksum(bytes.data, bytes.length)};
+      sections[i] = (tc_file_section){
+          kind, record_sizes[kind], round_up(end, SECTION_ALIGNMENT),
+          bytes.length, tc_file_checksum(bytes.data, bytes.length)};
     } else {
       sections[i] = (tc_file_section){TC_SECTION_WEIGHT_DATA, 1,
                                       round_up(end, TC_FILE_PAGE_SIZE),
@@ -169,7 +181,9 @@ bool write_module_file(const FileWriter* writer, tc_sink sink) {
     end = (int64_t)(sections[i].offset + sections[i].size);
   }
   memcpy(header->magic, TC_FILE_MAGIC, sizeof header->magic);
-  header->version = TC_FILE_VERSION;
+  header->version = has_updates || writer->has_dynamic_extents
+                        ? TC_FILE_DYNAMIC_VERSION
+                        : TC_FILE_VERSION;
   header->section_count = count;
   header->file_size = end;
   size_t unsummed = offsetof(tc_file_header, version);

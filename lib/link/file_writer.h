@@ -10,10 +10,11 @@
 
 // Starts zeroed.
 typedef struct {
-  Text tables[TC_SECTION_CODE];  // by kind
-  ARRAY(MlirStringRef) code;     // borrowed
+  Text tables[TC_SECTION_UPDATES + 1];  // by kind
+  ARRAY(MlirStringRef) code;            // borrowed
   ARRAY(Attr) weights;
   uint64_t weight_bytes;
+  bool has_dynamic_extents;
   PointerMap tensor_number;
 } FileWriter;
 

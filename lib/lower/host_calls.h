@@ -7,33 +7,58 @@
 
 typedef struct {
   Builder b;
-  Builder* module;
+  int text_count;
+} HostModule;
+
+typedef struct {
+  Builder b;
+  HostModule* module;
   Value api, call, constants;
   Value arguments;  // null in prepare
   Value words;      // stack memory for what calls take by address
   Op word_count;
 } HostFunction;
 
-HostFunction begin_host_function(Builder* module, const char* name,
+HostFunction begin_host_function(HostModule* module, const char* name,
                                  bool takes_arguments);
 void end_host_function(HostFunction* f);
 
 // Device addresses are i64 values.
 Value host_int(HostFunction* f, int64_t value);
-Value argument_address(HostFunction* f, int index);
 Value load_constant(HostFunction* f, int slot);
 void store_constant(HostFunction* f, int slot, Value address);
 
-Value call_entry(HostFunction* f, size_t entry, Values operands, bool returns);
-#define CALL_RUNTIME(f, entry, ...) \
-  call_entry(f, offsetof(tc_host_api, entry), VALUES(__VA_ARGS__), false)
-#define ASK_RUNTIME(f, entry, ...) \
-  call_entry(f, offsetof(tc_host_api, entry), VALUES(__VA_ARGS__), true)
+typedef struct {
+  Value address;
+  int rank;
+  Value extents[MAX_DIMS];
+} HostTensor;
 
-void call_launch(HostFunction* f, int64_t kernel, int64_t tasks,
+// A record is a pointer to a tc_host_tensor.
+Value argument_record(HostFunction* f, int index);
+Value record_address(HostFunction* f, Value record);
+Value record_extent(HostFunction* f, Value record, int dim);
+
+// `result_type` is null for an entry that returns nothing.
+Value call_entry(HostFunction* f, size_t entry, Values operands,
+                 Type result_type);
+#define CALL_RUNTIME(f, entry, ...) \
+  call_entry(f, offsetof(tc_host_api, entry), VALUES(__VA_ARGS__), (Type){0})
+#define ASK_RUNTIME(f, entry, ...)                                 \
+  call_entry(f, offsetof(tc_host_api, entry), VALUES(__VA_ARGS__), \
+             int_type(&(f)->b, 64))
+
+// The entries that take something by address.
+void call_launch(HostFunction* f, int64_t kernel, Value tasks,
                  Values arguments);
-Value call_result(HostFunction* f, int index, Type type);
-// `number` is unique in the module.
-void call_check(HostFunction* f, Op check, int number, Value got, Value want);
+Value call_measure(HostFunction* f, int element_bits, const HostTensor* tensor);
+void call_deliver(HostFunction* f, int count, const HostTensor* outputs);
+void call_check(HostFunction* f, Op check, const HostTensor* got,
+                const HostTensor* want);
+void call_fail(HostFunction* f, Op require, Values numbers);
+// Returns a record.
+Value call_load_global(HostFunction* f, int64_t index);
+void call_store_global(HostFunction* f, int64_t index, const HostTensor* value,
+                       Value bytes);
 
 #endif  // TC_LOWER_HOST_CALLS_H_

@@ -79,6 +79,11 @@ static bool map_kernel(Op emitted, const LaunchInfo* launch,
     move_function(&b, functions.items[i], launch);
   }
   free(functions.items);
+  FOR_EACH_OP(op, body_of(emitted)) {
+    if (!op_is(op, "tc.launch_size")) continue;
+    mlirOperationRemoveFromParent(op);
+    insert_op(&b, op);
+  }
   mlirOperationDestroy(emitted);
   return map_ops(parent_of(&b), shared, gpu);
 }

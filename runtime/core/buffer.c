@@ -38,9 +38,10 @@ const tc_tensor_type* tc_buffer_type(const tc_buffer* buffer) {
 }
 
 static tc_status check_size(const tc_buffer* buffer, size_t size) {
-  if (size == buffer->memory.size) return NULL;
+  size_t expected = (size_t)tc_tensor_type_bytes(&buffer->type);
+  if (size == expected) return NULL;
   return tc_fail(TC_STATUS_INVALID_ARGUMENT,
-                 "expected %zu bytes for %s, got %zu", buffer->memory.size,
+                 "expected %zu bytes for %s, got %zu", expected,
                  tc_tensor_type_text(&buffer->type).text, size);
 }
 

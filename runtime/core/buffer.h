@@ -5,7 +5,7 @@
 
 struct tc_buffer {
   tc_device* device;
-  tc_allocation memory;
+  tc_allocation memory;  // may be larger than the type needs
   tc_tensor_type type;
 };
 

@@ -8,7 +8,8 @@ struct tc_context {
   tc_host_call call;
   // Each has room for any function of the module.
   tc_host_tensor* arguments;
-  tc_buffer** results;
+  tc_buffer** outputs;
+  tc_block* lent;
 };
 
 static tc_status allocate_operands(tc_context* context,
@@ -16,12 +17,24 @@ static tc_status allocate_operands(tc_context* context,
   size_t room = 1;
   for (size_t i = 0; i < module->function_count; i++) {
     const tc_function* function = &module->functions[i];
-    if (function->argument_count > room) room = function->argument_count;
-    if (function->result_count > room) room = function->result_count;
+    size_t count = function->argument_count + function->result_count;
+    if (count > room) room = count;
   }
   context->arguments = calloc(room, sizeof(tc_host_tensor));
-  context->results = (tc_buffer**)calloc(room, sizeof(tc_buffer*));
-  return context->arguments && context->results ? NULL : tc_out_of_memory();
+  context->outputs = (tc_buffer**)calloc(room, sizeof(tc_buffer*));
+  context->lent = calloc(room, sizeof(tc_block));
+  bool allocated = context->arguments && context->outputs && context->lent;
+  return allocated ? NULL : tc_out_of_memory();
+}
+
+static tc_status initialize(tc_context* context) {
+  for (size_t i = 0;; i++) {
+    tc_host_function_fn code =
+        tc_prepared_module_initializer(context->call.prepared, i);
+    if (!code) return NULL;
+    tc_status status = tc_host_call_run(&context->call, code, NULL);
+    if (status) return tc_add_context(status, "initializing the context");
+  }
 }
 
 tc_status tc_context_create(const tc_prepared_module* prepared,
@@ -33,6 +46,7 @@ tc_status tc_context_create(const tc_prepared_module* prepared,
   if (!context) return tc_out_of_memory();
   tc_status status = tc_host_call_init(&context->call, prepared);
   if (!status) status = allocate_operands(context, prepared->module);
+  if (!status) status = initialize(context);
   if (status) {
     tc_context_free(context);
     return status;
@@ -45,14 +59,15 @@ void tc_context_free(tc_context* context) {
   if (!context) return;
   tc_host_call_destroy(&context->call);
   free(context->arguments);
-  free((void*)context->results);
+  free((void*)context->outputs);
+  free(context->lent);
   free(context);
 }
 
 static tc_status check_buffer(const tc_context* context,
                               const tc_buffer* buffer,
                               const tc_tensor_type* type) {
-  if (!buffer || !tc_tensor_type_equal(&buffer->type, type)) {
+  if (!buffer || !tc_tensor_type_matches(type, &buffer->type)) {
     return tc_fail(TC_STATUS_INVALID_ARGUMENT, "expected %s, got %s",
                    tc_tensor_type_text(type).text,
                    buffer ? tc_tensor_type_text(&buffer->type).text : "NULL");
@@ -95,7 +110,8 @@ static tc_status bind_results(tc_context* context, const tc_function* function,
                               tc_buffer* const* arguments,
                               tc_buffer* const* results) {
   for (size_t i = 0; i < function->result_count; i++) {
-    context->results[i] = results[i];
+    context->outputs[i] = results[i];
+    context->lent[i] = (tc_block){.is_lent = true};
     if (!results[i]) continue;
     tc_status status = check_buffer(context, results[i], &function->results[i]);
     if (!status && (contains(arguments, function->argument_count, results[i]) ||
@@ -108,16 +124,39 @@ static tc_status bind_results(tc_context* context, const tc_function* function,
   return NULL;
 }
 
+static tc_status bind_updates(tc_context* context, const tc_function* function,
+                              tc_buffer* const* arguments) {
+  for (size_t i = 0; i < function->updated_count; i++) {
+    size_t at = function->updated_arguments[i];
+    tc_buffer* buffer = arguments[at];
+    if (contains(arguments, at, buffer) ||
+        contains(arguments + at + 1, function->argument_count - at - 1,
+                 buffer)) {
+      return tc_fail(TC_STATUS_INVALID_ARGUMENT,
+                     "argument %zu: the buffer is updated in place, so it "
+                     "cannot also be another argument",
+                     at);
+    }
+    size_t output = function->result_count + i;
+    context->outputs[output] = buffer;
+    context->lent[output] =
+        (tc_block){.memory = buffer->memory, .references = 1, .is_lent = true};
+  }
+  return NULL;
+}
+
 // Leaves the results in the context.
 static tc_status run(tc_context* context, const tc_function* function) {
   tc_host_call* call = &context->call;
   const tc_prepared_module* prepared = call->prepared;
   call->function = function;
-  call->results = context->results;
-  prepared->functions[function - prepared->module->functions](
-      &tc_host_entries, call, prepared->constants, context->arguments);
-  TC_TRY(tc_host_call_finish(call));
-  if (contains(context->results, function->result_count, NULL)) {
+  call->outputs = context->outputs;
+  call->pool.lent = context->lent;
+  call->pool.lent_count = function->result_count + function->updated_count;
+  TC_TRY(tc_host_call_run(
+      call, prepared->functions[function - prepared->module->functions],
+      context->arguments));
+  if (contains(context->outputs, function->result_count, NULL)) {
     return tc_fail(TC_STATUS_BAD_MODULE, "the host code leaves out a result");
   }
   return NULL;
@@ -139,12 +178,13 @@ tc_status tc_context_call(tc_context* context, const tc_function* function,
   TC_TRY(check_count("result", function->result_count, result_count));
   TC_TRY(bind_arguments(context, function, arguments));
   TC_TRY(bind_results(context, function, arguments, results));
+  TC_TRY(bind_updates(context, function, arguments));
   tc_status status = run(context, function);
   for (size_t i = 0; i < result_count; i++) {
     if (!status) {
-      results[i] = context->results[i];
+      results[i] = context->outputs[i];
     } else if (!results[i]) {
-      tc_buffer_free(context->results[i]);
+      tc_buffer_free(context->outputs[i]);
     }
   }
   return status;

@@ -119,6 +119,26 @@ void tc_device_release(tc_device* device, tc_allocation* allocation) {
   *allocation = (tc_allocation){0};
 }
 
+tc_status tc_device_reserve(tc_device* device, size_t size,
+                            tc_allocation* allocation) {
+  bool fits = tc_device_wants_exact_sizes(device) ? size == allocation->size
+                                                  : size <= allocation->size;
+  if (fits && allocation->address) return NULL;
+  tc_allocation larger;
+  TC_TRY(tc_device_allocate(device, size, &larger));
+  tc_device_release(device, allocation);
+  *allocation = larger;
+  return NULL;
+}
+
+tc_status tc_device_wait(tc_device* device, tc_queue* queue) {
+  uint32_t error_word = 0;
+  TC_TRY(device->ops->finish(queue, &error_word));
+  if (error_word == 0) return NULL;
+  return tc_fail(TC_STATUS_ASSERT_FAILED, "a kernel failed assert number %u",
+                 (unsigned)error_word);
+}
+
 static tc_status rank_target(const tc_device* device, const tc_module* module,
                              const tc_file_target* target, int* out_rank) {
   if (target->driver != device->driver) {

@@ -37,12 +37,15 @@ typedef struct {
 
   tc_status (*create_queue)(const tc_kernel_set* kernels, tc_queue** out);
   void (*destroy_queue)(tc_queue* queue);
-  // These two may return before the work is done. `kernel` is in range, and the
-  // grid is not empty.
+  // On the CPU alone: lets each worker have this much in later launches.
+  tc_status (*reserve_scratch)(tc_queue* queue, size_t size);
+  // These three may return before the work is done. `kernel` is in range, and
+  // the grid is not empty.
   tc_status (*launch)(tc_queue* queue, size_t kernel, const int64_t* grid,
                       const uint64_t* arguments);
   tc_status (*copy)(tc_queue* queue, tc_device_address to,
                     tc_device_address from, size_t size);
+  tc_status (*clear)(tc_queue* queue, tc_device_address address, size_t size);
   // Waits for the queue's work, then takes its error word and clears it.
   tc_status (*finish)(tc_queue* queue, uint32_t* out_error_word);
 } tc_device_ops;
@@ -65,6 +68,18 @@ typedef struct {
 tc_status tc_device_allocate(tc_device* device, size_t size,
                              tc_allocation* out);
 void tc_device_release(tc_device* device, tc_allocation* allocation);
+// Replaces the memory, without its contents, unless it can hold `size` bytes.
+// After a failure it is as it was. No queued work may be using it.
+tc_status tc_device_reserve(tc_device* device, size_t size,
+                            tc_allocation* allocation);
+
+// Slack would hide overruns from the simulator's bounds checks.
+static inline bool tc_device_wants_exact_sizes(const tc_device* device) {
+  return device->driver == TC_DRIVER_SIM;
+}
+
+// Waits for the queue's work, and fails if a kernel has failed an assert.
+tc_status tc_device_wait(tc_device* device, tc_queue* queue);
 
 // The best target that both the device and this CPU can run.
 tc_status tc_device_select_target(const tc_device* device,

@@ -34,6 +34,14 @@ tc_tensor_type tc_tensor_type_from_record(const tc_file_tensor* record) {
   return type;
 }
 
+tc_tensor_type tc_tensor_type_at_its_emptiest(const tc_tensor_type* declared) {
+  tc_tensor_type type = *declared;
+  for (int i = 0; i < TC_MAX_RANK; i++) {
+    if (type.dims[i] == TC_DYNAMIC) type.dims[i] = 0;
+  }
+  return type;
+}
+
 static tc_status read_signatures(tc_module* module) {
   size_t tensor_count = tc_module_record_count(module, TC_SECTION_TENSORS);
   module->function_count = tc_module_record_count(module, TC_SECTION_FUNCTIONS);
@@ -58,12 +66,37 @@ static tc_status read_signatures(tc_module* module) {
   return NULL;
 }
 
+static tc_status read_updates(tc_module* module) {
+  size_t count = tc_module_record_count(module, TC_SECTION_UPDATES);
+  module->updated_arguments = calloc(count + 1, sizeof(size_t));
+  if (!module->updated_arguments) return tc_out_of_memory();
+  const tc_file_update* previous = NULL;
+  for (size_t i = 0; i < count; i++) {
+    const tc_file_update* update =
+        tc_module_record(module, TC_SECTION_UPDATES, i);
+    if (previous && (update->function == previous->function
+                         ? update->argument <= previous->argument
+                         : update->function < previous->function)) {
+      return tc_fail(TC_STATUS_BAD_MODULE,
+                     "damaged module: update %zu is out of order", i);
+    }
+    tc_function* function = &module->functions[update->function];
+    if (function->updated_count++ == 0) {
+      function->updated_arguments = &module->updated_arguments[i];
+    }
+    module->updated_arguments[i] = update->argument;
+    previous = update;
+  }
+  return NULL;
+}
+
 static tc_status load(int descriptor, tc_module** out) {
   tc_module* module = calloc(1, sizeof *module);
   if (!module) return tc_out_of_memory();
   tc_status status = map_file(module, descriptor);
   if (!status) status = tc_module_validate(module);
   if (!status) status = read_signatures(module);
+  if (!status) status = read_updates(module);
   if (status) {
     tc_module_free(module);
     return status;
@@ -101,6 +134,7 @@ void tc_module_free(tc_module* module) {
   if (module->bytes) munmap((void*)module->bytes, module->size);
   free(module->tensor_types);
   free(module->functions);
+  free(module->updated_arguments);
   free(module);
 }
 
@@ -125,7 +159,10 @@ tc_status tc_module_find_function(const tc_module* module, const char* name,
 }
 
 size_t tc_module_record_count(const tc_module* module, tc_section_kind kind) {
-  if (kind < TC_SECTION_TENSORS || kind > TC_SECTION_EDGES) return 0;
+  if ((kind < TC_SECTION_TENSORS || kind > TC_SECTION_EDGES) &&
+      kind != TC_SECTION_UPDATES) {
+    return 0;
+  }
   const tc_file_section* section = &module->section_of_kind[kind];
   return section->size ? section->size / section->record_size : 0;
 }

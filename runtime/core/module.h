@@ -4,7 +4,7 @@
 
 #include "tc/module_records.h"
 
-enum { TC_SECTION_KIND_END = TC_SECTION_WEIGHT_DATA + 1 };
+enum { TC_SECTION_KIND_END = TC_SECTION_UPDATES + 1 };
 
 struct tc_module {
   const char* bytes;  // the whole file
@@ -16,12 +16,15 @@ struct tc_module {
   tc_tensor_type* tensor_types;
   tc_function* functions;
   size_t function_count;
+  size_t* updated_arguments;  // of all the functions
 };
 
 // Given `bytes` and `size`, checks the whole file and finds its sections.
 tc_status tc_module_validate(tc_module* module);
 
 tc_tensor_type tc_tensor_type_from_record(const tc_file_tensor* record);
+// With 0 for each dynamic extent.
+tc_tensor_type tc_tensor_type_at_its_emptiest(const tc_tensor_type* declared);
 
 const char* tc_module_section_bytes(const tc_module* module, size_t index);
 const char* tc_module_weight_bytes(const tc_module* module,

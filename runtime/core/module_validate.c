@@ -32,8 +32,11 @@ static bool ends_in_nul(const tc_module* module,
 }
 
 static bool tensor_is_valid(const tc_module* module, const void* record) {
-  (void)module;
+  const tc_file_header* header = (const tc_file_header*)module->bytes;
   tc_tensor_type type = tc_tensor_type_from_record(record);
+  if (header->version == TC_FILE_DYNAMIC_VERSION) {
+    type = tc_tensor_type_at_its_emptiest(&type);
+  }
   return tc_tensor_type_bytes(&type) >= 0;
 }
 
@@ -43,6 +46,13 @@ static bool function_is_valid(const tc_module* module, const void* record) {
          range_fits(function->first_tensor,
                     (uint64_t)function->argument_count + function->result_count,
                     tc_module_record_count(module, TC_SECTION_TENSORS));
+}
+
+static bool update_is_valid(const tc_module* module, const void* record) {
+  const tc_file_update* update = record;
+  const tc_file_function* function =
+      tc_module_record(module, TC_SECTION_FUNCTIONS, update->function);
+  return function && update->argument < function->argument_count;
 }
 
 static bool target_is_valid(const tc_module* module, const void* record) {
@@ -139,6 +149,7 @@ static const section_rules rules_of_kind[TC_SECTION_KIND_END] = {
     [TC_SECTION_EDGES] = RECORDS_OF(edge),
     [TC_SECTION_CODE] = {"code", 1, 1, NULL},
     [TC_SECTION_WEIGHT_DATA] = {"weight data", 1, 1, NULL},
+    [TC_SECTION_UPDATES] = RECORDS_OF(update),
 };
 
 // What is wrong with a section of a known kind, or NULL.
@@ -188,7 +199,7 @@ static tc_status validate_sections(tc_module* module) {
 }
 
 static tc_status validate_records(const tc_module* module) {
-  for (tc_section_kind kind = TC_SECTION_TENSORS; kind <= TC_SECTION_EDGES;
+  for (tc_section_kind kind = TC_SECTION_TENSORS; kind <= TC_SECTION_UPDATES;
        kind++) {
     const section_rules* rules = &rules_of_kind[kind];
     for (size_t i = 0; i < tc_module_record_count(module, kind); i++) {
@@ -222,12 +233,13 @@ static tc_status validate_header(tc_module* module) {
                    "truncated module: expected at least %zu bytes, got %zu",
                    sizeof *header, module->size);
   }
-  if (header->version != TC_FILE_VERSION) {
-    return tc_fail(TC_STATUS_BAD_MODULE,
-                   "the module has format version %" PRIu32
-                   ", and tc " TC_VERSION
-                   " reads version %d; upgrade tc or compile the module again",
-                   header->version, TC_FILE_VERSION);
+  if (header->version != TC_FILE_VERSION &&
+      header->version != TC_FILE_DYNAMIC_VERSION) {
+    return tc_fail(
+        TC_STATUS_BAD_MODULE,
+        "the module has format version %" PRIu32 ", and tc " TC_VERSION
+        " reads versions %d and %d; upgrade tc or compile the module again",
+        header->version, TC_FILE_VERSION, TC_FILE_DYNAMIC_VERSION);
   }
   if (header->file_size != module->size) {
     return tc_fail(TC_STATUS_BAD_MODULE,

@@ -36,6 +36,15 @@ static tc_status find_functions(tc_prepared_module* prepared) {
   return NULL;
 }
 
+tc_host_function_fn tc_prepared_module_initializer(
+    const tc_prepared_module* prepared, size_t index) {
+  char symbol[sizeof TC_INITIALIZER_SYMBOL_PREFIX + 20];
+  snprintf(symbol, sizeof symbol, TC_INITIALIZER_SYMBOL_PREFIX "%zu", index);
+  tc_host_function_fn code = NULL;
+  tc_status_free(tc_host_code_find(&prepared->host_code, symbol, (void*)&code));
+  return code;
+}
+
 static tc_status compute_constants(tc_prepared_module* prepared) {
   tc_host_prepare_fn prepare = NULL;
   TC_TRY(tc_host_code_find(&prepared->host_code, TC_PREPARE_SYMBOL,
@@ -47,8 +56,7 @@ static tc_status compute_constants(tc_prepared_module* prepared) {
   tc_status status = tc_host_call_init(&call, prepared);
   if (!status) {
     call.constant_pool = &prepared->constant_pool;
-    prepare(&tc_host_entries, &call, prepared->constants);
-    status = tc_host_call_finish(&call);
+    status = tc_host_call_prepare(&call, prepare, prepared->constants);
   }
   tc_host_call_destroy(&call);
   return status;

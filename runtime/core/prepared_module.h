@@ -15,4 +15,8 @@ struct tc_prepared_module {
   tc_device_address* constants;
 };
 
+// NULL past the last one.
+tc_host_function_fn tc_prepared_module_initializer(
+    const tc_prepared_module* prepared, size_t index);
+
 #endif  // TC_RUNTIME_CORE_PREPARED_MODULE_H_

@@ -58,6 +58,15 @@ bool tc_tensor_type_equal(const tc_tensor_type* a, const tc_tensor_type* b) {
   return true;
 }
 
+bool tc_tensor_type_matches(const tc_tensor_type* declared,
+                            const tc_tensor_type* type) {
+  tc_tensor_type settled = *declared;
+  for (int i = 0; i < settled.rank; i++) {
+    if (settled.dims[i] == TC_DYNAMIC) settled.dims[i] = type->dims[i];
+  }
+  return tc_tensor_type_equal(&settled, type);
+}
+
 __attribute__((format(printf, 2, 3))) static void append(tc_short_text* out,
                                                          const char* format,
                                                          ...) {
@@ -71,7 +80,11 @@ __attribute__((format(printf, 2, 3))) static void append(tc_short_text* out,
 tc_short_text tc_tensor_type_text(const tc_tensor_type* type) {
   tc_short_text out = {""};
   for (int i = 0; i < type->rank; i++) {
-    append(&out, "%" PRId64 "x", type->dims[i]);
+    if (type->dims[i] == TC_DYNAMIC) {
+      append(&out, "?x");
+    } else {
+      append(&out, "%" PRId64 "x", type->dims[i]);
+    }
   }
   append(&out, "%s", infos[type->element_type].name);
   return out;

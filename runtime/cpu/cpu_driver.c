@@ -22,14 +22,14 @@ typedef struct {
 
 typedef struct {
   const cpu_device* device;
-  size_t scratch_stride;
+  size_t scratch_bytes;  // the most that a kernel of static shape needs
   tc_cpu_kernel_fn functions[];
 } cpu_kernel_set;
 
 typedef struct {
   const cpu_kernel_set* kernels;
   char* scratch;
-  size_t scratch_size;
+  size_t scratch_stride;
   uint32_t error_word;
 } cpu_queue;
 
@@ -73,20 +73,42 @@ static tc_status load_kernels(tc_device* device, const tc_module* module,
   if (!kernels) return tc_out_of_memory();
   *out = (tc_kernel_set*)kernels;
   kernels->device = (const cpu_device*)device;
-  size_t scratch_bytes = 1;
+  kernels->scratch_bytes = 1;
   for (size_t i = 0; i < target->kernel_count; i++) {
     const tc_file_kernel* kernel = tc_target_kernel(module, target, i);
     TC_TRY(tc_host_code_find(host_code, tc_module_string(module, kernel->name),
                              (void*)&kernels->functions[i]));
-    if (kernel->scratch_bytes > scratch_bytes) {
-      scratch_bytes = kernel->scratch_bytes;
+    if (kernel->scratch_bytes > kernels->scratch_bytes) {
+      kernels->scratch_bytes = kernel->scratch_bytes;
     }
   }
-  kernels->scratch_stride = tc_round_up(scratch_bytes, SCRATCH_ALIGNMENT);
   return NULL;
 }
 
 static void unload_kernels(tc_kernel_set* kernels) { free(kernels); }
+
+static void free_scratch(const cpu_queue* queue) {
+  tc_host_memory_free(
+      queue->scratch,
+      queue->scratch_stride * queue->kernels->device->base.thread_count);
+}
+
+static tc_status reserve_scratch(tc_queue* handle, size_t size) {
+  cpu_queue* queue = (cpu_queue*)handle;
+  if (size <= queue->scratch_stride) return NULL;
+  size_t stride = tc_round_up(size, SCRATCH_ALIGNMENT);
+  size_t total = 0;
+  if (__builtin_mul_overflow(stride, queue->kernels->device->base.thread_count,
+                             &total)) {
+    return tc_out_of_memory();
+  }
+  char* scratch = tc_host_memory_allocate(total);
+  if (!scratch) return tc_out_of_memory();
+  free_scratch(queue);
+  queue->scratch = scratch;
+  queue->scratch_stride = stride;
+  return NULL;
+}
 
 static tc_status create_queue(const tc_kernel_set* set, tc_queue** out) {
   const cpu_kernel_set* kernels = (const cpu_kernel_set*)set;
@@ -94,15 +116,12 @@ static tc_status create_queue(const tc_kernel_set* set, tc_queue** out) {
   if (!queue) return tc_out_of_memory();
   *out = (tc_queue*)queue;
   queue->kernels = kernels;
-  queue->scratch_size =
-      kernels->scratch_stride * kernels->device->base.thread_count;
-  queue->scratch = tc_host_memory_allocate(queue->scratch_size);
-  return queue->scratch ? NULL : tc_out_of_memory();
+  return reserve_scratch(*out, kernels->scratch_bytes);
 }
 
 static void destroy_queue(tc_queue* handle) {
   cpu_queue* queue = (cpu_queue*)handle;
-  tc_host_memory_free(queue->scratch, queue->scratch_size);
+  free_scratch(queue);
   free(queue);
 }
 
@@ -119,7 +138,7 @@ static tc_status launch(tc_queue* handle, size_t kernel, const int64_t* grid,
                     .arguments = arguments,
                     .error_word = &queue->error_word,
                     .scratch = queue->scratch,
-                    .scratch_stride = kernels->scratch_stride};
+                    .scratch_stride = queue->scratch_stride};
   tc_thread_pool_run(kernels->device->pool, &job, task_count);
   return NULL;
 }
@@ -128,6 +147,13 @@ static tc_status copy(tc_queue* queue, tc_device_address to,
                       tc_device_address from, size_t size) {
   (void)queue;
   memmove(tc_host_pointer(to), tc_host_pointer(from), size);
+  return NULL;
+}
+
+static tc_status clear(tc_queue* queue, tc_device_address address,
+                       size_t size) {
+  (void)queue;
+  memset(tc_host_pointer(address), 0, size);
   return NULL;
 }
 
@@ -148,8 +174,10 @@ static const tc_device_ops cpu_ops = {
     .unload_kernels = unload_kernels,
     .create_queue = create_queue,
     .destroy_queue = destroy_queue,
+    .reserve_scratch = reserve_scratch,
     .launch = launch,
     .copy = copy,
+    .clear = clear,
     .finish = finish,
 };
 

@@ -285,6 +285,15 @@ static tc_status copy(tc_queue* handle, tc_device_address to,
   return NULL;
 }
 
+static tc_status clear(tc_queue* handle, tc_device_address address,
+                       size_t size) {
+  const gpu_queue* queue = (const gpu_queue*)handle;
+  TC_TRY(enter(queue->gpu));
+  GPU_TRY(queue->gpu, "clearing memory on the device",
+          MemsetD8Async(address, 0, size, queue->stream));
+  return NULL;
+}
+
 static tc_status finish(tc_queue* handle, uint32_t* out_error_word) {
   gpu_queue* queue = (gpu_queue*)handle;
   TC_TRY(read_on_stream(queue->gpu, queue->stream, "running on the device",
@@ -307,6 +316,7 @@ static const tc_device_ops gpu_ops = {
     .destroy_queue = destroy_queue,
     .launch = launch,
     .copy = copy,
+    .clear = clear,
     .finish = finish,
 };
 

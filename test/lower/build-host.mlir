@@ -5,10 +5,12 @@
 // Four temporaries of 1 KiB, of which two are live at a time. The last product
 // goes straight into the result.
 // CHECK-LABEL: func.func @tc_host_function_0
-// CHECK: %[[RESULT:.*]] = llvm.call
 // CHECK: %[[BYTES:.*]] = arith.constant 2048 : i64
 // CHECK: llvm.call %{{.*}}(%arg1, %[[BYTES]])
 // CHECK-COUNT-4: llvm.call
+// CHECK: %[[RESULT:.*]] = llvm.call
+// CHECK: llvm.store %[[RESULT]]
+// CHECK: llvm.call
 // CHECK: llvm.store %[[RESULT]]
 // CHECK: llvm.call
 // CHECK-NEXT: return

@@ -7,7 +7,7 @@ from pathlib import Path
 from tctest import paths
 from tctest.tensors import TensorType
 
-_STRINGS, _TENSORS, _FUNCTIONS, _TARGETS = 1, 2, 3, 4
+_STRINGS, _TENSORS, _FUNCTIONS, _TARGETS, _UPDATES = 1, 2, 3, 4, 11
 _HEADER_BYTES = _SECTION_BYTES = 32
 
 ELEMENT_NAMES = {
@@ -22,7 +22,7 @@ ELEMENT_NAMES = {
 class ModuleFile:
     def __init__(self, path: Path) -> None:
         self._data = path.read_bytes()
-        self._record_offsets = {_TENSORS: range(0), _FUNCTIONS: range(0)}
+        self._record_offsets = dict.fromkeys([_TENSORS, _FUNCTIONS, _UPDATES], range(0))
         (section_count,) = self._unpack("I", 20)
         for i in range(section_count):
             entry = _HEADER_BYTES + i * _SECTION_BYTES
@@ -40,13 +40,20 @@ class ModuleFile:
         return self._data[start : self._data.index(0, start)].decode()
 
     def result_types(self) -> dict[str, list[TensorType]]:
+        """Each function's results, then the arguments that it updates in place.
+
+        A dynamic extent is -1.
+        """
         tensors = [
             TensorType(tuple(dims[:rank]), ELEMENT_NAMES[element])
             for element, rank, *dims in self._records(_TENSORS, "II8q")
         ]
+        updates = self._records(_UPDATES, "II")
+        functions = enumerate(self._records(_FUNCTIONS, "4I"))
         return {
             self._string(name): tensors[first + arguments :][:results]
-            for name, first, arguments, results in self._records(_FUNCTIONS, "4I")
+            + [tensors[first + at] for function, at in updates if function == number]
+            for number, (name, first, arguments, results) in functions
         }
 
     def kernel_counts(self) -> dict[str, int]:

@@ -7,6 +7,7 @@ module = compile_program(text, tmp_path, "cpu,sim:sm_80")
 import dataclasses
 import functools
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -70,6 +71,17 @@ def _load(path: Path, tensor: TensorType) -> Array:
     return array
 
 
+def _settled(declared: list[TensorType], printed: str) -> list[TensorType]:
+    """Takes the dynamic extents from what tc-run has printed."""
+    shapes = re.findall(r"^(?:result|argument) \d+: ((?:\d+x)*)", printed, re.MULTILINE)
+    return [
+        TensorType(tuple(map(int, shapes[i].split("x")[:-1])), tensor.element)
+        if -1 in tensor.shape
+        else tensor
+        for i, tensor in enumerate(declared)
+    ]
+
+
 @dataclasses.dataclass
 class Module:
     path: Path
@@ -85,14 +97,17 @@ class Module:
         function: str = "main",
         flags: Sequence[str] = (),
     ) -> list[Array]:
-        """Returns the results. A failed call leaves its files beside the module."""
+        """Returns the results, then the arguments that were updated in place.
+
+        A failed call leaves its files beside the module.
+        """
         types = self.result_types[function]
         folder = Path(tempfile.mkdtemp(prefix="call-", dir=self.path.parent))
         outputs = [
             folder / f"result{i}.{'npy' if tensor.fits_npy else 'bin'}"
             for i, tensor in enumerate(types)
         ]
-        call(
+        done = call(
             "tc-run",
             self.path,
             f"--device={device}",
@@ -101,7 +116,7 @@ class Module:
             *(f"--output=@{output}" for output in outputs),
             *flags,
         )
-        results = list(map(_load, outputs, types))
+        results = list(map(_load, outputs, _settled(types, done.stdout)))
         shutil.rmtree(folder)
         return results
 

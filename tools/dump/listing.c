@@ -38,6 +38,10 @@ static void print_function(const tc_function* function) {
   print_types(function->arguments, function->argument_count);
   fputs(" -> ", stdout);
   print_types(function->results, function->result_count);
+  for (size_t i = 0; i < function->updated_count; i++) {
+    printf("%sargument %zu", i ? ", " : ", updates ",
+           function->updated_arguments[i]);
+  }
   putchar('\n');
 }
 

@@ -13,12 +13,16 @@ bool host_tensor_create(host_tensor* tensor, const tc_tensor_type* type,
                                 tc_tensor_type_text(type).text);
 }
 
-bool host_tensor_check_type(const host_tensor* tensor,
-                            const tc_tensor_type* type, problem_text* problem) {
-  return tc_tensor_type_equal(&tensor->type, type) ||
-         REFUSE(problem, "expected %s, got %s",
-                tc_tensor_type_text(&tensor->type).text,
-                tc_tensor_type_text(type).text);
+bool host_tensor_settle_type(host_tensor* tensor, const tc_tensor_type* type,
+                             problem_text* problem) {
+  if (!tc_tensor_type_matches(&tensor->type, type)) {
+    return REFUSE(problem, "expected %s, got %s",
+                  tc_tensor_type_text(&tensor->type).text,
+                  tc_tensor_type_text(type).text);
+  }
+  tensor->type = *type;
+  return tc_tensor_type_bytes(type) >= 0 ||
+         REFUSE(problem, "%s is too large", tc_tensor_type_text(type).text);
 }
 
 static bool check_bools(const host_tensor* tensor, problem_text* problem) {

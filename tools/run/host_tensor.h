@@ -24,9 +24,10 @@ typedef struct {
 bool host_tensor_create(host_tensor* tensor, const tc_tensor_type* type,
                         problem_text* problem);
 
-// Refuses any `type` but the tensor's own.
-bool host_tensor_check_type(const host_tensor* tensor,
-                            const tc_tensor_type* type, problem_text* problem);
+// Replaces the declared type of a tensor that has no data yet with `type`,
+// which must match it and have a size.
+bool host_tensor_settle_type(host_tensor* tensor, const tc_tensor_type* type,
+                             problem_text* problem);
 
 // The rest of the stream must be exactly the tensor's bytes.
 bool host_tensor_read(host_tensor* tensor, FILE* stream, problem_text* problem);

@@ -21,6 +21,11 @@ typedef struct {
   tc_buffer** results;
 } invocation;
 
+// A function's outputs are its results, then the arguments that it updates.
+static inline size_t output_count(const tc_function* function) {
+  return function->result_count + function->updated_count;
+}
+
 // Prints the error and returns false on failure. Destroy it either way.
 bool invocation_create(invocation* call, const loaded_module* loaded,
                        const tc_function* function);

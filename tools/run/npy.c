@@ -139,8 +139,8 @@ static tc_element_type find_element_type(const char* dtype) {
   return TC_NO_ELEMENT_TYPE;
 }
 
-static bool check_header(npy_header* header, const host_tensor* tensor,
-                         problem_text* problem) {
+static bool create_from_header(npy_header* header, host_tensor* tensor,
+                               problem_text* problem) {
   tc_short_text expected = tc_tensor_type_text(&tensor->type);
   if (header->rank > TC_MAX_RANK) {
     return REFUSE(problem, "expected %s, got %d dimensions", expected.text,
@@ -149,7 +149,8 @@ static bool check_header(npy_header* header, const host_tensor* tensor,
   header->type.rank = header->rank;
   header->type.element_type = find_element_type(header->dtype);
   if (header->type.element_type != TC_NO_ELEMENT_TYPE) {
-    return host_tensor_check_type(tensor, &header->type, problem);
+    return host_tensor_settle_type(tensor, &header->type, problem) &&
+           host_tensor_create(tensor, &header->type, problem);
   }
   return REFUSE(problem, "expected %s, got NumPy's dtype '%s'%s", expected.text,
                 header->dtype,
@@ -196,7 +197,7 @@ static bool reorder_from_fortran(host_tensor* tensor, problem_text* problem) {
 bool npy_read(FILE* stream, host_tensor* tensor, problem_text* problem) {
   npy_header header = {0};
   if (!read_header(stream, &header, problem) ||
-      !check_header(&header, tensor, problem) ||
+      !create_from_header(&header, tensor, problem) ||
       !host_tensor_read(tensor, stream, problem)) {
     return false;
   }

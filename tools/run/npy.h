@@ -7,8 +7,8 @@
 // Whether NumPy has a dtype for it.
 bool npy_has_type(tc_element_type type);
 
-// Takes versions 1 to 3, either byte order, and C or Fortran order. The file
-// must have the tensor's shape and element type.
+// Takes versions 1 to 3, either byte order, and C or Fortran order. Creates
+// the tensor, whose declared type the file must match.
 bool npy_read(FILE* stream, host_tensor* tensor, problem_text* problem);
 
 // The tensor's bytes go right after it.

@@ -13,8 +13,10 @@ enum { SHOWN_ELEMENTS = 16 };
 // Prints an error, and is false.
 #define FAIL(...) (tc_tool_error(TOOL, __VA_ARGS__), false)
 
-// What tc-run holds for one result.
+// What tc-run holds for one output.
 typedef struct {
+  char name[48];  // "result 0", "argument 2"
+  tc_buffer* const* buffer;
   host_tensor got;
   host_tensor expected;
   tc_output_file file;
@@ -61,16 +63,15 @@ static bool check_count(const char* flag, const tc_word_list* given,
 }
 
 static bool upload_input(invocation* call, size_t index, const char* spec) {
-  const tc_tensor_type* type = &call->function->arguments[index];
+  const tc_tensor_type* declared = &call->function->arguments[index];
   tc_buffer** buffer = &call->arguments[index];
   host_tensor tensor;
   problem_text problem;
-  bool ok = (host_tensor_create(&tensor, type, &problem) &&
-             spec_read(spec, index, &tensor, &problem)) ||
+  bool ok = spec_read(spec, declared, index, &tensor, &problem) ||
             refuse_spec("input", index, spec, &problem);
   ok = ok &&
-       tc_succeeded(TOOL,
-                    tc_buffer_create(call->loaded->device, type, buffer)) &&
+       tc_succeeded(TOOL, tc_buffer_create(call->loaded->device, &tensor.type,
+                                           buffer)) &&
        tc_succeeded(TOOL, tc_buffer_write(*buffer, tensor.data, tensor.size));
   free(tensor.data);
   return ok;
@@ -87,33 +88,29 @@ static bool upload_inputs(invocation* call, const tc_word_list* inputs) {
   return ok;
 }
 
-static bool check_outputs(const tc_function* function,
+static bool check_outputs(const tc_tensor_type* types, size_t count,
                           const tc_word_list* outputs) {
-  if (outputs->count > 0 && !check_count("--output", outputs, function->results,
-                                         function->result_count)) {
+  if (outputs->count > 0 && !check_count("--output", outputs, types, count)) {
     return false;
   }
   for (size_t i = 0; i < outputs->count; i++) {
     problem_text problem;
-    if (!spec_check_output(outputs->items[i], &function->results[i],
-                           &problem)) {
+    if (!spec_check_output(outputs->items[i], &types[i], &problem)) {
       return refuse_spec("output", i, outputs->items[i], &problem);
     }
   }
   return true;
 }
 
-static bool read_expected(const tc_function* function,
+static bool read_expected(const tc_tensor_type* types, size_t count,
                           const tc_word_list* expects, result_state* results) {
-  if (expects->count > 0 && !check_count("--expect", expects, function->results,
-                                         function->result_count)) {
+  if (expects->count > 0 && !check_count("--expect", expects, types, count)) {
     return false;
   }
   for (size_t i = 0; i < expects->count; i++) {
-    host_tensor* tensor = &results[i].expected;
     problem_text problem;
-    if (!host_tensor_create(tensor, &function->results[i], &problem) ||
-        !spec_read(expects->items[i], i, tensor, &problem)) {
+    if (!spec_read(expects->items[i], &types[i], i, &results[i].expected,
+                   &problem)) {
       return refuse_spec("--expect for result", i, expects->items[i], &problem);
     }
   }
@@ -121,8 +118,8 @@ static bool read_expected(const tc_function* function,
 }
 
 static bool download_results(const invocation* call, result_state* results) {
-  for (size_t i = 0; i < call->function->result_count; i++) {
-    const tc_buffer* buffer = call->results[i];
+  for (size_t i = 0; i < output_count(call->function); i++) {
+    const tc_buffer* buffer = *results[i].buffer;
     host_tensor* got = &results[i].got;
     problem_text problem;
     if (!host_tensor_create(got, tc_buffer_type(buffer), &problem)) {
@@ -154,6 +151,13 @@ static bool compare_results(const result_state* results,
   bool all_match = true;
   for (size_t i = 0; i < options->expects.count; i++) {
     const host_tensor* got = &results[i].got;
+    const tc_tensor_type* expected = &results[i].expected.type;
+    if (!tc_tensor_type_equal(&got->type, expected)) {
+      all_match = FAIL("%s: expected %s, got %s", results[i].name,
+                       tc_tensor_type_text(expected).text,
+                       tc_tensor_type_text(&got->type).text);
+      continue;
+    }
     tc_tolerance tolerance = default_tolerance(got->type.element_type);
     if (options->atol >= 0) tolerance.atol = options->atol;
     if (options->rtol >= 0) tolerance.rtol = options->rtol;
@@ -161,7 +165,7 @@ static bool compare_results(const result_state* results,
                                          results[i].expected.data, &tolerance);
     if (status) {
       all_match =
-          FAIL("result %zu %s with --atol=%g --rtol=%g", i,
+          FAIL("%s %s with --atol=%g --rtol=%g", results[i].name,
                tc_status_message(status), tolerance.atol, tolerance.rtol);
     }
     tc_status_free(status);
@@ -194,17 +198,33 @@ static void show_results(const tc_function* function,
   for (size_t i = 0; i < options->outputs.count; i++) {
     if (spec_is_standard_output(options->outputs.items[i])) return;
   }
-  for (size_t i = 0; i < function->result_count; i++) {
-    printf("result %zu: ", i);
+  for (size_t i = 0; i < output_count(function); i++) {
+    printf("%s: ", results[i].name);
     host_tensor_print(&results[i].got, SHOWN_ELEMENTS, stdout);
   }
 }
 
+static void describe_outputs(const invocation* call, result_state* results,
+                             tc_tensor_type* types) {
+  const tc_function* function = call->function;
+  for (size_t i = 0; i < output_count(function); i++) {
+    bool is_result = i < function->result_count;
+    size_t at =
+        is_result ? i : function->updated_arguments[i - function->result_count];
+    snprintf(results[i].name, sizeof results[i].name, "%s %zu",
+             is_result ? "result" : "argument", at);
+    results[i].buffer = is_result ? &call->results[at] : &call->arguments[at];
+    types[i] = is_result ? function->results[at] : function->arguments[at];
+  }
+}
+
 static bool run_and_report(invocation* call, result_state* results,
-                           const run_options* options) {
-  if (!check_outputs(call->function, &options->outputs) ||
+                           tc_tensor_type* types, const run_options* options) {
+  size_t count = output_count(call->function);
+  describe_outputs(call, results, types);
+  if (!check_outputs(types, count, &options->outputs) ||
       !upload_inputs(call, &options->inputs) ||
-      !read_expected(call->function, &options->expects, results) ||
+      !read_expected(types, count, &options->expects, results) ||
       !tc_succeeded(TOOL, invocation_run(call)) ||
       !download_results(call, results)) {
     return false;
@@ -218,13 +238,17 @@ static bool run_and_report(invocation* call, result_state* results,
 
 bool run_function(const loaded_module* loaded, const tc_function* function,
                   const run_options* options) {
-  result_state* results = calloc(function->result_count + 1, sizeof *results);
+  size_t count = output_count(function);
+  result_state* results = calloc(count + 1, sizeof *results);
   if (!results) return FAIL("out of memory");
-  invocation call;
-  bool ok = invocation_create(&call, loaded, function) &&
-            run_and_report(&call, results, options);
+  tc_tensor_type* types = calloc(count + 1, sizeof *types);
+  invocation call = {0};
+  bool ok = (types || FAIL("out of memory")) &&
+            invocation_create(&call, loaded, function) &&
+            run_and_report(&call, results, types, options);
   invocation_destroy(&call);
-  for (size_t i = 0; i < function->result_count; i++) {
+  free(types);
+  for (size_t i = 0; i < count; i++) {
     free(results[i].got.data);
     free(results[i].expected.data);
     tc_output_file_discard(&results[i].file);

@@ -12,11 +12,24 @@ static bool has_extension(const char* path, const char* extension) {
   return dot && !strcasecmp(dot, extension);
 }
 
+static bool create_as_declared(host_tensor* tensor, problem_text* problem) {
+  const tc_tensor_type* type = &tensor->type;
+  if (tc_tensor_type_bytes(type) >= 0) {
+    return host_tensor_create(tensor, type, problem);
+  }
+  return REFUSE(problem,
+                "%s has dynamic extents; put the whole type first, as in "
+                "TYPE=random or TYPE=@FILE.bin",
+                tc_tensor_type_text(type).text);
+}
+
+// These two take a tensor that has only its type.
 static bool read_file(const char* path, bool is_raw, host_tensor* tensor,
                       problem_text* problem) {
   FILE* stream = strcmp(path, "-") ? fopen(path, "rb") : stdin;
   if (!stream) return REFUSE(problem, "%s", strerror(errno));
-  bool read = is_raw ? host_tensor_read(tensor, stream, problem)
+  bool read = is_raw ? create_as_declared(tensor, problem) &&
+                           host_tensor_read(tensor, stream, problem)
                      : npy_read(stream, tensor, problem);
   if (stream != stdin) fclose(stream);
   return read;
@@ -28,6 +41,7 @@ static bool read_contents(const char* text, uint64_t seed, host_tensor* tensor,
   if (*text == '@') {
     return read_file(text + 1, !has_extension(text, ".npy"), tensor, problem);
   }
+  if (!create_as_declared(tensor, problem)) return false;
   if (strcmp(text, "random") != 0) {
     return literal_parse_values(text, tensor, problem);
   }
@@ -35,8 +49,9 @@ static bool read_contents(const char* text, uint64_t seed, host_tensor* tensor,
   return true;
 }
 
-bool spec_read(const char* spec, uint64_t seed, host_tensor* tensor,
-               problem_text* problem) {
+bool spec_read(const char* spec, const tc_tensor_type* declared, uint64_t seed,
+               host_tensor* tensor, problem_text* problem) {
+  *tensor = (host_tensor){.type = *declared};
   if (*spec == '@') {
     return read_file(spec + 1, has_extension(spec, ".bin"), tensor, problem);
   }
@@ -45,7 +60,7 @@ bool spec_read(const char* spec, uint64_t seed, host_tensor* tensor,
   size_t length = strcspn(spec, "=");
   tc_tensor_type type;
   if (literal_parse_type(spec, length, &type)) {
-    return host_tensor_check_type(tensor, &type, problem) &&
+    return host_tensor_settle_type(tensor, &type, problem) &&
            read_contents(spec + length + (spec[length] == '='), seed, tensor,
                          problem);
   }
@@ -56,7 +71,7 @@ bool spec_read(const char* spec, uint64_t seed, host_tensor* tensor,
   }
   bool is_file = has_extension(spec, ".npy") || has_extension(spec, ".bin");
   if (tensor->type.rank == 0 && *spec && !is_file) {
-    return literal_parse_values(spec, tensor, problem);
+    return read_contents(spec, seed, tensor, problem);
   }
   return REFUSE(problem, "expected @FILE, %s=VALUES or random, got '%s'",
                 expected.text, spec);

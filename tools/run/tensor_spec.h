@@ -5,9 +5,10 @@
 #include "common/output_file.h"
 #include "run/host_tensor.h"
 
-// Fills a new tensor, whose type the spec must match. `seed` is for "random".
-bool spec_read(const char* spec, uint64_t seed, host_tensor* tensor,
-               problem_text* problem);
+// Makes a tensor that matches `declared`. The caller frees its data, after a
+// failure too. `seed` is for "random".
+bool spec_read(const char* spec, const tc_tensor_type* declared, uint64_t seed,
+               host_tensor* tensor, problem_text* problem);
 
 // Whether the spec can take a result of this type.
 bool spec_check_output(const char* spec, const tc_tensor_type* type,

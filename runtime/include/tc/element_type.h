@@ -4,6 +4,8 @@
 #define TC_ELEMENT_TYPE_H_
 
 #define TC_MAX_RANK 8
+// In a signature: an extent that each call chooses.
+#define TC_DYNAMIC (-1)
 
 // X(enumerator, number, name, bits in memory). An integer that the IR leaves
 // signless counts as signed. A bool takes a byte, holding 0 or 1. Types under 8

@@ -15,6 +15,9 @@
 
 #define TC_FILE_MAGIC "\x89TCM\r\n\x1a\n"
 #define TC_FILE_VERSION 1
+// The same layout, for a module that has dynamic extents or updates arguments:
+// a reader that knows only version 1 would misread those.
+#define TC_FILE_DYNAMIC_VERSION 2
 #define TC_FILE_PAGE_SIZE 4096
 #define TC_FILE_WEIGHT_ALIGNMENT 256
 #define TC_FILE_NO_SECTION UINT32_MAX
@@ -30,16 +33,17 @@ typedef struct {
 
 // Each kind but CODE appears at most once; a missing one is empty.
 typedef enum {
-  TC_SECTION_STRINGS = 1,      // NUL-terminated text; offset 0 holds ""
-  TC_SECTION_TENSORS = 2,      // tc_file_tensor
-  TC_SECTION_FUNCTIONS = 3,    // tc_file_function
-  TC_SECTION_TARGETS = 4,      // tc_file_target
-  TC_SECTION_KERNELS = 5,      // tc_file_kernel
-  TC_SECTION_WEIGHTS = 6,      // tc_file_weight
-  TC_SECTION_LAUNCHES = 7,     // tc_file_launch
-  TC_SECTION_EDGES = 8,        // tc_file_edge
-  TC_SECTION_CODE = 9,         // one shared object, cubin, hsaco or PTX text
-  TC_SECTION_WEIGHT_DATA = 10  // page-aligned, and not checksummed
+  TC_SECTION_STRINGS = 1,       // NUL-terminated text; offset 0 holds ""
+  TC_SECTION_TENSORS = 2,       // tc_file_tensor
+  TC_SECTION_FUNCTIONS = 3,     // tc_file_function
+  TC_SECTION_TARGETS = 4,       // tc_file_target
+  TC_SECTION_KERNELS = 5,       // tc_file_kernel
+  TC_SECTION_WEIGHTS = 6,       // tc_file_weight
+  TC_SECTION_LAUNCHES = 7,      // tc_file_launch
+  TC_SECTION_EDGES = 8,         // tc_file_edge
+  TC_SECTION_CODE = 9,          // one shared object, cubin, hsaco or PTX text
+  TC_SECTION_WEIGHT_DATA = 10,  // page-aligned, and not checksummed
+  TC_SECTION_UPDATES = 11       // tc_file_update
 } tc_section_kind;
 
 typedef struct {
@@ -52,7 +56,7 @@ typedef struct {
 
 typedef uint32_t tc_file_string;  // an offset into TC_SECTION_STRINGS
 
-// Dense and row-major.
+// Dense and row-major. Except in a weight, an extent may be TC_DYNAMIC.
 typedef struct {
   uint32_t element_type;
   uint32_t rank;
@@ -67,6 +71,13 @@ typedef struct {
   uint32_t argument_count;
   uint32_t result_count;
 } tc_file_function;
+
+// An argument that a function updates in place. These are sorted by function,
+// then by argument.
+typedef struct {
+  uint32_t function;
+  uint32_t argument;
+} tc_file_update;
 
 typedef enum {
   TC_DRIVER_CPU = 1,

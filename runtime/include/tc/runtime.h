@@ -59,13 +59,17 @@ TC_API tc_status tc_module_from_bytes(const void* data, size_t size,
                                       tc_module** out);
 TC_API void tc_module_free(tc_module* module);
 
-// Belongs to its module, and may gain fields at its end.
+// Belongs to its module, and may gain fields at its end. Its types may have
+// TC_DYNAMIC extents.
 typedef struct {
   const char* name;
   size_t argument_count;
   const tc_tensor_type* arguments;
   size_t result_count;
   const tc_tensor_type* results;
+  // The positions, rising, of the arguments that a call updates in place.
+  size_t updated_count;
+  const size_t* updated_arguments;
 } tc_function;
 
 TC_API size_t tc_module_function_count(const tc_module* module);
@@ -117,6 +121,7 @@ TC_API void tc_prepared_module_free(tc_prepared_module* prepared);
 TC_API const char* tc_prepared_module_target(
     const tc_prepared_module* prepared);
 
+// A context has its own copy of each mutable global, which this initializes.
 TC_API tc_status tc_context_create(const tc_prepared_module* prepared,
                                    const tc_context_options* options,
                                    tc_context** out);
@@ -125,9 +130,13 @@ TC_API void tc_context_free(tc_context* context);
 // Runs a function of the context's module, and returns when the device is done.
 //
 // Each entry of `results` is a buffer to overwrite, which the call uses for
-// nothing else, or NULL to get a new one that the caller then owns. Passing the
-// same array again makes a call that allocates nothing. After a failure, the
-// entries that were NULL are NULL, and the others' contents are undefined.
+// nothing else, or NULL to get a new one that the caller then owns. A buffer
+// takes on the result's dynamic extents, and grows if it must. Calling again
+// with the same array and shapes allocates nothing. The buffer of an updated
+// argument cannot be another argument too.
+//
+// After a failure, the entries that were NULL are NULL. The others' contents
+// and dynamic extents are undefined, as are the updated arguments' contents.
 TC_API tc_status tc_context_call(tc_context* context,
                                  const tc_function* function,
                                  tc_buffer* const* arguments,

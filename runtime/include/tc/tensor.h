@@ -45,13 +45,16 @@ typedef struct {
 // NULL for a number that names no type.
 TC_API const tc_element_info* tc_element_type_info(tc_element_type type);
 
-// The size of a tensor in memory; -1 if the type is malformed or too large.
-// The functions below take only types that have a size.
+// The size of a tensor in memory; -1 if the type is malformed, dynamic or too
+// large. What deals in elements, below, takes only types that have a size.
 TC_API int64_t tc_tensor_type_bytes(const tc_tensor_type* type);
 TC_API int64_t tc_tensor_type_elements(const tc_tensor_type* type);
 TC_API bool tc_tensor_type_equal(const tc_tensor_type* a,
                                  const tc_tensor_type* b);
-// "4x6xf16", or "f16" for rank 0.
+// Whether `type` is `declared`, with any extent for each TC_DYNAMIC there.
+TC_API bool tc_tensor_type_matches(const tc_tensor_type* declared,
+                                   const tc_tensor_type* type);
+// "4x6xf16", "?x6xf16", or "f16" for rank 0.
 TC_API tc_short_text tc_tensor_type_text(const tc_tensor_type* type);
 
 // Element `index` of an array, with enough digits to tell it from any other.
