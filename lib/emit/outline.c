@@ -43,6 +43,9 @@ static Outlined outline(Outliner* outliner, Op kernel) {
   Builder module = build_module(&outliner->top, "builtin.module", name);
   free(name);
   Attr symbol = mlirSymbolTableInsert(outliner->symbols, parent_of(&module));
+  Attr overwritten = get_attr(kernel, OVERWRITES_ATTR);
+  if (overwritten.ptr)
+    set_attr(parent_of(&module), OVERWRITES_ATTR, overwritten);
 
   ValueArray inputs = operands_of(kernel);
   ValueArray outputs = results_of(kernel);

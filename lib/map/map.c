@@ -6,12 +6,35 @@
 #include "mlir-c/Dialect/LLVM.h"
 #include "passes.h"
 
-// No result overlaps another argument, which lets loads move across stores.
-static Attr unaliased_arguments(MlirContext context, int count) {
+static bool may_overlap(Op emitted, const LaunchInfo* launch, int position) {
+  Attr overwritten = get_attr(emitted, OVERWRITES_ATTR);
+  if (!overwritten.ptr || !mlirAttributeIsADenseI32Array(overwritten)) {
+    return false;
+  }
+  intptr_t results = mlirDenseArrayGetNumElements(overwritten);
+  for (intptr_t i = 0; i < results; i++) {
+    int donor = mlirDenseI32ArrayGetElement(overwritten, i);
+    if (donor >= 0 &&
+        (position == donor || position == launch->arguments - results + i)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Most results overlap no other argument, which lets loads move across stores.
+static Attr unaliased_arguments(Op function, const LaunchInfo* launch) {
+  MlirContext context = context_of(function);
+  Op emitted = mlirOperationGetParentOperation(function);
+  int count = argument_count(body_of(function));
   Attr* attrs = NEW(Attr, count);
   for (int i = 0; i < count; i++) {
+    bool is_alone =
+        mlirTypeIsALLVMPointerType(type_of(argument(body_of(function), i))) &&
+        !may_overlap(emitted, launch, i);
     attrs[i] = dictionary_attr(
-        context, ATTRS({"llvm.noalias", mlirUnitAttrGet(context)}));
+        context, ATTRS({"llvm.noalias", is_alone ? mlirUnitAttrGet(context)
+                                                 : mlirAttributeGetNull()}));
   }
   Attr all = mlirArrayAttrGet(context, count, attrs);
   free(attrs);
@@ -24,13 +47,11 @@ static void move_function(Builder* module, Op function,
   int32_t block[] = {(int32_t)launch->block_size, 1, 1};
   Op kernel = BUILD(
       module, "gpu.func", .regions = 1,
-      .attrs = ATTRS(
-          {"sym_name", get_attr(function, "sym_name")},
-          {"function_type", get_attr(function, "function_type")},
-          {"arg_attrs",
-           unaliased_arguments(context, argument_count(body_of(function)))},
-          {"known_block_size", i32_array_attr(context, 3, block)},
-          {"gpu.kernel", mlirUnitAttrGet(context)}));
+      .attrs = ATTRS({"sym_name", get_attr(function, "sym_name")},
+                     {"function_type", get_attr(function, "function_type")},
+                     {"arg_attrs", unaliased_arguments(function, launch)},
+                     {"known_block_size", i32_array_attr(context, 3, block)},
+                     {"gpu.kernel", mlirUnitAttrGet(context)}));
   mlirRegionTakeBody(mlirOperationGetRegion(kernel, 0),
                      mlirOperationGetRegion(function, 0));
   Op end = terminator_of(kernel);
