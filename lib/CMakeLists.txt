@@ -21,6 +21,7 @@ add_library(tc_compiler STATIC
   target/gpus.c
   target/target.c
 
+  import/asserts.c
   import/bounds.c
   import/common.c
   import/comparators.c
@@ -39,6 +40,8 @@ add_library(tc_compiler STATIC
   import/iree_signature.c
   import/iree_tensor.c
   import/legalize.c
+  import/memref_views.c
+  import/memrefs.c
   import/mps.c
   import/mps_build.c
   import/mps_elementwise.c
@@ -55,12 +58,15 @@ add_library(tc_compiler STATIC
   import/packs.c
   import/partial_copies.c
   import/read.c
+  import/regions.c
   import/scalars.c
   import/scan.c
   import/signs.c
   import/slices.c
   import/softmax.c
   import/spellings.c
+  import/state.c
+  import/structure.c
   import/tosa.c
   import/widen.c
 

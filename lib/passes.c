@@ -15,7 +15,8 @@ static const PassDefinition* const passes[] = {
     &remark_kernels_pass,   &outline_kernels_pass,   &emit_elementwise_pass,
     &emit_contraction_pass, &emit_loops_pass,        &map_to_gpu_pass,
     &build_host_pass,       &lower_dot_pass,         &freeze_undefined_pass,
-    &expand_math_pass,      &lower_to_llvm_pass,
+    &expand_math_pass,      &lower_to_llvm_pass,     &structure_control_pass,
+    &convert_memrefs_pass,
 };
 
 static const struct {
@@ -24,7 +25,8 @@ static const struct {
   const char* passes;
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
-     "tc-inline-calls,symbol-dce,tc-convert-tosa,tc-convert-input,"
+     "lower-affine,tc-structure-control,tc-inline-calls,symbol-dce,"
+     "tc-convert-memrefs,tc-convert-tosa,tc-convert-input,"
      "convert-elementwise-to-linalg,lower-affine,canonicalize,"
      "tc-decompose,tc-legalize,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},

@@ -5,7 +5,9 @@
 #include "bridge/passes.h"
 
 // import/
+extern const PassDefinition structure_control_pass;
 extern const PassDefinition inline_calls_pass;
+extern const PassDefinition convert_memrefs_pass;
 extern const PassDefinition convert_tosa_pass;
 extern const PassDefinition convert_input_pass;
 extern const PassDefinition decompose_pass;

@@ -1,6 +1,7 @@
 #include "bridge/dialects.h"
 
 #include "bridge/strict_ops.h"
+#include "iree/functions.h"
 #include "iree/syntax.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/CAPI/IR.h"
@@ -76,15 +77,6 @@ void tc::check::CheckDialect::initialize() {
 
 namespace {
 
-// util.func, util.call and util.return are read as their namesakes in func.
-mlir::ParseResult parseAsFuncOp(mlir::OpAsmParser& parser,
-                                mlir::OperationState& state) {
-  parser.getContext()->getOrLoadDialect("func");
-  state.name = mlir::OperationName(("func." + state.name.stripDialect()).str(),
-                                   parser.getContext());
-  return state.name.getParseAssemblyFn()(parser, state);
-}
-
 // A dialect whose ops are in syntax.h, and whose attributes and types are text.
 struct TableDialect final : mlir::Dialect {
   TableDialect(llvm::StringRef name, mlir::MLIRContext* context,
@@ -101,8 +93,13 @@ struct TableDialect final : mlir::Dialect {
 
   std::optional<ParseOpHook> getParseOperationHook(
       llvm::StringRef name) const override {
-    if (name == "util.func" || name == "util.call" || name == "util.return") {
-      return ParseOpHook(parseAsFuncOp);
+    if (name == "util.func") return ParseOpHook(tc::iree::parseFunction);
+    if (name == "util.call") return ParseOpHook(tc::iree::parseCall);
+    if (name == "util.initializer") {
+      return ParseOpHook(tc::iree::parseInitializer);
+    }
+    if (name == "util.return" || name == "util.initializer.return") {
+      return ParseOpHook(tc::iree::parseReturn);
     }
     if (tc::iree::formatOf(name) == nullptr) return std::nullopt;
     return ParseOpHook(parseByFormat);

@@ -11,6 +11,9 @@ bool is_fusable(const Generic* generic) {
   for (int i = generic->input_count; i < operand_count(generic->op); i++) {
     if (!match_one_to_one(generic, i, &projection)) return false;
   }
+  FOR_EACH_OP(op, body_of(generic->op)) {
+    if (mlirOperationGetNumRegions(op) > 0) return false;
+  }
   return result_count(generic->op) > 0 && has_linear_maps(generic);
 }
 

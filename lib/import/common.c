@@ -61,7 +61,7 @@ bool for_each_function(Op module, bool (*step)(Op function)) {
     return error_at(location_of(module), "import runs on a module");
   }
   FOR_EACH_OP(function, body_of(module)) {
-    if (op_is(function, "ml_program.global")) continue;
+    if (is_global(function)) continue;
     if (!check_function(function) || !step(function)) return false;
   }
   return true;

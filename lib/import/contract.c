@@ -35,7 +35,7 @@ static bool is_too_large(Type type) {
 // Null where the type is supported.
 static const char* objection_to(Type type) {
   if (mlirTypeIsAMemRef(type) || mlirTypeIsAUnrankedMemRef(type)) {
-    return "tc compiles programs on tensors, not memrefs";
+    return "this op cannot take a memref";
   }
   if (!mlirTypeIsATensor(type)) {
     return is_tensor_element(type)
@@ -111,9 +111,15 @@ static bool check_form(Op op) {
          error_at(blame(op), "'%s' is not supported %s", op_name(op), form);
 }
 
+static bool is_control_op(Op op) {
+  return op_is(op, "scf.for") || op_is(op, "scf.if") ||
+         op_is(op, "scf.while") || op_is(op, "scf.yield") ||
+         op_is(op, "scf.condition");
+}
+
 static bool check_body_op(Op op) {
   if (!check_form(op)) return false;
-  if (!is_scalar_op(op) && !op_is(op, "linalg.index") &&
+  if (!is_scalar_op(op) && !is_control_op(op) && !op_is(op, "linalg.index") &&
       !op_is(op, "linalg.yield") && !op_is(op, "tc.yield")) {
     return error_at(blame(op), "'%s' is not supported inside a linalg op",
                     op_name(op));
@@ -133,16 +139,21 @@ static bool check_structured(Op op) {
     return error_at(blame(op), "more than %d loops are not supported",
                     MAX_DIMS);
   }
-  FOR_EACH_OP(nested, body_of(op)) {
-    if (!check_body_op(nested)) return false;
-  }
-  return check_bounds(op);
+  OpArray nested = collect_ops(op, NULL);
+  bool ok = true;
+  for (int i = 0; ok && i < nested.count; i++)
+    ok = check_body_op(nested.items[i]);
+  free(nested.items);
+  return ok && check_bounds(op);
 }
 
 static bool check_order_op(Op op) {
   if (!verify_order_op(op)) return false;
   if (!body_of(op).ptr) return true;
   FOR_EACH_OP(nested, body_of(op)) {
+    if (is_control_op(nested)) {
+      return error_at(blame(nested), "a loop is not supported inside '%s'", op_name(op));
+    }
     if (!check_body_op(nested)) return false;
   }
   return true;
@@ -184,11 +195,6 @@ static bool is_supported_op(Op op, Phase phase) {
       "func.return",
       "ml_program.global_load",
       "ml_program.global_store",
-      "scf.condition",
-      "scf.for",
-      "scf.if",
-      "scf.while",
-      "scf.yield",
       "tc.check",
       "tc.opaque",
       "tc.require",
@@ -202,7 +208,7 @@ static bool is_supported_op(Op op, Phase phase) {
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (op_is(op, names[i])) return true;
   }
-  return is_structured(op) || is_order_op(op) || is_scalar_op(op) ||
+  return is_structured(op) || is_order_op(op) || is_scalar_op(op) || is_control_op(op) ||
          (phase == BEFORE_LEGALIZING && op_is(op, "tensor.splat"));
 }
 
@@ -231,6 +237,27 @@ static bool check_signature_type(Op op, Type type, Phase phase) {
                   type_name(type).text, MAX_SIGNATURE_RANK);
 }
 
+// The results that update arguments come last, one to an argument.
+static bool check_in_place_results(Op function) {
+  MlirBlock body = body_of(function);
+  Op last = terminator_of(function);
+  int64_t previous = -1;
+  for (int i = 0; i < operand_count(last); i++) {
+    int64_t target = annotation_of(function, "res_attrs", i, "tc.in_place");
+    if (target == -1 && previous == -1) continue;
+    if (target <= previous || target >= argument_count(body) ||
+        !same_type(type_of(argument(body, (int)target)),
+                   type_of(operand(last, i)))) {
+      return error_at(blame(function),
+                      "result %d: tc.in_place results come last, and name "
+                      "arguments of their own types in rising order",
+                      i);
+    }
+    previous = target;
+  }
+  return true;
+}
+
 static bool check_contents(Op function, Phase phase) {
   MlirStringRef name = mlirStringAttrGetValue(get_attr(function, "sym_name"));
   if (memchr(name.data, '\0', name.length)) {
@@ -251,7 +278,12 @@ static bool check_contents(Op function, Phase phase) {
       return false;
     }
   }
-  return true;
+  if (get_attr(function, "tc.initializer").ptr &&
+      argument_count(body) + operand_count(last) > 0) {
+    return error_at(blame(function),
+                    "an initializer has no arguments or results");
+  }
+  return check_in_place_results(function);
 }
 
 bool check_before_legalizing(Op function) {

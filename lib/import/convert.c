@@ -35,6 +35,7 @@ static bool convert_function(Op function) {
                "this return to get the tensors that nothing uses");
   }
   drop_signs(function);
+  turn_tensor_selects_into_branches(function);
   protect_partial_copies(function);
   update_signature(function);
   return convert_iree_ops(function) && protect_windows(function);
@@ -52,5 +53,5 @@ const PassDefinition convert_input_pass = {
     .name = "tc-convert-input",
     .summary = "Turn mps and IREE ops into linalg, and drop integers' signs",
     .run = run,
-    .dialects = "arith linalg math tc tensor",
+    .dialects = "arith linalg math ml_program scf tc tensor",
 };

@@ -2,7 +2,6 @@
 // Upstream's own decompositions end in slices, which no kernel can hold.
 #include "import/decompose.h"
 
-#include "ir/order.h"
 #include "passes.h"
 
 // A collapse_shape or expand_shape in which `many` dimensions make one, or
@@ -122,46 +121,15 @@ static void answer_shape_queries(Op function, const char* name) {
   free(queries.items);
 }
 
-// Moves a region's ops before `branch`, and returns its yield.
-static Op hoist_region(Op branch, int region) {
-  MlirBlock block =
-      mlirRegionGetFirstBlock(mlirOperationGetRegion(branch, region));
-  if (!block.ptr) return (Op){0};
-  Op yield = mlirBlockGetTerminator(block);
-  FOR_EACH_OP(op, block) {
-    if (!same_op(op, yield)) mlirOperationMoveBefore(op, branch);
-  }
-  return yield;
-}
-
-// Both sides may run, since legalizing guards each op of a body that could
-// trap, and refuses any that has an effect.
-static void turn_branches_into_selects(Op structured) {
-  OpArray branches = collect_ops(structured, "scf.if");
-  for (int i = 0; i < branches.count; i++) {
-    Op branch = branches.items[i];
-    Op if_true = hoist_region(branch, 0);
-    Op if_false = hoist_region(branch, 1);
-    Builder b = builder_before(branch);
-    for (int j = 0; j < result_count(branch); j++) {
-      Value chosen = choose(&b, operand(branch, 0), operand(if_true, j),
-                            operand(if_false, j));
-      mlirValueReplaceAllUsesOfWith(result(branch, j), chosen);
-    }
-    mlirOperationDestroy(branch);
-  }
-  free(branches.items);
-}
-
 static bool decompose_function(Op function) {
   answer_shape_queries(function, "tensor.rank");
   answer_shape_queries(function, "tensor.dim");
   FOR_EACH_HOST_OP(op, function) {
     if (!decompose_op(op)) return false;
   }
-  FOR_EACH_HOST_OP(op, function) {
-    if (is_structured(op) || is_order_op(op)) turn_branches_into_selects(op);
-  }
+  convert_asserts(function);
+  turn_body_branches_into_selects(function);
+  turn_tensor_selects_into_branches(function);
   return true;
 }
 
@@ -174,5 +142,5 @@ const PassDefinition decompose_pass = {
     .name = "tc-decompose",
     .summary = "Turn slices, pads, packs, softmax and the like into generics",
     .run = run,
-    .dialects = "arith linalg math tensor",
+    .dialects = "arith linalg math scf tc tensor",
 };

@@ -71,7 +71,9 @@ static void guard_extract(Op op) {
 }
 
 static void guard_body(Op structured) {
-  FOR_EACH_OP(op, body_of(structured)) {
+  OpArray ops = collect_ops(structured, NULL);
+  for (int i = 0; i < ops.count; i++) {
+    Op op = ops.items[i];
     if (op_is(op, "tensor.extract")) {
       structured = generalize(structured);
       guard_extract(op);
@@ -80,6 +82,7 @@ static void guard_body(Op structured) {
       guard_division(op);
     }
   }
+  free(ops.items);
 }
 
 static void guard_scalar_op(Op op) {

@@ -19,6 +19,10 @@ bool replace_result(Builder* b, Op op, int index, Value value);
 // What the attribute `value` of `holder` stands for, as a literal.
 Attr literal_of(Op holder);
 
+// state.c
+
+bool convert_globals(Op module);
+
 // iree_signature.c
 
 // Turns buffer handles and bindings into tensor arguments and results.

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "import/iree.h"
+#include "ir/control.h"
 
 bool is_opaque(Type type, const char* text) {
   return mlirTypeIsAOpaque(type) &&
@@ -33,6 +34,12 @@ static bool check_outer_type(Op op, Type type) {
           error_at(blame(op), "%s: expected a tensor type", op_name(op)));
 }
 
+static Value as_type(Builder* b, Value tensor, Type type) {
+  return same_type(type_of(tensor), type)
+             ? tensor
+             : reinterpret(b, tensor, type, (Values){0});
+}
+
 static Value import_tensor(Builder* b, Op op) {
   Value handle = operand(op, 0);
   Type outer = outer_type(op, result(op, 0));
@@ -44,7 +51,7 @@ static Value import_tensor(Builder* b, Op op) {
     error_at(blame(op), "%s: the handle must be an argument", op_name(op));
   } else if (check_outer_type(op, outer)) {
     if (!is_tensor(handle)) mlirValueSetType(handle, outer);
-    return reinterpret(b, handle, type_of(result(op, 0)), (Values){0});
+    return as_type(b, handle, type_of(result(op, 0)));
   }
   return (Value){0};
 }
@@ -58,17 +65,42 @@ static Value export_tensor(Builder* b, Op op) {
              : (Value){0};
 }
 
-// A !hal.buffer is storage for a result, which tc's caller provides anyway.
-static Value alias_tensor(Op op) {
-  if (is_opaque(type_of(operand(op, 1)), "buffer")) return operand(op, 0);
-  error_at(blame(op),
-           "hal.tensor.alias is not supported: tc does not update an argument "
-           "in place");
-  return (Value){0};
+// A !hal.buffer is storage for a result, which tc's caller provides anyway. A
+// view is an argument: `updates` maps it to what the call leaves in it.
+static Value alias_tensor(Builder* b, Op op, PointerMap* updates) {
+  Value tensor = operand(op, 0);
+  Value target = operand(op, 1);
+  if (is_opaque(type_of(target), "buffer")) return tensor;
+  if (defining_op(target).ptr || !op_is(parent_of(b), "func.func")) {
+    error_at(blame(op),
+             "hal.tensor.alias must be to an argument, outside any scf op");
+    return (Value){0};
+  }
+  if (!is_tensor(target)) mlirValueSetType(target, type_of(tensor));
+  Value contents = as_type(b, tensor, type_of(target));
+  map_value(updates, target, contents);
+  return contents.ptr ? tensor : contents;
 }
 
-static bool unwrap_tensors(Op function) {
-  FOR_EACH_OP(op, body_of(function)) {
+// A result that is tied to an argument of its type, or has one for storage, is
+// also left in that argument.
+static void find_shared_storage(Op function, PointerMap* updates) {
+  MlirBlock body = body_of(function);
+  Op last = terminator_of(function);
+  for (int i = 0; i < argument_count(body); i++) {
+    Value target = argument(body, i);
+    for (int j = 0; is_tensor(target) && j < operand_count(last); j++) {
+      if ((annotation_of(function, "res_attrs", j, "tc.tied") == i ||
+           annotation_of(function, "arg_attrs", i, "iree.abi.output") == j) &&
+          same_type(type_of(target), type_of(operand(last, j)))) {
+        map_value(updates, target, operand(last, j));
+      }
+    }
+  }
+}
+
+static bool unwrap_tensors(Op function, PointerMap* updates) {
+  FOR_EACH_HOST_OP(op, function) {
     Builder b = builder_before(op);
     Value tensor;
     if (is_import(op)) {
@@ -76,14 +108,14 @@ static bool unwrap_tensors(Op function) {
     } else if (is_export(op)) {
       tensor = export_tensor(&b, op);
     } else if (op_is(op, "hal.tensor.alias")) {
-      tensor = alias_tensor(op);
+      tensor = alias_tensor(&b, op, updates);
     } else {
       continue;
     }
     if (!tensor.ptr) return false;
     replace_op(op, tensor);
   }
-  FOR_EACH_OP(op, body_of(function)) {
+  FOR_EACH_HOST_OP(op, function) {
     if (!op_is(op, "hal.buffer_view.dim") || !is_tensor(operand(op, 0))) {
       continue;
     }
@@ -326,7 +358,19 @@ static bool convert_bindings(Op function) {
 }
 
 bool recover_signature(Op function) {
-  if (!unwrap_tensors(function)) return false;
-  drop_handle_arguments(function);
-  return convert_bindings(function);
+  PointerMap updates = {0};
+  bool ok = unwrap_tensors(function, &updates);
+  if (ok) {
+    find_shared_storage(function, &updates);
+    drop_handle_arguments(function);
+  }
+  for (int i = 0; ok && i < argument_count(body_of(function)); i++) {
+    Value target = argument(body_of(function), i);
+    Value contents = mapped_value(&updates, target);
+    if (!same_value(contents, target)) {
+      return_in_place(function, target, contents);
+    }
+  }
+  map_free(&updates);
+  return ok && convert_bindings(function);
 }

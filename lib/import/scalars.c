@@ -2,7 +2,7 @@
 // follows from extents and loops' arguments stays on the host. What depends on
 // device memory gets a home in a tensor of rank 0, so that the host need not
 // wait for it, unless the host cannot go on without it.
-#include "import/steps.h"
+#include "import/regions.h"
 
 // The set `homed` has the tensor.extract results that stand for such homes.
 static bool has_home(const PointerMap* homed, Value value) {
@@ -97,7 +97,7 @@ static Op wrap_in_generic(PointerMap* homed, Op op) {
 
 // Whether a kernel can take the scalar from its home, in place of this use.
 static bool can_use_home(const PointerMap* needed, Op user) {
-  while (!is_host_level(user)) user = mlirOperationGetParentOperation(user);
+  user = host_ancestor(user);
   return is_structured(user) || op_is(user, "func.return") ||
          (is_scalar_op(user) && !map_find(needed, user.ptr));
 }

@@ -8,7 +8,7 @@ static bool is_unsigned(Type type) {
   return mlirTypeIsAInteger(element) && mlirIntegerTypeIsUnsigned(element);
 }
 
-static Type signless(Type type) {
+Type signless_type(Type type) {
   Type element = element_of(type);
   if (!mlirTypeIsAInteger(element) || mlirIntegerTypeIsSignless(element)) {
     return type;
@@ -18,15 +18,16 @@ static Type signless(Type type) {
   return is_supported_type(type) ? tensor_type(shape_of(type), plain) : type;
 }
 
-static Attr signless_literal(Attr value) {
+Attr signless_literal(Attr value) {
   Type type = mlirAttributeGetType(value);
-  Type plain = signless(type);
+  Type plain = signless_type(type);
   return same_type(type, plain) ? value : bridge_bitcast_literal(value, plain);
 }
 
 static void drop_argument_signs(MlirBlock block) {
   for (int i = 0; i < argument_count(block); i++) {
-    mlirValueSetType(argument(block, i), signless(type_of(argument(block, i))));
+    mlirValueSetType(argument(block, i),
+                     signless_type(type_of(argument(block, i))));
   }
 }
 
@@ -39,7 +40,7 @@ static bool is_identity_cast(Op op) {
 
 static void drop_op_signs(Op op) {
   for (int i = 0; i < result_count(op); i++) {
-    mlirValueSetType(result(op, i), signless(type_of(result(op, i))));
+    mlirValueSetType(result(op, i), signless_type(type_of(result(op, i))));
   }
   Attr value = get_attr(op, "value");
   if (value.ptr && is_literal(value)) {
@@ -62,13 +63,15 @@ static void mark_unsigned(Op function, const char* list, ValueArray values) {
   Attr old = get_attr(function, list);
   Attr* entries = NEW(Attr, values.count);
   for (int i = 0; i < values.count; i++) {
-    Attr mark = {0};
-    if (is_unsigned(type_of(values.items[i]))) {
-      mark = mlirUnitAttrGet(context);
-    } else if (old.ptr && i < mlirArrayAttrGetNumElements(old)) {
-      mark = dictionary_entry(mlirArrayAttrGetElement(old, i), "tc.unsigned");
-    }
-    entries[i] = dictionary_attr(context, ATTRS({"tc.unsigned", mark}));
+    Attr given = old.ptr && i < mlirArrayAttrGetNumElements(old)
+                     ? mlirArrayAttrGetElement(old, i)
+                     : mlirAttributeGetNull();
+    Attr mark = is_unsigned(type_of(values.items[i]))
+                    ? mlirUnitAttrGet(context)
+                    : dictionary_entry(given, "tc.unsigned");
+    entries[i] = dictionary_attr(
+        context, ATTRS({"tc.in_place", dictionary_entry(given, "tc.in_place")},
+                       {"tc.unsigned", mark}));
   }
   set_attr(function, list, mlirArrayAttrGet(context, values.count, entries));
   free(entries);

@@ -66,6 +66,36 @@ bool check_before_legalizing(Op function);
 // Refuses a structured op whose indexing maps may reach outside an operand.
 bool check_bounds(Op op);
 
+// state.c
+
+bool is_global(Op op);
+// Before `old`, whose name it takes. `value` may be null.
+Op build_mutable_global(Op old, Type type, Attr value);
+// Adds a result that becomes the contents of the argument `target`.
+void return_in_place(Op function, Value target, Value contents);
+// An integer of entry `index` of arg_attrs or res_attrs; -1 where absent.
+int64_t annotation_of(Op function, const char* list, int index,
+                      const char* name);
+
+// signs.c
+
+Type signless_type(Type type);
+Attr signless_literal(Attr value);
+
+// structure.c
+
+// An arith.select of whole tensors becomes an scf.if.
+void turn_tensor_selects_into_branches(Op function);
+// The reverse, for each scf.if within an op's body that holds no loop.
+void turn_body_branches_into_selects(Op function);
+
+// asserts.c
+
+// The condition of the cf.assert `check` as a value in the body of `outer`,
+// which is true where the scf ops between them never see it fail.
+Value lift_condition(Op check, Op outer);
+void convert_asserts(Op function);
+
 // mps.c
 
 // Of mps or mpsx.
@@ -73,7 +103,8 @@ bool is_mps_op(Op op);
 
 // The steps of tc-convert-input, in order.
 
-// Leaves only functions, with tensors in place of IREE's handles and bindings.
+// Leaves only functions and mutable globals, with tensors in place of IREE's
+// handles and bindings.
 bool unwrap_iree_module(Op module);
 // Leaves signs on integer types, even where arith forbids them.
 bool convert_mps_ops(Op function);

@@ -48,20 +48,6 @@ func.func @integer_softmax(%a: tensor<4xi32>) -> tensor<4xi32> {
 
 // -----
 
-func.func @effect_in_branch(%c: i1, %d: i1, %v: f32) -> tensor<4xf32> {
-  %0 = tensor.generate {
-  ^bb0(%i: index):
-    scf.if %c {
-      // expected-error @+1 {{'cf.assert' is not supported inside a linalg op}}
-      cf.assert %d, "no"
-    }
-    tensor.yield %v : f32
-  } : tensor<4xf32>
-  return %0 : tensor<4xf32>
-}
-
-// -----
-
 func.func @winograd_filter(%a: tensor<2x3x3x5xf32>, %out: tensor<6x6x5x2xf32>) -> tensor<6x6x5x2xf32> {
   // expected-error @+1 {{'linalg.winograd_filter_transform' is not supported}}
   %0 = linalg.winograd_filter_transform fmr(F_4_3) ins(%a : tensor<2x3x3x5xf32>) outs(%out : tensor<6x6x5x2xf32>) -> tensor<6x6x5x2xf32>

@@ -1,23 +1,5 @@
 // RUN: tc-opt %s --tc-import --split-input-file --verify-diagnostics
 
-util.global private mutable @s : f32
-util.func @store(%x: f32) {
-  // expected-error @+1 {{'util.global.store' to @s is not supported: tc keeps no state}}
-  util.global.store %x, @s : f32
-  util.return
-}
-
-// -----
-
-ml_program.global private mutable @s(dense<0> : tensor<i64>) : tensor<i64>
-util.func @seed(%x: tensor<i64>) {
-  // expected-error @+1 {{'ml_program.global_store' to @s is not supported}}
-  ml_program.global_store @s = %x : tensor<i64>
-  util.return
-}
-
-// -----
-
 util.func @undeclared() {
   // expected-error @+1 {{there is no global @w}}
   %0 = util.global.load @w : f32
@@ -57,14 +39,6 @@ util.func @null() {
   %v = util.null : !hal.buffer
   // expected-error @+1 {{the handle must be an argument}}
   %0 = hal.tensor.import %v : !hal.buffer -> tensor<2xf32>
-  util.return
-}
-
-// -----
-
-util.func @in_place(%v: !hal.buffer_view, %t: tensor<2xf32>) {
-  // expected-error @+1 {{tc does not update an argument in place}}
-  %0 = hal.tensor.alias %t : tensor<2xf32> to %v : !hal.buffer_view
   util.return
 }
 
@@ -129,7 +103,7 @@ util.func @tiled(%t: tensor<f32>) {
 // -----
 
 util.func @bufferized() {
-  // expected-error @+1 {{memref<2xf32> is not supported: tc compiles programs on tensors}}
+  // expected-error @+1 {{'hal.interface.binding.subspan' is not supported on memrefs}}
   %0 = hal.interface.binding.subspan binding(0) : memref<2xf32>
   util.return
 }

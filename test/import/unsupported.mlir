@@ -7,13 +7,6 @@ func.func @dynamic(%a: tensor<?xf32>) {
 
 // -----
 
-// expected-error @+1 {{memref<4xf32> is not supported: tc compiles programs on tensors}}
-func.func @buffer(%a: memref<4xf32>) {
-  return
-}
-
-// -----
-
 // expected-error @+1 {{vector<4xf32> is not supported: expected a tensor}}
 func.func @vector(%a: vector<4xf32>) {
   return
@@ -138,29 +131,6 @@ func.func @calls_external() {
   call @external() : () -> ()
   return
 }
-
-// -----
-
-func.func @branches() {
-  // expected-error @+1 {{'cf.br' is not supported}}
-  cf.br ^next
-^next:
-  return
-}
-
-// -----
-
-// expected-error @+1 {{function @dead_block has several blocks}}
-func.func @dead_block() {
-  return
-^dead:
-  return
-}
-
-// -----
-
-// expected-error @+1 {{'memref.global' is not supported outside a function}}
-memref.global @state : memref<i64>
 
 // -----
 
