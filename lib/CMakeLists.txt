@@ -75,6 +75,7 @@ add_library(tc_compiler STATIC
   graph/fuse.c
   graph/graph.c
   graph/hoist.c
+  graph/in_place.c
   graph/label.c
   graph/lifetime.c
   graph/oracle.c

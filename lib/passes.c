@@ -7,16 +7,16 @@
 #include "mlir-c/RegisterEverything.h"
 
 static const PassDefinition* const passes[] = {
-    &inline_calls_pass,     &convert_tosa_pass,      &convert_input_pass,
-    &decompose_pass,        &legalize_pass,          &check_imported_pass,
-    &set_target_pass,       &set_stage_pass,         &fold_copies_pass,
-    &respell_products_pass, &split_k_pass,           &fuse_pass,
-    &hoist_constants_pass,  &configure_kernels_pass, &wrap_functions_pass,
-    &remark_kernels_pass,   &outline_kernels_pass,   &emit_elementwise_pass,
-    &emit_contraction_pass, &emit_loops_pass,        &map_to_gpu_pass,
-    &build_host_pass,       &lower_dot_pass,         &freeze_undefined_pass,
-    &expand_math_pass,      &lower_to_llvm_pass,     &structure_control_pass,
-    &convert_memrefs_pass,
+    &inline_calls_pass,      &convert_tosa_pass,      &convert_input_pass,
+    &decompose_pass,         &legalize_pass,          &check_imported_pass,
+    &set_target_pass,        &set_stage_pass,         &fold_copies_pass,
+    &respell_products_pass,  &split_k_pass,           &fuse_pass,
+    &hoist_constants_pass,   &configure_kernels_pass, &wrap_functions_pass,
+    &remark_kernels_pass,    &plan_in_place_pass,     &outline_kernels_pass,
+    &emit_elementwise_pass,  &emit_contraction_pass,  &emit_loops_pass,
+    &map_to_gpu_pass,        &build_host_pass,        &lower_dot_pass,
+    &freeze_undefined_pass,  &expand_math_pass,       &lower_to_llvm_pass,
+    &structure_control_pass, &convert_memrefs_pass,
 };
 
 static const struct {
@@ -33,7 +33,8 @@ static const struct {
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-fold-copies,tc-respell-products,"
      "cse,tc-split-k,tc-fuse,"
-     "tc-hoist-constants,tc-configure-kernels,cse,tc-set-stage{stage=kernels}"},
+     "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
+     "tc-set-stage{stage=kernels}"},
     {"tc-graph-O0", "Make each function one kernel of plain loops",
      "tc-wrap-functions,tc-set-stage{stage=kernels}"},
     {"tc-emit", "Write each kernel as loops over vectors",

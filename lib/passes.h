@@ -25,6 +25,7 @@ extern const PassDefinition split_k_pass;
 extern const PassDefinition fuse_pass;
 extern const PassDefinition hoist_constants_pass;
 extern const PassDefinition configure_kernels_pass;
+extern const PassDefinition plan_in_place_pass;
 extern const PassDefinition wrap_functions_pass;
 extern const PassDefinition remark_kernels_pass;
 

@@ -73,9 +73,44 @@ bool dies_at(Op kernel, int operand_index) {
   return same_op(last_use(storage, mlirOperationGetBlock(kernel)).op, kernel);
 }
 
+static Op region_end(Op op, int region) {
+  return mlirBlockGetTerminator(
+      mlirRegionGetFirstBlock(mlirOperationGetRegion(op, region)));
+}
+
+void append_origins(Value storage, ValueArray* origins) {
+  Op op = defining_op(storage);
+  MlirBlock block = {0};
+  int at = 0;
+  if (op.ptr) {
+    at = (int)mlirOpResultGetResultNumber(storage);
+  } else {
+    block = mlirBlockArgumentGetOwner(storage);
+    op = mlirBlockGetParentOperation(block);
+    at = (int)mlirBlockArgumentGetArgNumber(storage) - op_is(op, "scf.for");
+  }
+  if (op_is(op, "scf.for")) {
+    PUSH(*origins, operand(op, operand_count(op) - result_count(op) + at));
+    PUSH(*origins, operand(region_end(op, 0), at));
+  } else if (op_is(op, "scf.if")) {
+    PUSH(*origins, operand(region_end(op, 0), at));
+    PUSH(*origins, operand(region_end(op, 1), at));
+  } else if (op_is(op, "scf.while") && block.ptr == body_of(op).ptr) {
+    PUSH(*origins, operand(op, at));
+    PUSH(*origins, operand(region_end(op, 1), at));
+  } else if (op_is(op, "scf.while")) {
+    PUSH(*origins, operand(region_end(op, 0), 1 + at));
+  } else if (op_is(op, "arith.select")) {
+    PUSH(*origins, operand(op, 1));
+    PUSH(*origins, operand(op, 2));
+  }
+}
+
 int in_place_argument(Op function, int result_index) {
   Attr attrs = get_attr(function, "res_attrs");
   if (!attrs.ptr) return -1;
-  return (int)dictionary_int(mlirArrayAttrGetElement(attrs, result_index),
-                             "tc.in_place", -1);
+  int64_t updated = dictionary_int(mlirArrayAttrGetElement(attrs, result_index),
+                                   "tc.in_place", -1);
+  return updated < argument_count(body_of(function)) ? (int)max64(updated, -1)
+                                                     : -1;
 }

@@ -25,6 +25,9 @@ LastUse last_use(Value storage, MlirBlock block);
 // the kernel has it as no other operand.
 bool dies_at(Op kernel, int operand_index);
 
+// Appends the values that control flow may pass on as `storage`, if any.
+void append_origins(Value storage, ValueArray* origins);
+
 // The argument that a function's result updates in place, or -1.
 int in_place_argument(Op function, int result_index);
 

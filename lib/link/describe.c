@@ -75,40 +75,6 @@ typedef struct {
   PointerMap launch_number;
 } Graph;
 
-static Op region_end(Op op, int region) {
-  return mlirBlockGetTerminator(
-      mlirRegionGetFirstBlock(mlirOperationGetRegion(op, region)));
-}
-
-// Adds the values that control flow may pass on as `storage`, if it is such.
-static void add_origins(Value storage, ValueArray* origins) {
-  Op op = defining_op(storage);
-  MlirBlock block = {0};
-  int at = 0;
-  if (op.ptr) {
-    at = (int)mlirOpResultGetResultNumber(storage);
-  } else {
-    block = mlirBlockArgumentGetOwner(storage);
-    op = mlirBlockGetParentOperation(block);
-    at = (int)mlirBlockArgumentGetArgNumber(storage) - op_is(op, "scf.for");
-  }
-  if (op_is(op, "scf.for")) {
-    PUSH(*origins, operand(op, operand_count(op) - result_count(op) + at));
-    PUSH(*origins, operand(region_end(op, 0), at));
-  } else if (op_is(op, "scf.if")) {
-    PUSH(*origins, operand(region_end(op, 0), at));
-    PUSH(*origins, operand(region_end(op, 1), at));
-  } else if (op_is(op, "scf.while") && block.ptr == body_of(op).ptr) {
-    PUSH(*origins, operand(op, at));
-    PUSH(*origins, operand(region_end(op, 1), at));
-  } else if (op_is(op, "scf.while")) {
-    PUSH(*origins, operand(region_end(op, 0), 1 + at));
-  } else if (op_is(op, "arith.select")) {
-    PUSH(*origins, operand(op, 1));
-    PUSH(*origins, operand(op, 2));
-  }
-}
-
 // False where the graph has no node for it.
 static bool set_source(const Graph* graph, Value storage, tc_file_edge* edge) {
   Op source = defining_op(storage);
@@ -144,7 +110,7 @@ static void add_edges(Graph* graph, Value tensor, tc_node_kind to_kind,
   for (int i = 0; i < origins.count; i++) {
     Value storage = storage_of(origins.items[i]);
     if (map_insert(&visits, storage.ptr)->number++ > 0) continue;
-    add_origins(storage, &origins);
+    append_origins(storage, &origins);
     if (set_source(graph, storage, &edge)) {
       add_record(graph->writer, TC_SECTION_EDGES, &edge);
     }

@@ -59,7 +59,7 @@ Outputs outputs_of(Op function) {
   Outputs outputs = {0};
   for (int i = 0; i < operand_count(terminator_of(function)); i++) {
     int updated = in_place_argument(function, i);
-    if (updated >= 0 && updated < arguments && !updater[updated]) {
+    if (updated >= 0 && !updater[updated]) {
       updater[updated] = i + 1;
     } else {
       PUSH(outputs.positions, i);
