@@ -61,6 +61,7 @@ add_library(tc_compiler STATIC
   import/regions.c
   import/scalars.c
   import/scan.c
+  import/serial.c
   import/signs.c
   import/slices.c
   import/softmax.c

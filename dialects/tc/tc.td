@@ -62,6 +62,21 @@ def Tc_ViewOp : Tc_Op<"view", [Pure]> {
 
 include "tc/order.td"
 
+def Tc_SerialOp : Tc_Op<"serial", [Pure, SingleBlock]> {
+  let summary = "Scalar loops that one thread runs, in a kernel of their own";
+  let description = [{
+    The region takes each operand as a memref. The results start as the last
+    operands, one for each, and only their memrefs are written. Every index is
+    in range. The region may use scalars from outside.
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs) $body
+  }];
+}
+
 def Tc_KernelOp : Tc_Op<"kernel", [IsolatedFromAbove, Pure, SingleBlock]> {
   let summary = "Ops that become one piece of device code";
   let description = [{
@@ -93,7 +108,7 @@ def Tc_KernelOp : Tc_Op<"kernel", [IsolatedFromAbove, Pure, SingleBlock]> {
 def Tc_YieldOp : Tc_Op<"yield", [Pure, Terminator]> {
   let summary = "Ends a region of one of these ops";
   let arguments = (ins Variadic<AnyType>:$values);
-  let assemblyFormat = "$values attr-dict `:` type($values)";
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
 class Tc_LayoutOp<string mnemonic> : Tc_Op<mnemonic, [Pure]> {

@@ -42,9 +42,7 @@ static Value as_memref(Builder* b, Value address, Type shaped,
     descriptor =
         insert_field(b, descriptor, stride, 2, (int64_t[]){STRIDES, dim});
   }
-  Type memref = mlirMemRefTypeContiguousGet(element_of(shaped), shape.rank,
-                                            shape.dims, mlirAttributeGetNull());
-  return BUILD_VALUE(b, memref, "builtin.unrealized_conversion_cast",
+  return BUILD_VALUE(b, memref_for(shaped), "builtin.unrealized_conversion_cast",
                      .operands = VALUES(descriptor));
 }
 
@@ -88,6 +86,36 @@ static void keep_initial_values(Op op) {
   }
 }
 
+static void copy_into(Builder* b, Value tensor, Value memref) {
+  BUILD(b, "bufferization.materialize_in_destination",
+        .operands = VALUES(tensor, memref),
+        .attrs = ATTRS({"writable", mlirUnitAttrGet(b->context)}));
+}
+
+// A tc.serial's results are its kernel's, and it works in their memory.
+static void emit_serial(Emitter* e, Op serial, PointerMap* copies) {
+  Builder* b = &e->b;
+  int first_result = operand_count(serial) - result_count(serial);
+  for (int i = 0; i < operand_count(serial); i++) {
+    Value given = operand(serial, i);
+    Value tensor = mapped_value(copies, given);
+    Value memref;
+    if (i < first_result) {
+      memref = BUILD_VALUE(
+          b, memref_for(type_of(tensor)), "bufferization.to_buffer",
+          .operands = VALUES(tensor),
+          .attrs = ATTRS({"read_only", mlirUnitAttrGet(b->context)}));
+    } else {
+      memref = kernel_memref(e, result(e->kernel, i - first_result), type_of(given));
+      if (!defining_op(given).ptr) copy_into(b, tensor, memref);
+    }
+    map_value(copies, argument(body_of(serial), i), memref);
+  }
+  FOR_EACH_OP(op, body_of(serial)) {
+    if (!op_is(op, "tc.yield")) clone_op(b, op, copies);
+  }
+}
+
 static void emit_on_tensors(Emitter* e) {
   Builder* b = &e->b;
   Attr unit = mlirUnitAttrGet(b->context);
@@ -108,6 +136,10 @@ static void emit_on_tensors(Emitter* e) {
   Op yield = terminator_of(e->kernel);
   FOR_EACH_OP(op, body) {
     if (same_op(op, yield)) continue;
+    if (op_is(op, "tc.serial")) {
+      emit_serial(e, op, &copies);
+      continue;
+    }
     Op copy = clone_op(b, op, &copies);
     for (int i = 0; i < result_count(copy); i++) {
       mlirValueSetType(result(copy, i),
@@ -116,11 +148,10 @@ static void emit_on_tensors(Emitter* e) {
     keep_initial_values(copy);
   }
   for (int i = 0; i < operand_count(yield); i++) {
-    Value memref =
-        kernel_memref(e, result(e->kernel, i), type_of(operand(yield, i)));
-    BUILD(b, "bufferization.materialize_in_destination",
-          .operands = VALUES(mapped_value(&copies, operand(yield, i)), memref),
-          .attrs = ATTRS({"writable", unit}));
+    Value made = operand(yield, i);
+    if (op_is(defining_op(made), "tc.serial")) continue;
+    copy_into(b, mapped_value(&copies, made),
+              kernel_memref(e, result(e->kernel, i), type_of(made)));
   }
   map_free(&copies);
 }

@@ -173,6 +173,10 @@ static void fuse_block(MlirBlock block) {
     PUSH(ops, op);
   }
   for (int i = ops.count - 1; i >= 0; i--) {
+    if (op_is(ops.items[i], "tc.serial")) {
+      wrap_serial(ops.items[i]);
+      continue;
+    }
     Generic generic;
     if (!match_generic(ops.items[i], &generic)) continue;
     if (is_used(generic.op)) fuse_at(&generic, &order);

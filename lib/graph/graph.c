@@ -117,3 +117,13 @@ Op build_kernel(Builder* b, OpArray ops, Values results, const char* hero) {
   free(types.items);
   return kernel;
 }
+
+void wrap_serial(Op serial) {
+  Builder b = builder_before(serial);
+  ValueArray results = results_of(serial);
+  if (is_used(serial)) {
+    build_kernel(&b, (OpArray){&serial, 1}, VALUES_IN(results), HERO_LOOPS);
+  }
+  free(results.items);
+  mlirOperationDestroy(serial);
+}

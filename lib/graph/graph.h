@@ -20,6 +20,8 @@ bool is_prepared(Value tensor);
 // Builds a tc.kernel of copies of `ops`, given in order, and makes the users of
 // `results` outside them use the kernel's. The ops are left, unused.
 Op build_kernel(Builder* b, OpArray ops, Values results, const char* hero);
+// Replaces a tc.serial with a kernel of its own, if anything uses it.
+void wrap_serial(Op serial);
 // Adds an operand, and returns its argument in the region.
 Value add_kernel_input(Op kernel, Value value);
 // Gives the region's dynamic types their symbols; build_kernel calls it.

@@ -68,6 +68,7 @@ static void wrap_block(MlirBlock block) {
     } else if (may_read(&pending, op) ||
                same_op(op, mlirBlockGetTerminator(block))) {
       wrap_before(&pending, op);
+      if (op_is(op, "tc.serial")) wrap_serial(op);
     }
   }
   erase_unused_ops(block);

@@ -130,6 +130,18 @@ static bool check_body_op(Op op) {
   return true;
 }
 
+static bool check_body(Op op) {
+  OpArray nested = collect_ops(op, NULL);
+  bool ok = true;
+  for (int i = 0; ok && i < nested.count; i++) {
+    Op each = nested.items[i];
+    ok = (op_is(op, "tc.serial") && op_in_dialect(each, "memref")) ||
+         check_body_op(each);
+  }
+  free(nested.items);
+  return ok;
+}
+
 static bool check_structured(Op op) {
   if (result_count(op) == 0) {
     return error_at(blame(op), "'%s' with no result is not supported",
@@ -139,12 +151,7 @@ static bool check_structured(Op op) {
     return error_at(blame(op), "more than %d loops are not supported",
                     MAX_DIMS);
   }
-  OpArray nested = collect_ops(op, NULL);
-  bool ok = true;
-  for (int i = 0; ok && i < nested.count; i++)
-    ok = check_body_op(nested.items[i]);
-  free(nested.items);
-  return ok && check_bounds(op);
+  return check_body(op) && check_bounds(op);
 }
 
 static bool check_order_op(Op op) {
@@ -198,6 +205,7 @@ static bool is_supported_op(Op op, Phase phase) {
       "tc.check",
       "tc.opaque",
       "tc.require",
+      "tc.serial",
       "tc.view",
       "tensor.cast",
       "tensor.collapse_shape",
@@ -221,6 +229,7 @@ static bool check_op(Op op, Phase phase) {
     if (!check_signless_type(op, type_of(result(op, i)))) return false;
   }
   if (is_order_op(op)) return check_order_op(op);
+  if (op_is(op, "tc.serial")) return check_body(op);
   return is_structured(op) ? check_structured(op) : check_form(op);
 }
 

@@ -124,6 +124,7 @@ static void answer_shape_queries(Op function, const char* name) {
 static bool decompose_function(Op function) {
   answer_shape_queries(function, "tensor.rank");
   answer_shape_queries(function, "tensor.dim");
+  serialize_scalar_loops(function);
   FOR_EACH_HOST_OP(op, function) {
     if (!decompose_op(op)) return false;
   }
@@ -142,5 +143,5 @@ const PassDefinition decompose_pass = {
     .name = "tc-decompose",
     .summary = "Turn slices, pads, packs, softmax and the like into generics",
     .run = run,
-    .dialects = "arith linalg math scf tc tensor",
+    .dialects = "arith linalg math memref scf tc tensor",
 };

@@ -97,8 +97,10 @@ void guard_against_traps(Op function) {
   FOR_EACH_HOST_OP(op, function) {
     if (is_structured(op)) {
       guard_body(op);
-    } else if (is_order_op(op) && body_of(op).ptr) {
-      FOR_EACH_OP(nested, body_of(op)) { guard_scalar_op(nested); }
+    } else if (is_order_op(op) || op_is(op, "tc.serial")) {
+      OpArray nested = collect_ops(op, NULL);
+      for (int i = 0; i < nested.count; i++) guard_scalar_op(nested.items[i]);
+      free(nested.items);
     } else {
       guard_scalar_op(op);
     }

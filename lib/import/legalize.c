@@ -38,5 +38,5 @@ const PassDefinition legalize_pass = {
     .name = "tc-legalize",
     .summary = "Place scalars, remove traps, and widen half-precision sums",
     .run = run,
-    .dialects = "arith linalg tensor",
+    .dialects = "arith linalg memref tensor",
 };

@@ -45,6 +45,20 @@ static Value add_input(Op generic, Value home) {
       body_of(generic), at, element_of(type_of(home)), location_of(generic));
 }
 
+// As add_input, for a tc.serial.
+static Value add_serial_input(Op serial, Value home) {
+  ValueArray operands = {0};
+  PUSH(operands, home);
+  for (int i = 0; i < operand_count(serial); i++) PUSH(operands, operand(serial, i));
+  mlirOperationSetOperands(serial, operands.count, operands.items);
+  free(operands.items);
+  MlirBlock body = body_of(serial);
+  Builder b = builder_before(mlirBlockGetFirstOperation(body));
+  Value memref = mlirBlockInsertArgument(body, 0, memref_for(type_of(home)), b.loc);
+  return BUILD_VALUE(&b, element_of(type_of(home)), "memref.load",
+                     .operands = VALUES(memref));
+}
+
 static void read_from_homes(const PointerMap* homed, Op op) {
   for (int i = 0; i < operand_count(op); i++) {
     if (!has_home(homed, operand(op, i))) continue;
@@ -59,8 +73,10 @@ static void read_from_homes(const PointerMap* homed, Op op) {
       Value used = operand(user, i);
       if (!has_home(homed, used)) continue;
       if (!map_find(&inputs, used.ptr)) {
-        op = generalize(op);
-        map_value(&inputs, used, add_input(op, home_of(used)));
+        bool is_serial = op_is(op, "tc.serial");
+        if (!is_serial) op = generalize(op);
+        map_value(&inputs, used,
+                  (is_serial ? add_serial_input : add_input)(op, home_of(used)));
       }
       mlirOperationSetOperand(user, i, mapped_value(&inputs, used));
     }
@@ -98,7 +114,7 @@ static Op wrap_in_generic(PointerMap* homed, Op op) {
 // Whether a kernel can take the scalar from its home, in place of this use.
 static bool can_use_home(const PointerMap* needed, Op user) {
   user = host_ancestor(user);
-  return is_structured(user) || op_is(user, "func.return") ||
+  return is_structured(user) || op_is(user, "tc.serial") || op_is(user, "func.return") ||
          (is_scalar_op(user) && !map_find(needed, user.ptr));
 }
 
@@ -146,7 +162,7 @@ static void place_op(PointerMap* homed, Op op) {
     read_from_homes(homed, wrap_in_generic(homed, op));
   } else if (copies_home(homed, op)) {
     replace_op(op, home_of(operand(op, 0)));
-  } else if (is_structured(op)) {
+  } else if (is_structured(op) || op_is(op, "tc.serial")) {
     read_from_homes(homed, op);
   }
 }

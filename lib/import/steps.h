@@ -77,6 +77,11 @@ void return_in_place(Op function, Value target, Value contents);
 int64_t annotation_of(Op function, const char* list, int index,
                       const char* name);
 
+// serial.c
+
+// Turns each nest of loops that only moves single elements into a tc.serial.
+void serialize_scalar_loops(Op function);
+
 // signs.c
 
 Type signless_type(Type type);

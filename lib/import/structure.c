@@ -296,7 +296,10 @@ void turn_tensor_selects_into_branches(Op function) {
 // Both sides may run, since legalizing guards each op of a body that could
 // trap, and refuses any that has an effect. But a loop might not end.
 static void flatten_branch(Op branch) {
-  if (is_host_level(branch) || holds_loop(branch)) return;
+  if (is_host_level(branch) || holds_loop(branch) ||
+      op_is(host_ancestor(branch), "tc.serial")) {
+    return;
+  }
   Builder b = builder_before(branch);
   Op if_true = splice_block(&b, region_block(branch, 0), (Values){0});
   MlirBlock otherwise = region_block(branch, 1);

@@ -11,6 +11,12 @@ Type tensor_type(Shape shape, Type element) {
                                  mlirAttributeGetNull());
 }
 
+Type memref_for(Type tensor) {
+  Shape shape = shape_of(tensor);
+  return mlirMemRefTypeContiguousGet(element_of(tensor), shape.rank, shape.dims,
+                                     mlirAttributeGetNull());
+}
+
 Type pointer_type(MlirContext context, unsigned address_space) {
   return mlirLLVMPointerTypeGet(context, address_space);
 }

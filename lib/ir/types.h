@@ -33,6 +33,8 @@ static inline bool is_tensor(Value value) {
 
 Type vector_type(int64_t lanes, Type element);
 Type tensor_type(Shape shape, Type element);
+// A dense memref of the same shape and element.
+Type memref_for(Type tensor);
 Type pointer_type(MlirContext context, unsigned address_space);
 // A scalar is its own element.
 Type element_of(Type type);

@@ -1,4 +1,4 @@
-// Run by test_control.py, which has a NumPy twin of each function.
+// Run by test_flow.py.
 !v = tensor<5xf32>
 !m = tensor<4x5xf32>
 !iv = tensor<5xi32>

@@ -1,4 +1,4 @@
-// Run by test_memrefs.py, which has a NumPy twin of each function.
+// Run by test_flow.py.
 !v = memref<6xf32>
 !m = memref<4x6xf32>
 !any = memref<4x6xf32, strided<[?, ?], offset: ?>>

@@ -1,4 +1,4 @@
-// Run by test_state.py.
+// Run by test_flow.py.
 !v = tensor<3xf32>
 
 util.global private mutable @count = 10 : i32
