@@ -123,6 +123,17 @@ static bool is_all_zeros(Attr value) {
          !signbit(mlirFloatAttrGetValueDouble(element));
 }
 
+static bool is_instance_of(Type known, Type type) {
+  Shape actual = shape_of(known);
+  Shape declared = shape_of(type);
+  bool fits = actual.rank == declared.rank &&
+              same_type(element_of(known), element_of(type));
+  for (int dim = 0; fits && dim < actual.rank; dim++) {
+    fits = declared.dims[dim] == DYNAMIC || declared.dims[dim] == actual.dims[dim];
+  }
+  return fits;
+}
+
 // Zeros are left out, so that they take no room in the module.
 static bool declare_variable(Op global) {
   Type type = stored_type(global);
@@ -133,6 +144,11 @@ static bool declare_variable(Op global) {
     if (!mlirTypeIsATensor(mlirAttributeGetType(value))) {
       value = mlirDenseElementsAttrSplatGet(
           tensor_type((Shape){0}, mlirAttributeGetType(value)), value);
+    }
+    if (!is_instance_of(mlirAttributeGetType(value), type)) {
+      return error_at(blame(global), "the global @%s is %s, but its value is %s",
+                      symbol_name(global), type_name(type).text,
+                      type_name(mlirAttributeGetType(value)).text);
     }
     bool is_implied =
         is_all_zeros(value) && same_type(mlirAttributeGetType(value), type);

@@ -49,7 +49,9 @@ def test_for(load):
         want = X
         for i in range(0, n, step):
             want = 2 * want + i
-        expect(context, "powers", [X, i32(n), i32(step)], [want, sum(range(0, n, step))])
+        expect(
+            context, "powers", [X, i32(n), i32(step)], [want, sum(range(0, n, step))]
+        )
     for step in [0, -1]:
         expect_failure(context, "powers", [X, i32(3), i32(step)], "must be positive")
     a, b = X, Y
