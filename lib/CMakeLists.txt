@@ -62,6 +62,7 @@ add_library(tc_compiler STATIC
   import/scalars.c
   import/scan.c
   import/serial.c
+  import/shapes.c
   import/signs.c
   import/slices.c
   import/softmax.c

@@ -43,9 +43,10 @@ static Range range_of(MlirAffineExpr expr, const Shape* loops) {
   return (Range){x.low - (quotient.low * by), x.high - (quotient.low * by)};
 }
 
-// False where the op has no iterations.
+// False where the op has no iterations, or a dynamic operand.
 static bool find_loops(Op op, Shape* loops) {
   for (int i = operand_count(op) - 1; i >= 0; i--) {
+    if (!is_static(type_of(operand(op, i)))) return false;
     MlirAffineMap map = structured_map(op, i);
     Shape shape = shape_of(type_of(operand(op, i)));
     loops->rank = (int)mlirAffineMapGetNumDims(map);

@@ -1,4 +1,5 @@
 #include "import/steps.h"
+#include "ir/extents.h"
 #include "mlir-c/Dialect/Linalg.h"
 
 static Op first_op_from(MlirRegion region) {
@@ -144,20 +145,38 @@ Projection broadcast_projection(Shape shape, Shape full) {
   Projection projection = {.rank = shape.rank};
   for (int dim = 0; dim < shape.rank; dim++) {
     int loop = full.rank - shape.rank + dim;
-    projection.loop[dim] = shape.dims[dim] == full.dims[loop] ? loop : NO_LOOP;
+    projection.loop[dim] =
+        shape.dims[dim] == 1 && full.dims[loop] != 1 ? NO_LOOP : loop;
   }
   return projection;
 }
 
 Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body) {
   Shape full = shape_of(type);
+  Extents extents = {.rank = full.rank};
+  for (int i = 0; !is_static(type) && i < inputs.count; i++) {
+    Projection read =
+        broadcast_projection(shape_of(type_of(inputs.items[i])), full);
+    for (int dim = 0; dim < read.rank; dim++) {
+      if (read.loop[dim] == NO_LOOP || extents.dims[read.loop[dim]].ptr)
+        continue;
+      extents.dims[read.loop[dim]] = extent_of(b, inputs.items[i], dim);
+    }
+  }
+  return build_elementwise_into(b, inputs, sized_empty(b, type, &extents),
+                                body);
+}
+
+Value build_elementwise_into(Builder* b, Values inputs, Value empty,
+                             Builder* body) {
+  Shape full = shape_of(type_of(empty));
   MlirAffineMap* maps = NEW(MlirAffineMap, inputs.count + 1);
   for (int i = 0; i <= inputs.count; i++) {
     Shape shape = i < inputs.count ? shape_of(type_of(inputs.items[i])) : full;
     maps[i] = projection_map(b->context, full.rank,
                              broadcast_projection(shape, full));
   }
-  GenericSpec spec = {inputs, VALUES(empty_tensor(b, type)), maps, NULL};
+  GenericSpec spec = {inputs, VALUES(empty), maps, NULL};
   Op generic = build_generic(b, spec, body);
   free(maps);
   return result(generic, 0);

@@ -42,7 +42,7 @@ static const char* objection_to(Type type) {
                ? NULL
                : "expected a tensor, or one of its elements";
   }
-  if (!mlirShapedTypeHasStaticShape(type)) return "shapes must be static";
+  if (!mlirTypeIsARankedTensor(type)) return "its rank must be known";
   if (!is_tensor_element(element_of(type))) {
     return "elements must be i1, i8, i16, i32, i64, index, f16, bf16, f32 or "
            "f64";
@@ -58,6 +58,13 @@ bool check_type(MlirLocation loc, Type type) {
   const char* objection = objection_to(type);
   return !objection || error_at(loc, "%s is not supported: %s",
                                 type_name(type).text, objection);
+}
+
+bool check_static_type(MlirLocation loc, Type type) {
+  return check_type(loc, type) &&
+         (is_static(type) ||
+          error_at(loc, "%s is not supported here: its shape must be static",
+                   type_name(type).text));
 }
 
 static bool check_signless_type(Op op, Type type) {

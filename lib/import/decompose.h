@@ -4,11 +4,17 @@
 #ifndef TC_IMPORT_DECOMPOSE_H_
 #define TC_IMPORT_DECOMPOSE_H_
 
+#include "import/shapes.h"
 #include "import/steps.h"
 
 // decompose.c
 // The same elements, in the same order.
 Value with_shape(Builder* b, Value tensor, Shape shape);
+// A tensor.empty like the result of `op`, whose operands from `first` on are
+// its dynamic extents.
+Value empty_for(Builder* b, Op op, int first);
+// Reads a list whose dynamic entries are operands, from `*next` on.
+Extents read_mixed(Builder* b, Op op, const char* name, int* next);
 
 // slices.c
 Value decompose_extract_slice(Builder* b, Op op);
@@ -43,6 +49,7 @@ typedef struct {
 
 // `inputs` are as in build_elementwise.
 Indexed begin_indexed(Builder* b, Values inputs, Type type);
+Indexed begin_indexed_into(Builder* b, Values inputs, Value empty);
 Value end_indexed(Indexed* indexed, Value element);
 Value iteration_index(Builder* body, int loop);
 // `at` has an index for each dimension. Legalizing clamps them.

@@ -1,5 +1,7 @@
 // Gives some value, and not a trap, where the IR leaves the result undefined.
+#include "import/regions.h"
 #include "import/steps.h"
+#include "ir/extents.h"
 #include "ir/order.h"
 
 typedef enum { NOT_DIVISION, UNSIGNED_DIVISION, SIGNED_DIVISION } Division;
@@ -47,13 +49,15 @@ static void guard_division(Op op) {
   mlirOperationSetOperand(op, 1, choose(&b, unsafe, one, y));
 }
 
-static Value clamp_index(Builder* b, Value index, int64_t extent) {
-  int64_t known;
-  if (match_int(index, &known)) {
-    return int_constant(b, type_of(index), min64(max64(known, 0), extent - 1));
+// Where a dynamic tensor turns out empty, all are 0: the runtime keeps that
+// place readable.
+static Extents last_indices(Builder* b, Value tensor) {
+  Extents last = extents_of(b, tensor);
+  Value any = min_const(b, total_extent(b, &last), 1);
+  for (int dim = 0; dim < last.rank; dim++) {
+    last.dims[dim] = mul(b, add_const(b, last.dims[dim], -1), any);
   }
-  return min_const(b, binary(b, "arith.maxsi", index, zero(b, type_of(index))),
-                   extent - 1);
+  return last;
 }
 
 static void guard_extract(Op op) {
@@ -63,10 +67,11 @@ static void guard_extract(Op op) {
     replace_op(op, zero(&b, element_of(source)));
     return;
   }
-  Shape shape = shape_of(source);
-  for (int dim = 0; dim < shape.rank; dim++) {
-    mlirOperationSetOperand(
-        op, 1 + dim, clamp_index(&b, operand(op, 1 + dim), shape.dims[dim]));
+  Builder host = is_static(source) ? b : builder_before(host_ancestor(op));
+  Extents last = last_indices(&host, operand(op, 0));
+  for (int dim = 0; dim < last.rank; dim++) {
+    Value index = max_const(&b, operand(op, 1 + dim), 0);
+    mlirOperationSetOperand(op, 1 + dim, minimum(&b, index, last.dims[dim]));
   }
 }
 

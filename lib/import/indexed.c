@@ -20,6 +20,13 @@ Indexed begin_indexed(Builder* b, Values inputs, Type type) {
   return indexed;
 }
 
+Indexed begin_indexed_into(Builder* b, Values inputs, Value empty) {
+  Indexed indexed;
+  indexed.tensor = build_elementwise_into(b, inputs, empty, &indexed.body);
+  read_position(&indexed);
+  return indexed;
+}
+
 Value end_indexed(Indexed* indexed, Value element) {
   linalg_yield(&indexed->body, VALUES(element));
   return indexed->tensor;
@@ -49,7 +56,7 @@ Value inline_generator(Indexed* indexed, Op op) {
 }
 
 Value decompose_generate(Builder* b, Op op) {
-  Indexed out = begin_indexed(b, (Values){0}, type_of(result(op, 0)));
+  Indexed out = begin_indexed_into(b, (Values){0}, empty_for(b, op, 0));
   return end_indexed(&out, inline_generator(&out, op));
 }
 
@@ -64,7 +71,22 @@ Value decompose_gather(Builder* b, Op op) {
   int batch_rank = shape_of(type_of(indices)).rank - 1;
   bool keeps_gathered = shape_of(type).rank == batch_rank + source_rank;
 
-  Indexed out = begin_indexed(b, (Values){0}, type);
+  int loop_of[MAX_DIMS] = {0};
+  for (int i = 0; i < mlirDenseArrayGetNumElements(gathered); i++) {
+    loop_of[mlirDenseI64ArrayGetElement(gathered, i)] = NO_LOOP;
+  }
+  Extents extents = extents_of(b, indices);
+  for (int dim = 0, loop = batch_rank; dim < source_rank; dim++) {
+    if (loop_of[dim] == NO_LOOP) {
+      loop += keeps_gathered;
+    } else {
+      extents.dims[loop] = extent_of(b, source, dim);
+      loop_of[dim] = loop++;
+    }
+  }
+
+  Indexed out =
+      begin_indexed_into(b, (Values){0}, sized_empty(b, type, &extents));
   Builder* body = &out.body;
   Value index_at[MAX_DIMS];
   memcpy(index_at, out.at, batch_rank * sizeof(Value));
@@ -74,12 +96,8 @@ Value decompose_gather(Builder* b, Op op) {
     source_at[mlirDenseI64ArrayGetElement(gathered, i)] =
         convert(body, element_at(body, indices, index_at), index_type(b));
   }
-  for (int dim = 0, loop = batch_rank; dim < source_rank; dim++) {
-    if (!source_at[dim].ptr) {
-      source_at[dim] = out.at[loop++];
-    } else if (keeps_gathered) {
-      loop++;
-    }
+  for (int dim = 0; dim < source_rank; dim++) {
+    if (loop_of[dim] != NO_LOOP) source_at[dim] = out.at[loop_of[dim]];
   }
   return end_indexed(&out, element_at(body, source, source_at));
 }

@@ -92,18 +92,8 @@ static Attr tolerance(Op op, const char* name, double fallback) {
       given.ptr ? mlirFloatAttrGetValueDouble(given) : fallback);
 }
 
-// A dynamic shape may yet turn out static, so only the rest is checked.
-static bool check_all_but_extents(Op op, Type type) {
-  return (mlirTypeIsARankedTensor(type) &&
-          !mlirShapedTypeHasStaticShape(type) &&
-          mlirShapedTypeGetRank(type) <= MAX_DIMS &&
-          is_supported_type(element_of(type))) ||
-         check_type(blame(op), type);
-}
-
 static bool convert_comparison(Builder* b, Op op) {
-  if (!check_all_but_extents(op, type_of(operand(op, 0))) ||
-      !check_literal(op)) {
+  if (!check_type(blame(op), type_of(operand(op, 0))) || !check_literal(op)) {
     return false;
   }
   Attr literal = get_attr(op, "value");
@@ -119,7 +109,11 @@ static bool convert_comparison(Builder* b, Op op) {
 
 bool settle_check_shapes(Op function) {
   FOR_EACH_HOST_OP(op, function) {
-    if (!op_is(op, "tc.check")) continue;
+    if (!op_is(op, "tc.check") ||
+        !is_static(type_of(without_cast(operand(op, 0)))) ||
+        !is_static(type_of(without_cast(operand(op, 1))))) {
+      continue;
+    }
     for (int i = 0; i < operand_count(op); i++) {
       Value given = operand(op, i);
       mlirOperationSetOperand(op, i, without_cast(given));
@@ -279,7 +273,7 @@ static bool append_letter(Text* form, Op op, Value value) {
   char letter = type_letter(type_of(value));
   append_bytes(form, &letter, 1);
   return letter == 'h' || letter == 'b' ||
-         check_all_but_extents(op, type_of(value));
+         check_type(blame(op), type_of(value));
 }
 
 static bool check_form(Op op, const char* pattern) {

@@ -4,7 +4,7 @@
 bool require_static(Op op) {
   for (int i = 0; i < operand_count(op); i++) {
     mlirOperationSetOperand(op, i, without_cast(operand(op, i)));
-    if (!check_type(blame(op), type_of(operand(op, i)))) return false;
+    if (!check_static_type(blame(op), type_of(operand(op, i)))) return false;
   }
   return true;
 }

@@ -1,12 +1,12 @@
 // Rewrites what tc supports into the few forms that later stages know.
-#include "import/steps.h"
+#include "import/decompose.h"
 #include "passes.h"
 
 static void turn_splats_into_fills(Op function) {
   FOR_EACH_HOST_OP(op, function) {
     Builder b = builder_before(op);
     if (op_is(op, "tensor.splat")) {
-      replace_op(op, filled_tensor(&b, type_of(result(op, 0)), operand(op, 0)));
+      replace_op(op, fill_tensor(&b, empty_for(&b, op, 1), operand(op, 0)));
     } else if (op_is(op, "arith.constant") && is_tensor(result(op, 0))) {
       b.loc = blame(op);
       replace_op(op, constant_or_fill(&b, get_attr(op, "value")));
@@ -19,6 +19,7 @@ static bool legalize_function(Op function) {
     return false;
   }
   turn_splats_into_fills(function);
+  check_dynamic_shapes(function);
   legalize_order_ops(function);
   place_scalars(function);
   guard_against_traps(function);
@@ -38,5 +39,5 @@ const PassDefinition legalize_pass = {
     .name = "tc-legalize",
     .summary = "Place scalars, remove traps, and widen half-precision sums",
     .run = run,
-    .dialects = "arith linalg memref tensor",
+    .dialects = "arith linalg memref tc tensor",
 };

@@ -4,7 +4,7 @@
 
 static Value convert_placeholder(Call* c) {
   Type type = type_of(result(c->op, 0));
-  c->failed = !check_type(blame(c->op), type);
+  c->failed = !check_static_type(blame(c->op), type);
   return c->failed ? NO_VALUE
                    : mlirBlockAddArgument(c->b->block, type, c->b->loc);
 }
@@ -47,7 +47,7 @@ static bool check_tensor(Call* c, Type type) {
                type_name(type).text)) {
     return false;
   }
-  c->failed = !check_type(blame(c->op), type);
+  c->failed = !check_static_type(blame(c->op), type);
   return REQUIRE(c, kind_of(type) != 0, "index elements are not supported");
 }
 

@@ -54,20 +54,74 @@ static Value transposed(Builder* b, Value tensor, Projection order) {
   return result(generic, 0);
 }
 
+// With dynamic extents, each element works out where it comes from.
+
+static bool has_static_shapes(Op op) {
+  return is_static(type_of(operand(op, 0))) &&
+         is_static(type_of(result(op, 0)));
+}
+
+static int outer_dim(Op op, int dim) {
+  int outer = position_in(op, "outer_dims_perm", dim);
+  return outer < 0 ? dim : outer;
+}
+
+static Value pack_by_index(Builder* b, Op op, Value padding) {
+  Extents plain = extents_of(b, operand(op, 0));
+  Extents packed = extents_of(b, operand(op, 1));
+  Type type = type_of(result(op, 0));
+  Indexed out =
+      begin_indexed_into(b, (Values){0}, sized_empty(b, type, &packed));
+  Builder* body = &out.body;
+  Value at[MAX_DIMS];
+  Value inside = {0};
+  for (int dim = 0; dim < plain.rank; dim++) {
+    int tile = position_in(op, "inner_dims_pos", dim);
+    at[dim] = out.at[outer_dim(op, dim)];
+    if (tile < 0) continue;
+    Value first = mul(body, at[dim], packed.dims[plain.rank + tile]);
+    at[dim] = add(body, first, out.at[plain.rank + tile]);
+    inside = both(body, inside, compare(body, LESS, at[dim], plain.dims[dim]));
+  }
+  Value element = element_at(body, operand(op, 0), at);
+  return end_indexed(
+      &out, inside.ptr ? choose(body, inside, element, padding) : element);
+}
+
+static Value unpack_by_index(Builder* b, Op op) {
+  Extents packed = extents_of(b, operand(op, 0));
+  Extents plain = extents_of(b, operand(op, 1));
+  Type type = type_of(result(op, 0));
+  Indexed out =
+      begin_indexed_into(b, (Values){0}, sized_empty(b, type, &plain));
+  Value at[MAX_DIMS];
+  for (int dim = 0; dim < plain.rank; dim++) {
+    int tile = position_in(op, "inner_dims_pos", dim);
+    at[outer_dim(op, dim)] = out.at[dim];
+    if (tile < 0) continue;
+    Value size = max_const(&out.body, packed.dims[plain.rank + tile], 1);
+    at[outer_dim(op, dim)] = divide(&out.body, out.at[dim], size);
+    at[plain.rank + tile] = modulo(&out.body, out.at[dim], size);
+  }
+  return end_indexed(&out, element_at(&out.body, operand(op, 0), at));
+}
+
 Value decompose_pack(Builder* b, Op op) {
   enum { PADDING_OPERAND = 2 };
   Value plain = operand(op, 0);
-  Packing packing = read_packing(op, plain, result(op, 0));
   bool has_padding = mlirDenseI32ArrayGetElement(
       get_attr(op, "operandSegmentSizes"), PADDING_OPERAND);
   Value padding = has_padding ? operand(op, PADDING_OPERAND)
                               : zero(b, element_of(type_of(plain)));
+  if (!has_static_shapes(op)) return pack_by_index(b, op, padding);
+  Packing packing = read_packing(op, plain, result(op, 0));
   Value padded = padded_to(b, plain, packing.padded, padding);
   return transposed(b, with_shape(b, padded, packing.split),
                     packing.packed_dim);
 }
 
 Value decompose_unpack(Builder* b, Op op) {
+  if (!has_static_shapes(op)) return unpack_by_index(b, op);
   Packing packing = read_packing(op, result(op, 0), operand(op, 0));
   Projection split_dim = {.rank = packing.split.rank};
   for (int i = 0; i < split_dim.rank; i++) {

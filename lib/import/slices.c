@@ -9,46 +9,38 @@ enum { MAX_PIECES = 4 };
 // Where a part lies within a whole. The part may lack dimensions of size 1, and
 // may be a scalar.
 typedef struct {
-  Shape whole;
-  Shape sizes;
-  Value offsets[MAX_DIMS];
-  Value strides[MAX_DIMS];
+  Extents whole, sizes, offsets, strides;
 } Window;
 
-static Window leading_window(Builder* b, Shape whole, Shape sizes) {
+static Window leading_window(Builder* b, Extents whole, Extents sizes) {
   Window window = {.whole = whole, .sizes = sizes};
   for (int dim = 0; dim < whole.rank; dim++) {
-    window.offsets[dim] = int_constant(b, index_type(b), 0);
-    window.strides[dim] = int_constant(b, index_type(b), 1);
+    window.offsets.dims[dim] = int_constant(b, index_type(b), 0);
+    window.strides.dims[dim] = int_constant(b, index_type(b), 1);
   }
   return window;
 }
 
-// Reads a list whose dynamic entries are operands, from `*next` on.
-static void read_mixed(Builder* b, Op op, const char* name, int* next,
-                       Value* out) {
-  Attr list = get_attr(op, name);
-  for (int i = 0; i < mlirDenseArrayGetNumElements(list); i++) {
-    int64_t entry = mlirDenseI64ArrayGetElement(list, i);
-    out[i] = mlirShapedTypeIsDynamicSize(entry)
-                 ? operand(op, (*next)++)
-                 : int_constant(b, index_type(b), entry);
-  }
-}
-
-// The whole is the last tensor operand. The part's type is static, so no size
-// is an operand.
+// The whole is the last tensor operand.
 static Window slice_window(Builder* b, Op op, int whole) {
-  Window window = {.whole = shape_of(type_of(operand(op, whole)))};
-  window.sizes.rank = window.whole.rank;
-  for (int dim = 0; dim < window.whole.rank; dim++) {
-    window.sizes.dims[dim] =
-        mlirDenseI64ArrayGetElement(get_attr(op, "static_sizes"), dim);
-  }
+  Window window = {.whole = extents_of(b, operand(op, whole))};
   int next = whole + 1;
-  read_mixed(b, op, "static_offsets", &next, window.offsets);
-  read_mixed(b, op, "static_strides", &next, window.strides);
+  window.offsets = read_mixed(b, op, "static_offsets", &next);
+  window.sizes = read_mixed(b, op, "static_sizes", &next);
+  window.strides = read_mixed(b, op, "static_strides", &next);
   return window;
+}
+
+static bool is_constant(Value value, int64_t wanted) {
+  int64_t known = 0;
+  return match_int(value, &known) && known == wanted;
+}
+
+static bool spans(const Window* window, int dim) {
+  int64_t size = 0;
+  return same_value(window->sizes.dims[dim], window->whole.dims[dim]) ||
+         (match_int(window->sizes.dims[dim], &size) &&
+          is_constant(window->whole.dims[dim], size));
 }
 
 // The part's dimension for each of the whole's; NO_LOOP for those it lacks.
@@ -56,21 +48,41 @@ static Projection part_dims(const Window* window, Type part) {
   Shape shape = shape_of(part);
   Projection dims = {.rank = window->sizes.rank};
   for (int dim = 0, next = 0; dim < dims.rank; dim++) {
-    bool kept =
-        next < shape.rank && shape.dims[next] == window->sizes.dims[dim];
+    bool kept = next < shape.rank &&
+                (!is_constant(window->sizes.dims[dim], 1) ||
+                 shape.dims[next] == 1 || shape.rank - next == dims.rank - dim);
     dims.loop[dim] = kept ? next++ : NO_LOOP;
   }
   return dims;
 }
 
-// False unless the window is known to stay inside the whole along `dim`.
+static Extents part_extents(const Window* window, Type part) {
+  Projection dims = part_dims(window, part);
+  Extents extents = {0};
+  for (int dim = 0; dim < dims.rank; dim++) {
+    if (dims.loop[dim] == NO_LOOP) continue;
+    extents.dims[extents.rank++] = window->sizes.dims[dim];
+  }
+  return extents;
+}
+
+// False unless the window is known to stay inside the whole along `dim`, or
+// only its extents are dynamic: those of a map are checked on each call.
 static bool match_static(const Window* window, int dim, int64_t* offset,
                          int64_t* stride) {
-  int64_t extent = window->whole.dims[dim];
+  if (!match_int(window->offsets.dims[dim], offset) ||
+      !match_int(window->strides.dims[dim], stride)) {
+    return false;
+  }
+  int64_t size = 0;
+  int64_t extent = 0;
   int64_t last = 0;
-  return match_int(window->offsets[dim], offset) &&
-         match_int(window->strides[dim], stride) &&
-         !__builtin_mul_overflow(window->sizes.dims[dim] - 1, *stride, &last) &&
+  if (!match_int(window->sizes.dims[dim], &size) ||
+      !match_int(window->whole.dims[dim], &extent)) {
+    return *offset >= 0 && *offset <= INT32_MAX && *stride > 0 &&
+           *stride <= INT32_MAX;
+  }
+  return !__builtin_mul_overflow(size - 1, *stride, &last) &&
          !__builtin_add_overflow(last, *offset, &last) &&
          min64(*offset, last) >= 0 && max64(*offset, last) < extent;
 }
@@ -79,8 +91,9 @@ static bool match_static(const Window* window, int dim, int64_t* offset,
 // dimension. A slice from 0 therefore adds a loop of one iteration, whose
 // extent comes from an operand that is never read. Null where there is no map.
 static Value slice_by_map(Builder* b, const Window* window, Value whole,
-                          Type type) {
+                          Value empty) {
   MlirContext context = b->context;
+  Type type = type_of(empty);
   Projection dims = part_dims(window, type);
   int rank = shape_of(type).rank;
   int loops = rank;
@@ -90,13 +103,13 @@ static Value slice_by_map(Builder* b, const Window* window, Value whole,
     int64_t stride = 0;
     if (!match_static(window, dim, &offset, &stride)) return (Value){0};
     reads[dim] = mlirAffineConstantExprGet(context, offset);
-    if (window->sizes.dims[dim] == 1) continue;
+    if (dims.loop[dim] == NO_LOOP || shape_of(type).dims[dims.loop[dim]] == 1)
+      continue;
     MlirAffineExpr steps =
         mlirAffineMulExprGet(mlirAffineDimExprGet(context, dims.loop[dim]),
                              mlirAffineConstantExprGet(context, stride));
     reads[dim] = mlirAffineAddExprGet(steps, reads[dim]);
-    if (mlirAffineExprIsADim(reads[dim]) &&
-        window->sizes.dims[dim] != window->whole.dims[dim]) {
+    if (mlirAffineExprIsADim(reads[dim]) && !spans(window, dim)) {
       reads[dim] =
           mlirAffineAddExprGet(reads[dim], mlirAffineDimExprGet(context, rank));
       loops = rank + 1;
@@ -114,8 +127,7 @@ static Value slice_by_map(Builder* b, const Window* window, Value whole,
     maps[count++] = projection_map(context, loops, (Projection){1, {rank}});
   }
   maps[count] = projection_map(context, loops, identity_projection(rank));
-  GenericSpec spec = {
-      {count, inputs}, VALUES(empty_tensor(b, type)), maps, NULL};
+  GenericSpec spec = {{count, inputs}, VALUES(empty), maps, NULL};
   Builder body;
   Op generic = build_generic(b, spec, &body);
   linalg_yield(&body, VALUES(argument(body.block, 0)));
@@ -123,15 +135,18 @@ static Value slice_by_map(Builder* b, const Window* window, Value whole,
 }
 
 static Value slice(Builder* b, const Window* window, Value whole, Type type) {
-  Value mapped = slice_by_map(b, window, whole, type);
+  Extents extents = part_extents(window, type);
+  Value empty = sized_empty(b, type, &extents);
+  Value mapped = slice_by_map(b, window, whole, empty);
   if (mapped.ptr) return mapped;
   Projection dims = part_dims(window, type);
-  Indexed out = begin_indexed(b, (Values){0}, type);
+  Indexed out = begin_indexed_into(b, (Values){0}, empty);
   Value at[MAX_DIMS];
   for (int dim = 0; dim < dims.rank; dim++) {
-    at[dim] = window->offsets[dim];
+    at[dim] = window->offsets.dims[dim];
     if (dims.loop[dim] == NO_LOOP) continue;
-    Value steps = mul(&out.body, out.at[dims.loop[dim]], window->strides[dim]);
+    Value steps =
+        mul(&out.body, out.at[dims.loop[dim]], window->strides.dims[dim]);
     at[dim] = add(&out.body, steps, at[dim]);
   }
   return end_indexed(&out, element_at(&out.body, whole, at));
@@ -145,26 +160,21 @@ Value decompose_extract_slice(Builder* b, Op op) {
 Value leading_slice(Builder* b, Value tensor, Shape shape) {
   Type type = tensor_type(shape, element_of(type_of(tensor)));
   if (same_type(type, type_of(tensor))) return tensor;
-  Window window = leading_window(b, shape_of(type_of(tensor)), shape);
+  Window window =
+      leading_window(b, extents_of(b, tensor), constant_extents(b, shape));
   return slice(b, &window, tensor, type);
-}
-
-static bool is_constant(Value value, int64_t wanted) {
-  int64_t known = 0;
-  return match_int(value, &known) && known == wanted;
 }
 
 // Returns the part's index for the whole's `index`, and adds the conditions
 // under which there is one to `*inside`.
 static Value index_in_part(Builder* body, const Window* window, int dim,
                            Value index, Value* inside) {
-  Value stride = window->strides[dim];
-  int64_t size = window->sizes.dims[dim];
-  if (is_constant(window->offsets[dim], 0) && is_constant(stride, 1) &&
-      size == window->whole.dims[dim]) {
+  Value stride = window->strides.dims[dim];
+  if (is_constant(window->offsets.dims[dim], 0) && is_constant(stride, 1) &&
+      spans(window, dim)) {
     return index;
   }
-  index = sub(body, index, window->offsets[dim]);
+  index = sub(body, index, window->offsets.dims[dim]);
   if (!is_constant(stride, 1)) {
     Value distance = index;
     index = binary(body, "arith.divsi", distance, stride);
@@ -172,7 +182,8 @@ static Value index_in_part(Builder* body, const Window* window, int dim,
                    compare(body, EQUAL, mul(body, index, stride), distance));
   }
   *inside = both(body, *inside, compare_const(body, GREATER_EQUAL, index, 0));
-  *inside = both(body, *inside, compare_const(body, LESS, index, size));
+  *inside =
+      both(body, *inside, compare(body, LESS, index, window->sizes.dims[dim]));
   return index;
 }
 
@@ -203,15 +214,17 @@ static Value insert(Builder* b, const Window* window, Op op) {
 
 Value decompose_insert_slice(Builder* b, Op op) {
   Window window = slice_window(b, op, 1);
+  Extents sizes = part_extents(&window, type_of(operand(op, 0)));
+  require_extents(b, operand(op, 0), &sizes, op_name(op));
   return insert(b, &window, op);
 }
 
 Value decompose_insert(Builder* b, Op op) {
-  Shape whole = shape_of(type_of(operand(op, 1)));
+  Extents whole = extents_of(b, operand(op, 1));
   Window window = leading_window(b, whole, whole);
   for (int dim = 0; dim < whole.rank; dim++) {
-    window.sizes.dims[dim] = 1;
-    window.offsets[dim] = operand(op, 2 + dim);
+    window.sizes.dims[dim] = int_constant(b, index_type(b), 1);
+    window.offsets.dims[dim] = operand(op, 2 + dim);
   }
   return insert(b, &window, op);
 }
@@ -219,10 +232,17 @@ Value decompose_insert(Builder* b, Op op) {
 Value decompose_pad(Builder* b, Op op) {
   Value source = operand(op, 0);
   Type type = type_of(result(op, 0));
-  Window window = leading_window(b, shape_of(type), shape_of(type_of(source)));
+  Extents sizes = extents_of(b, source);
+  Window window = leading_window(b, sizes, sizes);
   int next = 1;
-  read_mixed(b, op, "static_low", &next, window.offsets);
-  Indexed out = begin_indexed(b, (Values){0}, type);
+  window.offsets = read_mixed(b, op, "static_low", &next);
+  Extents high = read_mixed(b, op, "static_high", &next);
+  for (int dim = 0; dim < sizes.rank; dim++) {
+    window.whole.dims[dim] = add(
+        b, sizes.dims[dim], add(b, window.offsets.dims[dim], high.dims[dim]));
+  }
+  Indexed out =
+      begin_indexed_into(b, (Values){0}, sized_empty(b, type, &window.whole));
   return end_indexed(
       &out, overlay(&out, &window, source, inline_generator(&out, op)));
 }
@@ -230,14 +250,16 @@ Value decompose_pad(Builder* b, Op op) {
 Value padded_to(Builder* b, Value tensor, Shape shape, Value padding) {
   Type type = tensor_type(shape, type_of(padding));
   if (same_type(type, type_of(tensor))) return tensor;
-  Window window = leading_window(b, shape, shape_of(type_of(tensor)));
+  Window window =
+      leading_window(b, constant_extents(b, shape), extents_of(b, tensor));
   Indexed out = begin_indexed(b, (Values){0}, type);
   return end_indexed(&out, overlay(&out, &window, tensor, padding));
 }
 
 // A scalar counts as a vector of one element.
-static Shape piece_shape(Value piece) {
-  return is_tensor(piece) ? shape_of(type_of(piece)) : (Shape){1, {1}};
+static Extents piece_extents(Builder* b, Value piece) {
+  return is_tensor(piece) ? extents_of(b, piece)
+                          : constant_extents(b, (Shape){1, {1}});
 }
 
 static Value concatenate(Builder* b, Values pieces, int axis) {
@@ -253,20 +275,27 @@ static Value concatenate(Builder* b, Values pieces, int axis) {
     }
     pieces = (Values){count, groups};
   }
-  Shape whole = piece_shape(pieces.items[0]);
+  Extents sizes[MAX_PIECES] = {piece_extents(b, pieces.items[0])};
+  Extents whole = sizes[0];
+  Value offsets[MAX_PIECES] = {int_constant(b, index_type(b), 0)};
   for (int i = 1; i < pieces.count; i++) {
-    whole.dims[axis] += piece_shape(pieces.items[i]).dims[axis];
+    sizes[i] = whole;
+    sizes[i].dims[axis] = piece_extents(b, pieces.items[i]).dims[axis];
+    if (is_tensor(pieces.items[i])) {
+      require_extents(b, pieces.items[i], &sizes[i], "tensor.concat");
+    }
+    offsets[i] = whole.dims[axis];
+    whole.dims[axis] = add(b, offsets[i], sizes[i].dims[axis]);
   }
-  Indexed out = begin_indexed(
-      b, (Values){0}, tensor_type(whole, element_of(type_of(pieces.items[0]))));
+  Type type =
+      tensor_type(shape_with(&whole), element_of(type_of(pieces.items[0])));
+  Indexed out =
+      begin_indexed_into(b, (Values){0}, sized_empty(b, type, &whole));
   Value element = {0};
-  int64_t offset = 0;
   for (int i = 0; i < pieces.count; i++) {
-    Window window =
-        leading_window(&out.body, whole, piece_shape(pieces.items[i]));
-    window.offsets[axis] = int_constant(&out.body, index_type(b), offset);
+    Window window = leading_window(&out.body, whole, sizes[i]);
+    window.offsets.dims[axis] = offsets[i];
     element = overlay(&out, &window, pieces.items[i], element);
-    offset += window.sizes.dims[axis];
   }
   return end_indexed(&out, element);
 }
@@ -279,8 +308,9 @@ static Value concatenate_operands(Builder* b, Op op, int axis) {
 }
 
 Value decompose_concat(Builder* b, Op op) {
-  return concatenate_operands(
+  Value whole = concatenate_operands(
       b, op, (int)mlirIntegerAttrGetValueInt(get_attr(op, "dim")));
+  return cast_tensor(b, whole, type_of(result(op, 0)));
 }
 
 Value decompose_from_elements(Builder* b, Op op) {
@@ -321,31 +351,21 @@ static bool is_strided_insert(Op op) {
 }
 
 // Upstream merges a pad into the next pad, or into an insertion into a fill, as
-// if nothing were cropped and every stride were 1. `nofold` stops only the
-// first.
-static bool protect_pad(Op pad, bool has_insert) {
+// if nothing were cropped and every stride were 1.
+static bool protect_pad(Op pad) {
   Type type = type_of(result(pad, 0));
-  bool is_static =
-      is_supported_type(type) && is_supported_type(type_of(operand(pad, 0)));
-  if (!is_static && has_insert) {
-    return error_at(blame(pad),
-                    "in a function with a tensor.insert_slice, this tensor.pad "
-                    "needs static types");
+  if (!check_type(blame(pad), type) ||
+      !check_type(blame(pad), type_of(operand(pad, 0)))) {
+    return false;
   }
-  if (is_static && element_count(type) > 0) {
-    Builder b = builder_before(pad);
-    replace_op(pad, decompose_pad(&b, pad));
-  } else {
-    set_attr(pad, "nofold", mlirUnitAttrGet(context_of(pad)));
-  }
+  Builder b = builder_before(pad);
+  replace_op(pad, decompose_pad(&b, pad));
   return true;
 }
 
 bool protect_windows(Op function) {
-  bool has_insert = false;
   bool has_strided_insert = false;
   FOR_EACH_HOST_OP(op, function) {
-    has_insert |= op_is(op, "tensor.insert_slice");
     has_strided_insert |= is_strided_insert(op);
   }
   FOR_EACH_HOST_OP(op, function) {
@@ -354,7 +374,7 @@ bool protect_windows(Op function) {
     } else if (op_is(op, "tensor.pad") &&
                (has_strided_insert || may_crop(op, "static_low") ||
                 may_crop(op, "static_high")) &&
-               !protect_pad(op, has_insert)) {
+               !protect_pad(op)) {
       return false;
     }
   }

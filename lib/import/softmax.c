@@ -16,7 +16,9 @@ static Value fold_axis(Builder* b, Value x, int axis, const char* combiner,
   shape.dims[axis] = 1;
   MlirAffineMap maps[] = {projection_map(b->context, shape.rank, all),
                           projection_map(b->context, shape.rank, kept)};
-  Value init = filled_tensor(b, tensor_type(shape, type_of(start)), start);
+  Extents extents = extents_of(b, x);
+  Value init = fill_tensor(
+      b, sized_empty(b, tensor_type(shape, type_of(start)), &extents), start);
   Builder body;
   Op generic = build_generic(
       b, (GenericSpec){VALUES(x), VALUES(init), maps, is_reduction}, &body);
@@ -36,19 +38,23 @@ Value decompose_softmax(Builder* b, Op op) {
   }
   int axis = (int)mlirIntegerAttrGetValueInt(get_attr(op, "dimension"));
   Type wide = bit_width(type) < 32 ? f32_type(b) : element_of(type);
+  Extents extents = extents_of(b, x);
+  require_extents(b, operand(op, 1), &extents, "linalg.softmax, operand 1");
+  Shape shape = shape_of(type_of(x));
   Value largest = fold_axis(b, x, axis, "arith.maximumf",
                             float_constant(b, wide, -INFINITY));
   Builder body;
-  Value powers = build_elementwise(b, VALUES(x, largest),
-                                   tensor_type(shape_of(type), wide), &body);
+  Value powers =
+      build_elementwise(b, VALUES(x, largest), tensor_type(shape, wide), &body);
   Value shifted = sub(&body, convert(&body, argument(body.block, 0), wide),
                       argument(body.block, 1));
   linalg_yield(&body, VALUES(unary(&body, "math.exp", shifted)));
 
   Value sums = fold_axis(b, powers, axis, "arith.addf", zero(b, wide));
-  Value shares = build_elementwise(b, VALUES(powers, sums), type, &body);
+  Value shares = build_elementwise(b, VALUES(powers, sums),
+                                   tensor_type(shape, element_of(type)), &body);
   Value share = binary(&body, "arith.divf", argument(body.block, 0),
                        argument(body.block, 1));
   linalg_yield(&body, VALUES(convert(&body, share, element_of(type))));
-  return shares;
+  return cast_tensor(b, shares, type);
 }

@@ -15,6 +15,7 @@
 Op next_host_op(Op op);
 // Whether `op` is in a function's own block, or only scf ops lie between.
 bool is_host_level(Op op);
+
 // An op of arith or math on scalars, or a tensor.extract.
 bool is_scalar_op(Op op);
 // Runs `step` on each op of `module` but its globals, refusing any that
@@ -39,9 +40,12 @@ Value constant_or_fill(Builder* b, Attr value);
 // How NumPy reads `shape` when it broadcasts it to `full`, whose dimensions are
 // the loops.
 Projection broadcast_projection(Shape shape, Shape full);
-// A generic over a new tensor of `type`, to which `inputs` broadcast. `body` is
-// as in build_generic.
+// A generic over a new tensor of `type`, to which `inputs` broadcast, and
+// from which it takes its dynamic extents. `body` is as in build_generic.
 Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body);
+// The same, over `empty`.
+Value build_elementwise_into(Builder* b, Values inputs, Value empty,
+                             Builder* body);
 // A named linalg op, generic, map or reduce.
 bool is_structured(Op op);
 // As indexing_map, for any structured op.
@@ -55,15 +59,17 @@ Op generalize(Op op);
 
 // contract.c
 
-// A scalar or static tensor that a kernel can hold. Integers may have a sign.
+// A scalar or ranked tensor that a kernel can hold. Integers may have a sign.
 bool is_supported_type(Type type);
 bool check_type(MlirLocation loc, Type type);
+bool check_static_type(MlirLocation loc, Type type);
 // Refuses what legalizing cannot bring into the form that later stages take.
 bool check_before_legalizing(Op function);
 
 // bounds.c
 
 // Refuses a structured op whose indexing maps may reach outside an operand.
+// check_dynamic_shapes sees to those that have dynamic operands.
 bool check_bounds(Op op);
 
 // state.c
@@ -123,6 +129,7 @@ bool protect_windows(Op function);
 
 // Makes tc.check compare the static tensors behind casts.
 bool settle_check_shapes(Op function);
+void check_dynamic_shapes(Op function);
 void place_scalars(Op function);
 void guard_against_traps(Op function);
 void widen_half_sums(Op function);

@@ -1,5 +1,6 @@
 // Makes sums of f16 and bf16 accumulate in f32, and round once at the end.
 #include "import/steps.h"
+#include "ir/extents.h"
 
 static bool is_half(Type type) {
   return is_float(type) && bit_width(type) == 16;
@@ -70,15 +71,15 @@ static Value convert_tensor(Builder* b, Value tensor, Type element) {
 }
 
 static Value wide_init(Builder* b, Value init) {
-  Type type = tensor_type(shape_of(type_of(init)), f32_type(b));
   Op definer = defining_op(init);
-  if (op_is(definer, "tensor.empty")) return empty_tensor(b, type);
+  if (op_is(definer, "tensor.empty")) return empty_like(b, init, f32_type(b));
   Attr filler = op_is(definer, "linalg.fill")
                     ? constant_attr(operand(definer, 0))
                     : mlirAttributeGetNull();
   if (!filler.ptr) return convert_tensor(b, init, f32_type(b));
   double value = mlirFloatAttrGetValueDouble(filler);
-  return filled_tensor(b, type, float_constant(b, f32_type(b), value));
+  return fill_tensor(b, empty_like(b, init, f32_type(b)),
+                     float_constant(b, f32_type(b), value));
 }
 
 static void widen_sum(Op generic, int index) {

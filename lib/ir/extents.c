@@ -33,6 +33,33 @@ static Value collapsed_extent(Builder* b, Op collapse, int dim) {
   return product;
 }
 
+static Value expanded_extent(Builder* b, Op expand, int dim) {
+  Attr list = get_attr(expand, "static_output_shape");
+  int64_t extent = mlirDenseI64ArrayGetElement(list, dim);
+  if (extent != DYNAMIC) return int_constant(b, index_type(b), extent);
+  int position = 1;
+  for (int i = 0; i < dim; i++) {
+    position += mlirDenseI64ArrayGetElement(list, i) == DYNAMIC;
+  }
+  return operand(expand, position);
+}
+
+// Asking once makes equal extents the same value, which needs no check.
+static Value ask_extent(Builder* b, Value tensor, int dim) {
+  FOR_EACH_USE(use, tensor) {
+    Op user = mlirOpOperandGetOwner(use);
+    int64_t asked = 0;
+    if (op_is(user, "tensor.dim") && match_int(operand(user, 1), &asked) &&
+        asked == dim && mlirBlockEqual(mlirOperationGetBlock(user), b->block) &&
+        (!b->before.ptr || mlirOperationIsBeforeInBlock(user, b->before))) {
+      return result(user, 0);
+    }
+  }
+  return BUILD_VALUE(
+      b, index_type(b), "tensor.dim",
+      .operands = VALUES(tensor, int_constant(b, index_type(b), dim)));
+}
+
 Value extent_of(Builder* b, Value tensor, int dim) {
   for (Value source = tensor; source.ptr; source = passed_on_from(tensor)) {
     tensor = source;
@@ -44,9 +71,8 @@ Value extent_of(Builder* b, Value tensor, int dim) {
   if (op_is(op, "tensor.empty")) return operand(op, position);
   if (op_is(op, "tc.view")) return operand(op, 1 + position);
   if (op_is(op, "tensor.collapse_shape")) return collapsed_extent(b, op, dim);
-  return BUILD_VALUE(
-      b, index_type(b), "tensor.dim",
-      .operands = VALUES(tensor, int_constant(b, index_type(b), dim)));
+  if (op_is(op, "tensor.expand_shape")) return expanded_extent(b, op, dim);
+  return ask_extent(b, tensor, dim);
 }
 
 Extents extents_of(Builder* b, Value tensor) {

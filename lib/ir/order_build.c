@@ -1,12 +1,9 @@
 #include "ir/control.h"
+#include "ir/extents.h"
 #include "ir/order.h"
 
 Value dim_value(Builder* b, Value tensor, int dim) {
-  int64_t extent = shape_of(type_of(tensor)).dims[dim];
-  Value number = int_constant(b, index_type(b), extent < 0 ? dim : extent);
-  return extent < 0 ? BUILD_VALUE(b, index_type(b), "tensor.dim",
-                                  .operands = VALUES(tensor, number))
-                    : number;
+  return extent_of(b, tensor, dim);
 }
 
 Value empty_with_dims(Builder* b, Values extents, Type element) {
@@ -48,8 +45,8 @@ static void append_values(ValueArray* all, Values values) {
 }
 
 // With the extent `k` along `axis`, unless that is null.
-static Value empty_like(Builder* b, Value model, int axis, Value k,
-                        Type element) {
+static Value empty_along(Builder* b, Value model, int axis, Value k,
+                         Type element) {
   Value extents[MAX_DIMS];
   int rank = shape_of(type_of(model)).rank;
   for (int dim = 0; dim < rank; dim++) {
@@ -91,8 +88,8 @@ Op build_scan(Builder* b, Values inputs, Values firsts, int axis, bool reverse,
   append_values(&operands, inputs);
   append_values(&operands, firsts);
   for (int i = 0; i < inputs.count; i++) {
-    PUSH(operands, empty_like(b, inputs.items[0], axis, (Value){0},
-                              element_of(type_of(inputs.items[i]))));
+    PUSH(operands, empty_along(b, inputs.items[0], axis, (Value){0},
+                               element_of(type_of(inputs.items[i]))));
   }
   Op op = build_order_op(b, "tc.scan", operands, inputs.count,
                          ATTRS({"axis", i64_attr(b->context, axis)},
@@ -109,7 +106,7 @@ Op build_sort(Builder* b, SortSpec spec, Builder* body) {
   for (int i = 0; i < outputs; i++) {
     Type element =
         i < spec.inputs.count ? element_of(type_of(inputs[i])) : spec.positions;
-    PUSH(operands, empty_like(b, inputs[0], spec.axis, spec.k, element));
+    PUSH(operands, empty_along(b, inputs[0], spec.axis, spec.k, element));
   }
   Op op = build_order_op(
       b, spec.k.ptr ? "tc.top_k" : "tc.sort", operands, outputs,

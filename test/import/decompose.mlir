@@ -23,23 +23,6 @@ func.func @long_concat(%a: !t) -> tensor<18xf32> {
 
 // -----
 
-func.func @run_time_size(%a: tensor<8xf32>, %n: index) -> tensor<4xf32> {
-  // expected-error @+1 {{tensor<?xf32> is not supported: shapes must be static}}
-  %0 = tensor.extract_slice %a[0] [%n] [1] : tensor<8xf32> to tensor<?xf32>
-  %1 = tensor.extract_slice %0[0] [4] [1] : tensor<?xf32> to tensor<4xf32>
-  return %1 : tensor<4xf32>
-}
-
-// -----
-
-// expected-error @+1 {{tensor<?xf32> is not supported: shapes must be static}}
-func.func @dynamic_source(%a: tensor<?xf32>) -> tensor<4xf32> {
-  %0 = tensor.extract_slice %a[0] [4] [1] : tensor<?xf32> to tensor<4xf32>
-  return %0 : tensor<4xf32>
-}
-
-// -----
-
 func.func @integer_softmax(%a: tensor<4xi32>) -> tensor<4xi32> {
   // expected-error @+1 {{linalg.softmax: expected floats, got tensor<4xi32>}}
   %0 = linalg.softmax dimension(0) ins(%a : tensor<4xi32>) outs(%a : tensor<4xi32>) -> tensor<4xi32>

@@ -19,14 +19,6 @@ util.func @other_type() {
 
 // -----
 
-util.func @dynamic_import(%v: !hal.buffer_view, %n: index) {
-  // expected-error @+1 {{tensor<?xf32> is not supported: shapes must be static}}
-  %0 = hal.tensor.import %v : !hal.buffer_view -> tensor<?xf32>{%n}
-  util.return
-}
-
-// -----
-
 util.func @offset(%v: !hal.buffer, %n: index) {
   // expected-error @+1 {{hal.tensor.import at an offset is not supported}}
   %0 = hal.tensor.import %v offset(%n) : !hal.buffer -> tensor<2xf32>

@@ -115,7 +115,7 @@ func.func @variable_axis(%a: tensor<2x3xf32>, %b: tensor<si32>, %c: tensor<si32>
 // -----
 
 func.func @unranked_placeholder() {
-  // expected-error @+1 {{tensor<*xf32> is not supported: shapes must be static}}
+  // expected-error @+1 {{tensor<*xf32> is not supported: its rank must be known}}
   %0 = "mps.placeholder"() : () -> tensor<*xf32>
   return
 }

@@ -11,6 +11,7 @@ from tctest import reference
 from tctest.reference import Bounded
 from tctest.snippets import (
     MODES,
+    DynamicSnippet,
     Snippet,
     integers,
     mismatches,
@@ -297,6 +298,19 @@ def all_snippets():
 @pytest.mark.parametrize("mode", MODES)
 def test_values(mode, tmp_path):
     assert mismatches(all_snippets(), tmp_path, mode) == {}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_dynamic_values(mode, tmp_path):
+    # Every third, since those of one family differ only in their maps.
+    names = sorted(
+        all_snippets().keys() - ops_with_own_syntax().keys() - packs().keys()
+    )
+    chosen = names[list(MODES).index(mode) :: len(MODES)]
+    snippets = {
+        name: DynamicSnippet(s) for name, s in all_snippets().items() if name in chosen
+    }
+    assert mismatches(snippets, tmp_path, mode) == {}
 
 
 def test_every_op_is_run_or_refused():

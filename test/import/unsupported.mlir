@@ -1,12 +1,5 @@
 // RUN: tc-opt %s --tc-import --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{tensor<?xf32> is not supported: shapes must be static}}
-func.func @dynamic(%a: tensor<?xf32>) {
-  return
-}
-
-// -----
-
 // expected-error @+1 {{vector<4xf32> is not supported: expected a tensor}}
 func.func @vector(%a: vector<4xf32>) {
   return
@@ -45,14 +38,6 @@ func.func @rank_17(%a: tensor<1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1xf32>) {
 // expected-error @+1 {{is not supported: it takes 64 TiB or more}}
 func.func @overflowing(%a: tensor<4294967296x4294967296xf32>) {
   return
-}
-
-// -----
-
-func.func @cast_to_dynamic(%a: tensor<4xf32>) -> tensor<?xf32> {
-  // expected-error @+1 {{tensor<?xf32> is not supported}}
-  %0 = tensor.cast %a : tensor<4xf32> to tensor<?xf32>
-  return %0 : tensor<?xf32>
 }
 
 // -----
@@ -139,19 +124,4 @@ module {
   func.func private @hidden() {
     return
   }
-}
-
-// -----
-
-// Upstream would fold the pad into the fill as if the stride were 1.
-func.func @main(%a: tensor<2xf32>) -> tensor<9xf32> {
-  %z = arith.constant 0.0 : f32
-  %one = arith.constant 1 : index
-  %four = arith.constant 4 : index
-  // expected-error @+1 {{this tensor.pad needs static types}}
-  %p = tensor.pad %a low[%one] high[%one] { ^bb0(%i: index): tensor.yield %z : f32 } : tensor<2xf32> to tensor<?xf32>
-  %e = tensor.empty() : tensor<9xf32>
-  %f = linalg.fill ins(%z : f32) outs(%e : tensor<9xf32>) -> tensor<9xf32>
-  %r = tensor.insert_slice %p into %f[0] [%four] [2] : tensor<?xf32> into tensor<9xf32>
-  return %r : tensor<9xf32>
 }

@@ -41,6 +41,18 @@ class Snippet:
         return re.sub(r"!(\w+)\b(?!\.)", lambda found: types[found[1]], text)
 
 
+class DynamicSnippet(Snippet):
+    """The same, with a ? for every extent. %empty is an argument."""
+
+    def __init__(self, static: Snippet):
+        empty = np.zeros(static.want.type.shape, static.want.type.dtype)
+        super().__init__(static.ops, static.want, **static.arguments, empty=empty)
+
+    def function(self, name: str) -> str:
+        text = re.sub("%empty = .*", "", super().function(name))
+        return re.sub(r"(?<!> : tensor<)(?<=[<x])\d+(?=x)", "?", text)
+
+
 def _type(value: Array | int) -> str:
     if isinstance(value, int):
         return "index"

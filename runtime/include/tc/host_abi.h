@@ -13,6 +13,9 @@ typedef struct tc_host_call tc_host_call;
 // on the CPU, and to 16 bytes on a GPU.
 typedef uint64_t tc_device_address;
 
+// Kernels may read this much of an empty tensor: indices are clamped to 0.
+#define TC_EMPTY_TENSOR_BYTES 16
+
 // Of a tensor inside a function.
 #define TC_HOST_MAX_RANK 16
 
