@@ -4,6 +4,7 @@ A form takes the operands, and writes into preallocated memory where it can.
 """
 
 import ctypes
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -54,6 +55,13 @@ def _scatter(function: Any, table: Any, at: Any, updates: Any) -> Calls:
     return _into(function, 0, at.flatten().long(), updates)(table)
 
 
+def _batch_norm(
+    x: Any, scale: Any, bias: Any, mean: Any = None, variance: Any = None
+) -> Calls:
+    affine = {"weight": scale.flatten(), "bias": bias.flatten()}
+    return [partial(F.batch_norm, x, mean, variance, training=mean is None, **affine)]
+
+
 def _pool(function: Any, window: images.Window, x: Any) -> Calls:
     pool = partial(function, stride=window.stride, padding=window.padding)
     blocked = [lambda: pool(x.to_mkldnn(), window.size).to_dense()]
@@ -76,7 +84,7 @@ def _convolution(
     if nhwc:
         ops = torch.ops.mkldnn
         packed = ops._reorder_convolution_weight(filters, *geometry, x.shape)
-        operands = (x, packed, bias, *geometry, "none", [], "")
+        operands: list[object] = [x, packed, bias, *geometry, "none", [], ""]
         calls = [eager, partial(ops._convolution_pointwise, *operands)]
         return [partial(lambda f: f().permute(images.TO_NHWC), call) for call in calls]
     packed = torch._C._nn.mkldnn_reorder_conv2d_weight(filters.to_mkldnn(), *geometry)
@@ -110,12 +118,8 @@ _FORMS: dict[str, Form] = {
     "scan": _into(torch.cumsum, 1),
     "sort": _into(torch.sort),
     **dict.fromkeys(["top_k", "top_k_by_sort"], _into(torch.topk, rows.TOP_K)),
-    "batch_norm": lambda x, scale, bias, *statistics: [
-        partial(F.batch_norm, x, *statistics, scale, bias)
-    ],
-    "batch_norm_training": lambda x, *affine: [
-        partial(F.batch_norm, x, None, None, *map(torch.flatten, affine), True)
-    ],
+    "batch_norm": _batch_norm,
+    "batch_norm_training": _batch_norm,
     "group_norm": lambda x, *affine: [
         partial(F.group_norm, x, images.GROUPS, *map(torch.flatten, affine))
     ],
@@ -142,6 +146,7 @@ def _read(made: Any) -> list[Array]:
 def set_up(
     kind: str, inputs: Sequence[Array], weights: Sequence[Array], threads: int
 ) -> Contender:
+    os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # NumPy's arrays have huge pages too.
     # Freed results are used again, so that no call pays for fresh pages.
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_MAX, 0)

@@ -17,6 +17,12 @@ class Dynamic(int):
 
     name: str
 
+    @staticmethod
+    def of(number: int, name: str) -> "Dynamic":
+        extent = Dynamic(number)
+        extent.name = name
+        return extent
+
     def __str__(self) -> str:
         return "?"
 
@@ -40,7 +46,7 @@ def typed(*tensors: Tensor) -> str:
     return f"{', '.join(x.name for x in tensors)} : {_types(tensors)}"
 
 
-def _listed(numbers: Sequence[int]) -> str:
+def listed(numbers: Sequence[int]) -> str:
     words = (x.name if isinstance(x, Dynamic) else str(x) for x in numbers)
     return f"[{', '.join(words)}]"
 
@@ -155,9 +161,9 @@ class Exporter:
     @staticmethod
     def loops(maps: Sequence[str], rank: int, reduced: Sequence[int] = ()) -> str:
         counters = ", ".join(f"d{i}" for i in range(rank))
-        listed = ", ".join(f"affine_map<({counters}) -> ({x})>" for x in maps)
+        spelled = ", ".join(f"affine_map<({counters}) -> ({x})>" for x in maps)
         kinds = ('"reduction"' if i in reduced else '"parallel"' for i in range(rank))
-        return f"{{indexing_maps = [{listed}], iterator_types = [{', '.join(kinds)}]}}"
+        return f"{{indexing_maps = [{spelled}], iterator_types = [{', '.join(kinds)}]}}"
 
     def generic(
         self, loops: str, ins: Sequence[Tensor], outs: Sequence[Tensor], body: str
@@ -210,7 +216,7 @@ class Exporter:
     def reshape(self, x: Tensor, shape: Shape, groups: list[list[int]]) -> Tensor:
         op = f"tensor.collapse_shape {x.name} {groups}"
         if len(shape) > len(x.shape):
-            op = f"tensor.expand_shape {x.name} {groups} output_shape {_listed(shape)}"
+            op = f"tensor.expand_shape {x.name} {groups} output_shape {listed(shape)}"
         out = Tensor("", shape, x.element)
         return self.like([out], f"{op} : {x.type} into {out.type}")[0]
 
@@ -222,7 +228,7 @@ class Exporter:
     def slice(self, x: Tensor, start: int, stop: int) -> Tensor:
         """Of a matrix's columns."""
         out = Tensor("", (x.shape[0], stop - start), x.element)
-        op = f"tensor.extract_slice {x.name}[0, {start}] {_listed(out.shape)} [1, 1]"
+        op = f"tensor.extract_slice {x.name}[0, {start}] {listed(out.shape)} [1, 1]"
         return self.like([out], f"{op} : {x.type} to {out.type}")[0]
 
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:

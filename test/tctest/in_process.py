@@ -11,11 +11,9 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from tctest import paths
 from tctest.module_file import ELEMENT_NAMES
-from tctest.tensors import Array, TensorType
+from tctest.tensors import Array, TensorType, from_bytes, to_bytes
 
 _ELEMENT_NUMBERS = {name: number for number, name in ELEMENT_NAMES.items()}
 
@@ -46,6 +44,7 @@ def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(paths.BUILD / "lib/libtc_runtime.so"))
     library.tc_status_message.restype = ctypes.c_char_p
     library.tc_buffer_type.restype = ctypes.POINTER(_TensorType)
+    library.tc_tensor_type_bytes.restype = ctypes.c_int64
     return library
 
 
@@ -96,18 +95,17 @@ class _Buffer(_Owned):
         tensor = _TensorType(element, array.ndim, array.shape)
         handle = _make("tc_buffer_create", device, ctypes.byref(tensor))
         buffer = _Buffer("buffer", handle, device)
-        buffer._copy("tc_buffer_write", np.asarray(array, order="C"))
+        data = to_bytes(array)
+        _check(_bind("tc_buffer_write", buffer, data, ctypes.c_size_t(len(data)))())
         return buffer
-
-    def _copy(self, name: str, array: Array) -> Array:
-        data, size = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
-        _check(_bind(name, self, data, size)())
-        return array
 
     def read(self) -> Array:
         held = _library().tc_buffer_type(self).contents
-        tensor = TensorType(tuple(held.dims[: held.rank]), ELEMENT_NAMES[held.element])
-        return self._copy("tc_buffer_read", np.empty(tensor.shape, tensor.dtype))
+        size = _library().tc_tensor_type_bytes(ctypes.byref(held))
+        data = ctypes.create_string_buffer(size)
+        _check(_bind("tc_buffer_read", self, data, ctypes.c_size_t(size))())
+        shape = tuple(held.dims[: held.rank])
+        return from_bytes(data.raw, TensorType(shape, ELEMENT_NAMES[held.element]))
 
 
 class Context(_Owned):

@@ -33,8 +33,8 @@ EMULATED_DTYPES: dict[str, np.dtype[Any]] = {
     "complex<f32>": np.dtype(np.complex64),
     "complex<f64>": np.dtype(np.complex128),
 }
-_ALL_DTYPES = DTYPES | EMULATED_DTYPES
-_ELEMENTS = {dtype: element for element, dtype in _ALL_DTYPES.items()}
+ALL_DTYPES = DTYPES | EMULATED_DTYPES
+_ELEMENTS = {dtype: element for element, dtype in ALL_DTYPES.items()}
 _PACKED_BITS = {"i2": 2, "ui2": 2, "i4": 4, "ui4": 4, "f4E2M1FN": 4}
 
 
@@ -53,7 +53,7 @@ class TensorType:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return _ALL_DTYPES[self.element]
+        return ALL_DTYPES[self.element]
 
     @property
     def fits_npy(self) -> bool:

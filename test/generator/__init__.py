@@ -1,0 +1,1 @@
+"""Random programs, with what they must return. docs/testing.md describes them."""
