@@ -161,7 +161,9 @@ static Check plan_check(Builder* b, const Generic* generic,
     if (!slice->loops[loop] || gives_extent(&check, check.loops[loop]))
       continue;
     Extents extents = {1, {loop_extent(b, op, loop)}};
-    PUSH(check.inputs, sized_empty(b, tensor_type(shape_with(&extents), int_type(b, 8)), &extents));
+    PUSH(check.inputs,
+         sized_empty(b, tensor_type(shape_with(&extents), int_type(b, 8)),
+                     &extents));
     PUSH(check.maps, mlirAffineMapGet(b->context, check.loop_count, 0, 1,
                                       &check.loops[loop]));
   }
@@ -227,7 +229,9 @@ static Value reduce_with_results(Builder* b, const Generic* generic,
   Op op = generic->op;
   int count = operand_count(op);
   ValueArray operands = operands_of(op);
-  Value flags = fill_tensor(b, empty_like(b, operands.items[generic->input_count], int_type(b, 1)), truth(b));
+  Value flags = fill_tensor(
+      b, empty_like(b, operands.items[generic->input_count], int_type(b, 1)),
+      truth(b));
   PUSH(operands, flags);
   MlirAffineMap* maps = NEW(MlirAffineMap, count + 1);
   for (int i = 0; i <= count; i++) {
@@ -286,22 +290,29 @@ static bool is_under_scf_only(Op op, Op outer) {
   return same_op(op, outer);
 }
 
-// Each assert first moves to the end of the body, out of the scf ops around it.
-static void split_off_asserts(Op op) {
-  OpArray found = collect_ops(op, "cf.assert");
-  Generic generic;
-  OpArray asserts = {0};
-  if (found.count > 0 && result_count(op) > 0 &&
-      mlirAffineMapGetNumDims(structured_map(op, 0)) <= MAX_DIMS &&
-      match_generic(op = generalize(op), &generic)) {
-    for (int i = 0; i < found.count; i++) {
-      Op check = found.items[i];
-      if (!is_under_scf_only(check, op)) continue;
-      mlirOperationSetOperand(check, 0, lift_condition(check, op));
-      mlirOperationRemoveFromParent(check);
-      PUSH(asserts, check);
-    }
+// Takes the asserts out of the body, each with a condition in the body's own
+// block. The caller destroys them, and frees the items.
+static OpArray detach_asserts(Op generic) {
+  OpArray asserts = collect_ops(generic, "cf.assert");
+  int count = 0;
+  for (int i = 0; i < asserts.count; i++) {
+    Op check = asserts.items[i];
+    if (!is_under_scf_only(check, generic)) continue;
+    mlirOperationSetOperand(check, 0, lift_condition(check, generic));
+    mlirOperationRemoveFromParent(check);
+    asserts.items[count++] = check;
   }
+  asserts.count = count;
+  return asserts;
+}
+
+static void split_off_asserts(Op op) {
+  Generic generic;
+  if (mlirAffineMapGetNumDims(structured_map(op, 0)) > MAX_DIMS ||
+      !match_generic(op = generalize(op), &generic)) {
+    return;
+  }
+  OpArray asserts = detach_asserts(op);
   for (int i = 0; i < asserts.count; i++) {
     Op check = asserts.items[i];
     Builder b = builder_before(op);
@@ -310,9 +321,9 @@ static void split_off_asserts(Op op) {
                    get_attr(check, "msg"));
     mlirOperationDestroy(check);
   }
-  if (asserts.count > 0) erase_unused_ops(body_of(op));
   free(asserts.items);
-  free(found.items);
+  erase_unused_ops(body_of(op));
+  if (result_count(op) == 0 && !has_effects(op)) mlirOperationDestroy(op);
 }
 
 void convert_asserts(Op function) {
@@ -321,7 +332,7 @@ void convert_asserts(Op function) {
       Builder b = builder_before(op);
       require_assert(&b, operand(op, 0), get_attr(op, "msg"));
       mlirOperationDestroy(op);
-    } else if (is_structured(op)) {
+    } else if (is_structured(op) && operand_count(op) > 0 && has_effects(op)) {
       split_off_asserts(op);
     }
   }

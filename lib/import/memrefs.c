@@ -442,6 +442,13 @@ static bool check_op(const Converter* c, Op op) {
                     "a loop that carries a memref is not supported: which "
                     "buffer that is changes at run time");
   }
+  if (op_is(op, "memref.view") || op_is(op, "memref.reinterpret_cast") ||
+      strstr(op_name(op), "memref.extract_")) {
+    return error_at(blame(op),
+                    "'%s' is not supported: it depends on where elements lie "
+                    "in memory, which tc decides",
+                    op_name(op));
+  }
   if ((!conversion_for(op) && !op_is(op, "scf.if")) || !knows_operands(c, op)) {
     return error_at(blame(op), "'%s' is not supported on memrefs", op_name(op));
   }

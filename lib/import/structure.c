@@ -248,6 +248,29 @@ static void check_step(Op loop) {
       loop, 2, choose(&b, advances, step, int_constant(&b, type_of(step), 1)));
 }
 
+// The step beyond the last iteration might wrap round, and start the loop
+// again.
+static void widen_counter(Op loop) {
+  Value counter = argument(body_of(loop), 0);
+  Type type = type_of(counter);
+  int64_t step = 0;
+  if (bit_width(type) >= 64 ||
+      (match_int(operand(loop, 2), &step) && step == 1)) {
+    return;
+  }
+  Builder b = builder_before(loop);
+  const char* extend =
+      get_attr(loop, "unsignedCmp").ptr ? "arith.extui" : "arith.extsi";
+  for (int i = 0; i < 3; i++) {
+    mlirOperationSetOperand(
+        loop, i, cast(&b, extend, operand(loop, i), int_type(&b, 64)));
+  }
+  mlirValueSetType(counter, int_type(&b, 64));
+  b = builder_before(mlirBlockGetFirstOperation(body_of(loop)));
+  Op narrowing = defining_op(convert(&b, counter, type));
+  mlirValueReplaceAllUsesExcept(counter, result(narrowing, 0), 1, &narrowing);
+}
+
 static void visit_ops(Op root, const char* name, void (*visit)(Op op)) {
   OpArray ops = collect_ops(root, name);
   for (int i = 0; i < ops.count; i++) visit(ops.items[i]);
@@ -264,6 +287,7 @@ static bool run(Op module, RunningPass* pass) {
   if (!ok) return false;
   visit_ops(module, NULL, lower_op);
   visit_ops(module, "scf.for", check_step);
+  visit_ops(module, "scf.for", widen_counter);
   return true;
 }
 

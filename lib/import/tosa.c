@@ -10,16 +10,16 @@
   "profiles=pro_int,pro_fp extensions=int16,int64,bf16,doubleround,dynamic}," \
   "func.func(tosa-infer-shapes),"                                             \
   "tosa-validate{allow-invalid-op-datatype-combinations=true},"               \
-  "func.func(tosa-optional-decompositions,canonicalize,tosa-infer-shapes,"    \
+  "func.func(tosa-to-scf,"                                                    \
+  "tosa-optional-decompositions,canonicalize,tosa-infer-shapes,"              \
   "tosa-make-broadcastable,tosa-to-linalg-named,canonicalize,tosa-to-linalg," \
   "tosa-to-tensor,tosa-to-arith{include-apply-rescale=true},canonicalize)"
 
-// Upstream lowers these to loops, to state, or to a DFT of quadratic cost.
+// Upstream lowers these to nothing, to state, or to a DFT of quadratic cost.
 static bool check_tosa_op(Op op) {
   static const char* const refused[] = {
-      "tosa.cond_if",       "tosa.custom",         "tosa.fft2d",
-      "tosa.rfft2d",        "tosa.scatter",        "tosa.variable",
-      "tosa.variable_read", "tosa.variable_write", "tosa.while_loop",
+      "tosa.custom",   "tosa.fft2d",         "tosa.rfft2d",
+      "tosa.variable", "tosa.variable_read", "tosa.variable_write",
   };
   for (int i = 0; i < COUNT_OF(refused); i++) {
     if (op_is(op, refused[i])) {

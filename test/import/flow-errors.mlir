@@ -30,7 +30,7 @@ func.func @nested(%a: memref<2xmemref<2xf32>>) {
 
 func.func @reinterpreted(%a: memref<8xi8>) -> memref<2xf32> {
   %c0 = arith.constant 0 : index
-  // expected-error @+1 {{'memref.view' is not supported on memrefs}}
+  // expected-error @+1 {{'memref.view' is not supported: it depends on where elements lie}}
   %0 = memref.view %a[%c0][] : memref<8xi8> to memref<2xf32>
   return %0 : memref<2xf32>
 }

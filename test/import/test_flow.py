@@ -54,6 +54,7 @@ def test_for(load):
         )
     for step in [0, -1]:
         expect_failure(context, "powers", [X, i32(3), i32(step)], "must be positive")
+    expect(context, "narrow_counter", [np.int8(127), np.int8(-1)], [150 + 750])
     a, b = X, Y
     for n in range(4):
         expect(context, "swaps", [X, Y, i64(n)], [a, b])
@@ -145,6 +146,8 @@ def test_linalg_on_memrefs(load):
     c = integers(4, 4)
     expect(context, "matmul", [A, B, c], [A, B, c + A @ B], [0, 1, 2])
     expect(context, "gathers", [V, i32([5, 0, 9, 2]), c[0]], [V[[5, 0, 5, 2]]], [2])
+    expect(context, "all_odd", [i32([1, -3])], [])
+    expect_failure(context, "all_odd", [i32([1, 2])], "even")
     expect(context, "mixed", [V, W], [V * W, V + W], [0])
 
 

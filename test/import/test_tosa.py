@@ -123,7 +123,46 @@ def rescale():
     return Snippet(ops, np.int8((3 * np.int32(x) + 2) // 4 - 100), x=x)
 
 
+def control():
+    at = np.int32([[2, 0], [1, 2]])
+    scattered = X.copy()
+    np.put_along_axis(scattered, at[..., None], -X[:, :2], 1)
+    return {
+        "cond_if": Snippet(
+            """%r = tosa.cond_if %c : !c -> !r {
+              %y = tosa.add %x, %x : (!x, !x) -> !r
+              tosa.yield %y : !r
+            } else {
+              tosa.yield %x : !r
+            }""",
+            2 * X,
+            c=np.array(True),
+            x=X,
+        ),
+        "while_loop": Snippet(
+            """%r = tosa.while_loop (%a = %x) : (!x) -> !r {
+              %more = tosa.greater %limit, %a : (!x, !x) -> tensor<i1>
+              tosa.yield %more : tensor<i1>
+            } do {
+            ^bb0(%a: !x):
+              %y = tosa.add %a, %a : (!x, !x) -> !r
+              tosa.yield %y : !r
+            }""",
+            np.int32(192),
+            x=np.array(3, np.int32),
+            limit=np.array(100, np.int32),
+        ),
+        "scatter": Snippet(
+            "%r = tosa.scatter %x, %at, %y : (!x, !at, !y) -> !r",
+            scattered,
+            x=X,
+            at=at,
+            y=-X[:, :2],
+        ),
+    }
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_values(mode, tmp_path):
-    snippets = layers() | moves() | {"rescale": rescale()}
+    snippets = layers() | moves() | control() | {"rescale": rescale()}
     assert mismatches(snippets, tmp_path, mode) == {}

@@ -308,3 +308,20 @@ func.func @host_division(%x: !v, %a: i32, %b: i32) -> !v {
   }
   return %r : !v
 }
+
+func.func @narrow_counter(%signed: i8, %unsigned: i8) -> i32 {
+  %zero = arith.constant 0 : i8
+  %step = arith.constant 50 : i8
+  %none = arith.constant 0 : i32
+  %first = scf.for %i = %zero to %signed step %step iter_args(%sum = %none) -> i32 : i8 {
+    %wide = arith.extui %i : i8 to i32
+    %next = arith.addi %sum, %wide : i32
+    scf.yield %next : i32
+  }
+  %r = scf.for unsigned %i = %zero to %unsigned step %step iter_args(%sum = %first) -> i32 : i8 {
+    %wide = arith.extui %i : i8 to i32
+    %next = arith.addi %sum, %wide : i32
+    scf.yield %next : i32
+  }
+  return %r : i32
+}

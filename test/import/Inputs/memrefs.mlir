@@ -142,3 +142,13 @@ func.func @insertion_sort(%a: !v) {
   }
   return
 }
+
+func.func @all_odd(%x: memref<2xi32>) {
+  linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} ins(%x : memref<2xi32>) {
+  ^bb0(%e: i32):
+    %odd = arith.trunci %e : i32 to i1
+    cf.assert %odd, "even"
+    linalg.yield
+  }
+  return
+}
