@@ -21,14 +21,20 @@ add_library(tc_compiler STATIC
   target/gpus.c
   target/target.c
 
+  import/arith_forms.c
   import/asserts.c
   import/bounds.c
   import/common.c
   import/comparators.c
   import/complete.c
+  import/complex.c
   import/contract.c
   import/convert.c
   import/decompose.c
+  import/emulate.c
+  import/emulate_reads.c
+  import/emulate_scalars.c
+  import/emulate_storage.c
   import/guards.c
   import/indexed.c
   import/inline.c
@@ -65,6 +71,7 @@ add_library(tc_compiler STATIC
   import/shapes.c
   import/signs.c
   import/slices.c
+  import/small_floats.c
   import/softmax.c
   import/spellings.c
   import/state.c

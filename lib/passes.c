@@ -16,7 +16,8 @@ static const PassDefinition* const passes[] = {
     &emit_elementwise_pass,  &emit_contraction_pass,  &emit_loops_pass,
     &map_to_gpu_pass,        &build_host_pass,        &lower_dot_pass,
     &freeze_undefined_pass,  &expand_math_pass,       &lower_to_llvm_pass,
-    &structure_control_pass, &convert_memrefs_pass,
+    &structure_control_pass, &convert_memrefs_pass,   &expand_complex_pass,
+    &emulate_types_pass,
 };
 
 static const struct {
@@ -25,10 +26,11 @@ static const struct {
   const char* passes;
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
+     "tc-expand-complex,"
      "lower-affine,tc-structure-control,tc-inline-calls,symbol-dce,"
      "tc-convert-memrefs,tc-convert-tosa,tc-convert-input,"
      "convert-elementwise-to-linalg,lower-affine,canonicalize,"
-     "tc-decompose,tc-legalize,"
+     "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-fold-copies,tc-respell-products,"

@@ -10,8 +10,10 @@ extern const PassDefinition inline_calls_pass;
 extern const PassDefinition convert_memrefs_pass;
 extern const PassDefinition convert_tosa_pass;
 extern const PassDefinition convert_input_pass;
+extern const PassDefinition expand_complex_pass;
 extern const PassDefinition decompose_pass;
 extern const PassDefinition legalize_pass;
+extern const PassDefinition emulate_types_pass;
 extern const PassDefinition check_imported_pass;
 
 // target/

@@ -34,7 +34,8 @@ bool is_host_level(Op op) {
 
 bool is_scalar_op(Op op) {
   return op_is(op, "tensor.extract") ||
-         ((op_in_dialect(op, "arith") || op_in_dialect(op, "math")) &&
+         ((op_in_dialect(op, "arith") || op_in_dialect(op, "math") ||
+           is_complex_accessor(op)) &&
           !is_tensor(result(op, 0)));
 }
 
@@ -111,6 +112,8 @@ bool is_literal(Attr value) {
   return mlirAttributeIsAInteger(value) || mlirAttributeIsAFloat(value) ||
          mlirAttributeIsADenseIntElements(value) ||
          mlirAttributeIsADenseFPElements(value) ||
+         (mlirAttributeIsADenseElements(value) &&
+          is_complex(mlirAttributeGetType(value))) ||
          mlirAttributeIsADenseResourceElements(value);
 }
 
@@ -214,7 +217,9 @@ bool find_reductions(Op op, bool is_reduction[MAX_DIMS]) {
 Op generalize(Op op) {
   if (op_is(op, "linalg.generic")) return op;
   int count = operand_count(op);
-  int input_count = count - result_count(op);
+  Attr segments = get_attr(op, "operandSegmentSizes");
+  int input_count = segments.ptr ? mlirDenseI32ArrayGetElement(segments, 0)
+                                 : count - result_count(op);
   Value* operands = NEW(Value, count);
   MlirAffineMap* maps = NEW(MlirAffineMap, count);
   for (int i = 0; i < count; i++) {
@@ -224,7 +229,7 @@ Op generalize(Op op) {
   bool is_reduction[MAX_DIMS];
   find_reductions(op, is_reduction);
   GenericSpec spec = {{input_count, operands},
-                      {result_count(op), operands + input_count},
+                      {count - input_count, operands + input_count},
                       maps,
                       is_reduction};
   Builder b = builder_before(op);

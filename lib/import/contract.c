@@ -12,6 +12,8 @@ enum { MAX_SIGNATURE_RANK = 8, MAX_BYTES_LOG2 = 46, MAX_BODY_BITS = 128 };
 typedef enum { BEFORE_LEGALIZING, AFTER_LEGALIZING } Phase;
 
 static bool is_tensor_element(Type type) {
+  if (mlirTypeIsAShaped(type)) return false;
+  if (is_emulated(type)) return true;
   if (mlirTypeIsAInteger(type)) {
     int bits = bit_width(type);
     return bits == 1 || bits == 8 || bits == 16 || bits == 32 || bits == 64;
@@ -44,11 +46,13 @@ static const char* objection_to(Type type) {
   }
   if (!mlirTypeIsARankedTensor(type)) return "its rank must be known";
   if (!is_tensor_element(element_of(type))) {
-    return "elements must be i1, i8, i16, i32, i64, index, f16, bf16, f32 or "
-           "f64";
+    return "elements must be index, or integers, floats or complex floats of "
+           "up to 64 bits";
   }
   if (mlirRankedTensorTypeGetEncoding(type).ptr) return "it has an encoding";
-  if (mlirShapedTypeGetRank(type) > MAX_DIMS) return "its rank is too high";
+  if (mlirShapedTypeGetRank(type) + is_emulated(type) > MAX_DIMS) {
+    return "its rank is too high";
+  }
   return is_too_large(type) ? "it takes 64 TiB or more" : NULL;
 }
 
@@ -88,36 +92,6 @@ static bool check_body_type(Op op, Type type) {
          check_signless_type(op, type);
 }
 
-static bool has_integer_over_64_bits(Op op) {
-  return bit_width(type_of(operand(op, 0))) > 64 ||
-         bit_width(type_of(result(op, 0))) > 64;
-}
-
-// Why no back end can compile this form of an arith op; null where all can.
-static const char* unsupported_form(Op op) {
-  enum { TO_NEAREST_EVEN = 0 };
-  Attr rounding = get_attr(op, "roundingmode");
-  if (rounding.ptr && mlirIntegerAttrGetValueInt(rounding) != TO_NEAREST_EVEN) {
-    return "with a rounding mode other than to_nearest_even";
-  }
-  if (strstr(op_name(op), "arith.scaling_")) return "on any type";
-  if (strstr(op_name(op), "_extended") &&
-      mlirTypeIsAIndex(type_of(result(op, 0)))) {
-    return "on index";
-  }
-  if ((strstr(op_name(op), "arith.fpto") || strstr(op_name(op), "itofp")) &&
-      has_integer_over_64_bits(op)) {
-    return "on integers of more than 64 bits";
-  }
-  return NULL;
-}
-
-static bool check_form(Op op) {
-  const char* form = unsupported_form(op);
-  return !form ||
-         error_at(blame(op), "'%s' is not supported %s", op_name(op), form);
-}
-
 static bool is_control_op(Op op) {
   return op_is(op, "scf.for") || op_is(op, "scf.if") ||
          op_is(op, "scf.while") || op_is(op, "scf.yield") ||
@@ -125,7 +99,6 @@ static bool is_control_op(Op op) {
 }
 
 static bool check_body_op(Op op) {
-  if (!check_form(op)) return false;
   if (!is_scalar_op(op) && !is_control_op(op) && !op_is(op, "linalg.index") &&
       !op_is(op, "linalg.yield") && !op_is(op, "tc.yield")) {
     return error_at(blame(op), "'%s' is not supported inside a linalg op",
@@ -183,7 +156,9 @@ static bool check_resource(Op op, Attr value) {
                     "file's dialect_resources section is missing",
                     (int)name.length, name.data);
   }
-  return (int64_t)data.length == byte_size(type) ||
+  bool has_byte_each =
+      storage_bits(type) < 8 && (int64_t)data.length == element_count(type);
+  return (int64_t)data.length == byte_size(type) || has_byte_each ||
          error_at(blame(op),
                   "dense_resource<%.*s>: expected %lld bytes for %s, got %zu",
                   (int)name.length, name.data, (long long)byte_size(type),
@@ -227,7 +202,20 @@ static bool is_supported_op(Op op, Phase phase) {
          (phase == BEFORE_LEGALIZING && op_is(op, "tensor.splat"));
 }
 
+// Only a view may make a tensor of what kernels lack.
+static bool check_not_emulated(Op op) {
+  for (int i = 0; !op_is(op, "tc.view") && i < result_count(op); i++) {
+    Type type = type_of(result(op, i));
+    if (is_emulated(type)) {
+      return error_at(blame(op), "%s is not supported after import",
+                      type_name(type).text);
+    }
+  }
+  return true;
+}
+
 static bool check_op(Op op, Phase phase) {
+  if (phase == AFTER_LEGALIZING && !check_not_emulated(op)) return false;
   if (op_is(op, "arith.constant")) return check_constant(op, phase);
   if (!is_supported_op(op, phase)) {
     return error_at(blame(op), "'%s' is not supported", op_name(op));
@@ -237,11 +225,17 @@ static bool check_op(Op op, Phase phase) {
   }
   if (is_order_op(op)) return check_order_op(op);
   if (op_is(op, "tc.serial")) return check_body(op);
-  return is_structured(op) ? check_structured(op) : check_form(op);
+  return !is_structured(op) || check_structured(op);
 }
 
 static bool check_signature_type(Op op, Type type, Phase phase) {
   if (!check_signless_type(op, type)) return false;
+  if (buffer_element_type(type) == TC_NO_ELEMENT_TYPE) {
+    return error_at(blame(op),
+                    "%s is not supported as an argument or result: no buffer "
+                    "holds such elements",
+                    type_name(type).text);
+  }
   if (phase == AFTER_LEGALIZING && !mlirTypeIsATensor(type)) {
     return error_at(
         blame(op), "a scalar argument or result is not supported after import");

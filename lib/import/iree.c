@@ -22,13 +22,18 @@ bool replace_result(Builder* b, Op op, int index, Value value) {
 
 static Attr repeated_byte(Type type, unsigned byte) {
   Type tensor = tensor_type(shape_of(type), element_of(type));
-  unsigned char bytes[sizeof(uint64_t)];
-  memset(bytes, bit_width(type) == 1 ? -(int)(byte & 1) : (int)byte,
-         sizeof bytes);
-  Attr splat =
-      mlirDenseElementsAttrRawBufferGet(tensor, element_bytes(type), bytes);
-  return same_type(tensor, type) ? splat
-                                 : mlirDenseElementsAttrGetSplatValue(splat);
+  int bits = storage_bits(type);
+  if (bit_width(type) == 1) byte = byte & 1 ? UINT8_MAX : 0;
+  // Packed elements may differ within a byte; any others are a splat.
+  int64_t size = bits < 8 && byte != 0 ? element_count(type) : element_bytes(type);
+  uint8_t* bytes = NEW(uint8_t, size);
+  for (int64_t i = 0; i < size; i++) {
+    bytes[i] = bits < 8 ? (byte >> (i * bits % 8)) & ((1 << bits) - 1) : byte;
+  }
+  Attr dense = mlirDenseElementsAttrRawBufferGet(tensor, size, bytes);
+  free(bytes);
+  return same_type(tensor, type) ? dense
+                                 : mlirDenseElementsAttrGetSplatValue(dense);
 }
 
 // The byte that a stand-in for stripped weights repeats; -1 for anything else.

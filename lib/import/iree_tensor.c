@@ -1,6 +1,7 @@
 // Turns IREE's constants, barriers and flow.tensor ops into upstream's. A `?`
 // is passed on: canonicalizing removes it wherever the extent is known.
 #include "import/iree.h"
+#include "ir/extents.h"
 
 static bool is_static_tensor(Value value) {
   return !is_tensor(value) || (mlirTypeIsARankedTensor(type_of(value)) &&
@@ -106,67 +107,9 @@ static Value bitcast_elements(Builder* b, Value value, Type element) {
              : BUILD_VALUE(b, type, "arith.bitcast", .operands = VALUES(value));
 }
 
-// Each of the `wide` integers becomes a row of narrow ones, lowest bits first.
-static Value split_words(Builder* b, Value wide, Type rows) {
-  Type column = tensor_type((Shape){2, {shape_of(rows).dims[0], 1}},
-                            element_of(type_of(wide)));
-  Builder body;
-  Value parts = build_elementwise(
-      b, VALUES(reshape(b, wide, column, (Values){0})), rows, &body);
-  Value bit = mul_const(&body, loop_index(&body, 1), bit_width(rows));
-  Value shifted = binary(&body, "arith.shrui", argument(body.block, 0),
-                         convert(&body, bit, element_of(column)));
-  linalg_yield(&body, VALUES(convert(&body, shifted, element_of(rows))));
-  return parts;
-}
-
-// The reverse of split_words.
-static Value join_words(Builder* b, Value rows, Type word) {
-  enum { MAX_PARTS = 8 };
-  Shape shape = shape_of(type_of(rows));
-  int count = (int)shape.dims[1];
-  Value inputs[MAX_PARTS];
-  MlirAffineMap maps[MAX_PARTS + 1];
-  for (int i = 0; i < count; i++) {
-    inputs[i] = rows;
-    MlirAffineExpr at[] = {mlirAffineDimExprGet(b->context, 0),
-                           mlirAffineConstantExprGet(b->context, i)};
-    maps[i] = mlirAffineMapGet(b->context, 1, 0, COUNT_OF(at), at);
-  }
-  maps[count] = mlirAffineMapMultiDimIdentityGet(b->context, 1);
-  Value words = empty_tensor(b, tensor_type((Shape){1, {shape.dims[0]}}, word));
-  Builder body;
-  Op generic = build_generic(
-      b, (GenericSpec){{count, inputs}, VALUES(words), maps, NULL}, &body);
-  Value joined = zero(&body, word);
-  for (int i = 0; i < count; i++) {
-    Value part = cast(&body, "arith.extui", argument(body.block, i), word);
-    Value bit =
-        int_constant(&body, word, (int64_t)i * bit_width(type_of(rows)));
-    joined = binary(&body, "arith.ori", joined,
-                    binary(&body, "arith.shli", part, bit));
-  }
-  linalg_yield(&body, VALUES(joined));
-  return result(generic, 0);
-}
-
-static Value change_width(Builder* b, Value value, int bits) {
-  int from = bit_width(type_of(value));
-  Value integers = bitcast_elements(b, value, int_type(b, from));
-  int64_t count = element_count(type_of(value));
-  if (from > bits) {
-    return split_words(
-        b, integers,
-        tensor_type((Shape){2, {count, from / bits}}, int_type(b, bits)));
-  }
-  Type rows = tensor_type((Shape){2, {count / (bits / from), bits / from}},
-                          int_type(b, from));
-  return join_words(b, reshape(b, integers, rows, (Values){0}),
-                    int_type(b, bits));
-}
-
 static bool has_plain_bytes(Type type) {
-  return bit_width(type) > 1 && !mlirTypeIsAIndex(element_of(type));
+  return bit_width(type) > 1 && is_power_of_two(bit_width(type)) &&
+         !mlirTypeIsAIndex(element_of(type));
 }
 
 static bool check_dims(MlirLocation loc, Type type, int given) {
@@ -182,7 +125,9 @@ static bool check_same_bytes(MlirLocation loc, Value value, Type to) {
   Type from = type_of(value);
   if (!same_type(element_of(from), element_of(to)) &&
       !(has_plain_bytes(from) && has_plain_bytes(to))) {
-    return error_at(loc, "a bitcast of i1 or index elements is not supported");
+    return error_at(
+        loc, "a bitcast of %s elements is not supported",
+        type_name(element_of(has_plain_bytes(from) ? to : from)).text);
   }
   if (!is_static_tensor(value) || !mlirShapedTypeHasStaticShape(to)) {
     return bit_width(from) == bit_width(to) ||
@@ -193,14 +138,40 @@ static bool check_same_bytes(MlirLocation loc, Value value, Type to) {
                   type_name(to).text);
 }
 
+static Value count_bytes(Builder* b, Value tensor) {
+  Extents extents = extents_of(b, tensor);
+  Value bits =
+      mul_const(b, total_extent(b, &extents), bit_width(type_of(tensor)));
+  return div_const(b, add_const(b, bits, 7), 8);
+}
+
+static Value checked_view(Builder* b, Value value, Type type, Values dims) {
+  Value operands[1 + MAX_DIMS] = {value};
+  for (int i = 0; i < dims.count; i++) operands[1 + i] = dims.items[i];
+  Value view =
+      BUILD_VALUE(b, type, "tc.view", .operands = {1 + dims.count, operands});
+  if (is_static(type_of(value)) && is_static(type)) return view;
+  Builder before = builder_before(defining_op(view));
+  Value has = count_bytes(&before, value);
+  Value needs = count_bytes(&before, view);
+  Attr message = string_attr(b->context, "bitcast: expected {} bytes, got {}");
+  BUILD(&before, "tc.require",
+        .operands = VALUES(compare(&before, EQUAL, has, needs), needs, has),
+        .attrs = ATTRS({"message", message},
+                       {"about_shapes", mlirUnitAttrGet(b->context)}));
+  return view;
+}
+
 Value reinterpret(Builder* b, Value value, Type type, Values dims) {
   value = without_cast(value);
   if (!check_dims(b->loc, type, dims.count) ||
       !check_same_bytes(b->loc, value, type)) {
     return (Value){0};
   }
-  if (bit_width(type_of(value)) != bit_width(type)) {
-    value = change_width(b, value, bit_width(type));
+  Type from = type_of(value);
+  if (bit_width(from) != bit_width(type) ||
+      is_complex(from) != is_complex(type)) {
+    return checked_view(b, value, type, dims);
   }
   return reshape(b, bitcast_elements(b, value, element_of(type)), type, dims);
 }

@@ -48,7 +48,8 @@ static bool check_tensor(Call* c, Type type) {
     return false;
   }
   c->failed = !check_static_type(blame(c->op), type);
-  return REQUIRE(c, kind_of(type) != 0, "index elements are not supported");
+  return REQUIRE(c, kind_of(type) != 0, "%s elements are not supported",
+                 type_name(element_of(type)).text);
 }
 
 static bool check_operands(Call* c) {

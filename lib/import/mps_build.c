@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "import/mps.h"
+#include "import/small_floats.h"
 
 // Shapes and types.
 
@@ -105,7 +106,7 @@ Value compare_by_sign(Builder* b, Comparison comparison, Value x, Value y) {
 
 Value extreme_value(Builder* b, Type element, bool highest) {
   if (is_float(element)) {
-    return float_constant(b, element, highest ? INFINITY : -INFINITY);
+    return float_constant(b, element, float_limit(element, highest));
   }
   if (lacks_sign(element)) return int_constant(b, element, highest ? -1 : 0);
   int64_t most = INT64_MAX >> (64 - bit_width(element));

@@ -218,8 +218,8 @@ double float_attribute(const Call* c, const char* name) {
 
 Type type_attribute(Call* c, const char* name, int kinds) {
   Type type = mlirTypeAttrGetValue(get_attr(c->op, name));
-  REQUIRE(c, is_supported_type(type), "%s elements are not supported",
-          type_name(type).text);
+  REQUIRE(c, is_supported_type(type) && !is_complex(type),
+          "%s elements are not supported", type_name(type).text);
   return require_type_kind(c, type, kinds) ? type : f32_type(c->b);
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "import/mps.h"
+#include "import/small_floats.h"
 
 // Until the last step, a reduced axis stays with an extent of 1.
 typedef struct {
@@ -95,8 +96,7 @@ static bool require_terms(Call* c, const Reduction* r) {
 static Value convert_min_max(Call* c) {
   Reduction r = read_reduction(c);
   bool seeks_least = c->row->variant == LESS;
-  bool skips_nans =
-      !flag_attribute(c, "propagate_nans") && is_float(c->element);
+  bool skips_nans = !flag_attribute(c, "propagate_nans") && has_nan(c->element);
   if (!require_terms(c, &r)) return NO_VALUE;
   ScalarOps ops = c->row->ops;
   if (skips_nans) {

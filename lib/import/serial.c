@@ -13,7 +13,7 @@ static bool is_scf_op(Op op) { return is_loop(op) || op_is(op, "scf.if"); }
 
 static bool has_plain_elements(Type type) {
   return is_supported_type(type) &&
-         (mlirTypeIsAIndex(element_of(type)) ||
+         (mlirTypeIsAIndex(element_of(type)) || is_complex(type) ||
           mlirTypeIsAFloat(element_of(type)) ||
           mlirTypeIsAInteger(element_of(type)));
 }

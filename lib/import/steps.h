@@ -16,7 +16,7 @@ Op next_host_op(Op op);
 // Whether `op` is in a function's own block, or only scf ops lie between.
 bool is_host_level(Op op);
 
-// An op of arith or math on scalars, or a tensor.extract.
+// An op of arith, math or complex on scalars, or a tensor.extract.
 bool is_scalar_op(Op op);
 // Runs `step` on each op of `module` but its globals, refusing any that
 // check_function does.
@@ -106,6 +106,16 @@ void turn_body_branches_into_selects(Op function);
 // which is true where the scf ops between them never see it fail.
 Value lift_condition(Op check, Op outer);
 void convert_asserts(Op function);
+
+// complex.c
+
+// One of the ops of its dialect that tc-expand-complex leaves.
+bool is_complex_accessor(Op op);
+
+// emulate.c
+
+// Whether the elements are of a type that tc-emulate-types removes.
+bool is_emulated(Type type);
 
 // mps.c
 

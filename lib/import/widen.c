@@ -1,9 +1,10 @@
-// Makes sums of f16 and bf16 accumulate in f32, and round once at the end.
+// Makes sums of floats under 32 bits accumulate in f32, and round once at the
+// end.
 #include "import/steps.h"
 #include "ir/extents.h"
 
 static bool is_half(Type type) {
-  return is_float(type) && bit_width(type) == 16;
+  return is_float(type) && bit_width(type) < 32;
 }
 
 static Op only_user(Value value) {

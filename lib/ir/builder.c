@@ -67,6 +67,11 @@ Op clone_op(Builder* b, Op op, PointerMap* map) {
 }
 
 Value constant(Builder* b, Attr value) {
+  if (mlirAttributeIsAArray(value)) {
+    Type part = mlirAttributeGetType(mlirArrayAttrGetElement(value, 0));
+    return BUILD_VALUE(b, mlirComplexTypeGet(part), "complex.constant",
+                       .attrs = ATTRS({"value", value}));
+  }
   return BUILD_VALUE(b, mlirAttributeGetType(value), "arith.constant",
                      .attrs = ATTRS({"value", value}));
 }
@@ -87,6 +92,11 @@ Value float_constant(Builder* b, Type type, double value) {
 }
 
 Value zero(Builder* b, Type type) {
+  if (mlirTypeIsAComplex(type)) {
+    Value part = zero(b, mlirComplexTypeGetElementType(type));
+    return BUILD_VALUE(b, type, "complex.create",
+                       .operands = VALUES(part, part));
+  }
   return is_float(type) ? float_constant(b, type, 0) : int_constant(b, type, 0);
 }
 

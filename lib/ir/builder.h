@@ -64,7 +64,7 @@ static inline Type index_type(const Builder* b) {
   return mlirIndexTypeGet(b->context);
 }
 
-// Constants of a scalar or vector type.
+// Constants of a scalar or vector type. A complex `value` is an array of two.
 Value constant(Builder* b, Attr value);
 Value int_constant(Builder* b, Type type, int64_t value);
 Value float_constant(Builder* b, Type type, double value);

@@ -135,10 +135,13 @@ Op build_generic(Builder* b, GenericSpec spec, Builder* body) {
     iterators[i] =
         iterator_attr(context, spec.is_reduction && spec.is_reduction[i]);
   }
+  bool on_tensors = !mlirTypeIsAMemRef(types[count - 1]);
   int32_t segments[] = {spec.inputs.count, spec.outputs.count};
   Op op = BUILD(
       b, "linalg.generic", .operands = {count, operands},
-      .results = {spec.outputs.count, types + spec.inputs.count}, .regions = 1,
+      .results = {on_tensors ? spec.outputs.count : 0,
+                  types + spec.inputs.count},
+      .regions = 1,
       .attrs = ATTRS(
           {"indexing_maps", mlirArrayAttrGet(context, count, maps)},
           {"iterator_types", mlirArrayAttrGet(context, loop_count, iterators)},

@@ -111,7 +111,7 @@ util.func @size(%t: tensor<3xi8>) {
 // -----
 
 util.func @bits(%t: tensor<8xi1>) {
-  // expected-error @+1 {{a bitcast of i1 or index elements is not supported}}
+  // expected-error @+1 {{a bitcast of i1 elements is not supported}}
   %0 = flow.tensor.bitcast %t : tensor<8xi1> -> tensor<1xi8>
   util.return
 }

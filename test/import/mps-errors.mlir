@@ -171,8 +171,8 @@ func.func @missing_attribute(%a: tensor<2xf32>) {
 // -----
 
 func.func @small_float(%a: tensor<2xf32>) {
-  // expected-error @+1 {{f8E4M3FN elements are not supported}}
-  %0 = "mps.cast"(%a) <{resultElementType = f8E4M3FN}> : (tensor<2xf32>) -> tensor<*xf32>
+  // expected-error @+1 {{complex<f32> elements are not supported}}
+  %0 = "mps.cast"(%a) <{resultElementType = complex<f32>}> : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
 

@@ -7,8 +7,15 @@ func.func @vector(%a: vector<4xf32>) {
 
 // -----
 
-// expected-error @+1 {{tensor<4xi4> is not supported: elements must be}}
-func.func @nibbles(%a: tensor<4xi4>) {
+// expected-error @+1 {{tensor<4xi128> is not supported: elements must be}}
+func.func @wide(%a: tensor<4xi128>) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{tensor<4xi3> is not supported as an argument or result}}
+func.func @no_such_buffer(%a: tensor<4xi3>) {
   return
 }
 
@@ -80,9 +87,10 @@ func.func @other_op_in_body(%a: tensor<4xf32>) -> tensor<4xf32> {
 
 func.func @other_type_in_body(%a: tensor<4xf32>) -> tensor<4xf32> {
   %0 = linalg.map ins(%a : tensor<4xf32>) outs(%a : tensor<4xf32>) (%x: f32, %out: f32) {
-    // expected-error @+1 {{f8E5M2 is not supported}}
-    %small = arith.truncf %x : f32 to f8E5M2
-    %y = arith.extf %small : f8E5M2 to f32
+    // expected-error @+1 {{f80 is not supported}}
+    %long = arith.extf %x : f32 to f80
+    %root = math.sqrt %long : f80
+    %y = arith.truncf %root : f80 to f32
     linalg.yield %y : f32
   }
   return %0 : tensor<4xf32>
@@ -124,4 +132,11 @@ module {
   func.func private @hidden() {
     return
   }
+}
+
+// -----
+
+// expected-error @+1 {{a function's name cannot hold a NUL}}
+func.func @"x\00y"() {
+  return
 }
