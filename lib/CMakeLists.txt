@@ -93,6 +93,7 @@ add_library(tc_compiler STATIC
   graph/split_k.c
   graph/symbols.c
 
+  emit/body.c
   emit/config.c
   emit/contract.c
   emit/contraction.c
@@ -102,10 +103,13 @@ add_library(tc_compiler STATIC
   emit/elementwise.c
   emit/emitter.c
   emit/evaluate.c
+  emit/facts.c
+  emit/footprint.c
   emit/gpu_config.c
   emit/gpu_contract.c
   emit/gpu_slab.c
   emit/kernel.c
+  emit/lanes.c
   emit/loops.c
   emit/outline.c
   emit/prepack.c

@@ -41,7 +41,7 @@ static const struct {
      "tc-wrap-functions,tc-set-stage{stage=kernels}"},
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
-     "tc-emit-contraction,tc-emit-loops,cse,canonicalize),"
+     "tc-emit-contraction,tc-emit-loops,cse,canonicalize,control-flow-sink),"
      "tc-set-stage{stage=vector}"},
     {"tc-map", "Put a GPU's kernels on its blocks and matrix instructions",
      "tc-map-to-gpu,tc-set-stage{stage=gpu}"},

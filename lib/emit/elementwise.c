@@ -2,6 +2,7 @@
 
 #include "emit/config.h"
 #include "emit/evaluate.h"
+#include "emit/footprint.h"
 #include "passes.h"
 
 enum { ROWS, COLUMNS, STEPS };
@@ -11,9 +12,17 @@ enum {
   GPU_BLOCK_SIZE = 256,
   // HIP needs grid * block to fit 32 bits; past this, blocks loop.
   GPU_MAX_BLOCKS = 1 << 20,
+  GPU_MAX_REPEATS = 4,
   // Enough work to be worth handing to another thread.
   CPU_TASK_ELEMENTS = 1 << 14,
-  TRANSPOSED_VECTORS = 2,
+  // A count of tasks that is a multiple of this shares out evenly.
+  CPU_TASK_UNIT = 8,
+  MAX_SEGMENTS = 8,
+  // Code that costs more for an element is not worth repeating for the sake of
+  // its loads.
+  MAX_REPEATED_COST = 100,
+  // Nor is it worth leaving lanes idle.
+  MAX_NARROW_COST = 16,
 };
 
 typedef struct {
@@ -25,16 +34,14 @@ static const ConfigField fields[] = {CONFIG_FIELD(Config, lanes, 1, 64),
                                      CONFIG_FIELD(Config, tile, 1, 1 << 30),
                                      {0}};
 
-static bool steps_evenly(const Space* space, const AccessArray* accesses,
-                         int lanes) {
-  for (int i = 0; i < accesses->count; i++) {
-    if (lane_step(space, &accesses->items[i].offset, COLUMNS, lanes) ==
-        UNEVEN_STEP) {
-      return false;
-    }
-  }
-  return true;
-}
+typedef struct {
+  Emitter* e;
+  const Kernel* kernel;
+  Config config;
+  Domain domain;
+  Footprint footprint;
+  Space space;
+} Sweep;
 
 // COLUMNS, along which the lanes lie, takes the first result's inner axes.
 static Space divide_axes(const Kernel* kernel, int row_axes) {
@@ -52,47 +59,116 @@ static Space divide_axes(const Kernel* kernel, int row_axes) {
   return space;
 }
 
+static Sweep plan_sweep(const Kernel* kernel) {
+  Sweep sweep = {.kernel = kernel, .space = divide_axes(kernel, 0)};
+  sweep.domain = whole_domain(&sweep.space.axes);
+  sweep.footprint = find_footprint(kernel, &sweep.domain);
+  return sweep;
+}
+
+static int64_t column_step(const Sweep* sweep, int access, int lanes) {
+  return lane_step(&sweep->space,
+                   &sweep->footprint.accesses.items[access].offset, COLUMNS,
+                   lanes);
+}
+
+static bool steps_evenly(const Sweep* sweep, int lanes) {
+  for (int i = 0; i < sweep->footprint.accesses.count; i++) {
+    if (column_step(sweep, i, lanes) == UNEVEN_STEP) return false;
+  }
+  return true;
+}
+
 // Rows are as long as they can be with no division in the inner loop. Where
-// that leaves less than a vector, all is one row, and some reads are gathers.
-static Space cpu_space(const Kernel* kernel, int lanes) {
-  AccessArray accesses = find_accesses(kernel);
-  Space space;
-  int row_axes = 0;
-  do {
-    space = divide_axes(kernel, row_axes++);
-  } while (!steps_evenly(&space, &accesses, INT32_MAX) &&
-           space.groups[COLUMNS].count > 1);
-  free(accesses.items);
-  return estimate(group_extent(&space, COLUMNS)) >= lanes
-             ? space
-             : divide_axes(kernel, 0);
+// that would leave most lanes of costly code idle, all is one row, and some
+// reads are gathers.
+static void divide_into_rows(Sweep* sweep) {
+  for (int row_axes = 1; !steps_evenly(sweep, INT32_MAX) &&
+                         sweep->space.groups[COLUMNS].count > 1;
+       row_axes++) {
+    sweep->space = divide_axes(sweep->kernel, row_axes);
+  }
+  if ((sweep->kernel->hero.has_reduction ||
+       sweep->footprint.cost > MAX_NARROW_COST) &&
+      2 * estimate(group_extent(&sweep->space, COLUMNS)) <
+          sweep->config.lanes) {
+    sweep->space = divide_axes(sweep->kernel, 0);
+  }
+}
+
+// Of the tensors in which lanes have their own elements. A CPU would rather
+// split a vector of indices than narrow that of the results.
+static int widest_element(const Sweep* sweep, bool counts_indices) {
+  int widest = 1;
+  for (int i = 0; i < sweep->footprint.accesses.count; i++) {
+    Value tensor = sweep->footprint.accesses.items[i].tensor;
+    bool is_result = i < result_count(sweep->kernel->op);
+    if (is_result || (tensor.ptr && column_step(sweep, i, 1) != 0 &&
+                      (counts_indices || !sweep->footprint.gathered_axes ||
+                       is_float(type_of(tensor))))) {
+      widest = (int)max64(widest, element_bytes(type_of(tensor)));
+    }
+  }
+  return widest;
+}
+
+// Where a thread's lanes are not one aligned access, its neighbours' elements
+// are not next to its own, and the warp's requests do not coalesce.
+static bool suits_gpu(const Sweep* sweep, int lanes) {
+  const Group* columns = &sweep->space.groups[COLUMNS];
+  if (columns->count == 0 ||
+      sweep->footprint.gathered_axes >> columns->axes[columns->count - 1] & 1) {
+    return false;
+  }
+  for (int i = 0; i < sweep->footprint.accesses.count; i++) {
+    const Access* access = &sweep->footprint.accesses.items[i];
+    int64_t step = column_step(sweep, i, lanes);
+    if (step == UNEVEN_STEP) return false;
+    if (!access->tensor.ptr || step == 0) continue;
+    if (step != 1 || lane_alignment(&sweep->space, &access->offset, COLUMNS,
+                                    lanes) != lanes) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A thread with few lanes repeats, so that as many bytes are in flight.
+static Config gpu_config(const Sweep* sweep, const GpuModel* gpu) {
+  if (sweep->kernel->hero.has_reduction) return (Config){1, GPU_BLOCK_SIZE};
+  int most = GPU_VECTOR_BYTES / widest_element(sweep, true);
+  int lanes = most;
+  while (lanes > 1 && !suits_gpu(sweep, lanes)) lanes /= 2;
+  int64_t repeats = min64(most / lanes, GPU_MAX_REPEATS);
+  Config config = {lanes, (int64_t)lanes * GPU_BLOCK_SIZE};
+  int64_t blocks = estimate(group_extent(&sweep->space, COLUMNS)) / config.tile;
+  if (sweep->footprint.cost * repeats <= MAX_REPEATED_COST &&
+      blocks >= repeats * gpu->multiprocessors) {
+    config.tile *= repeats;
+  }
+  return config;
+}
+
+static Config cpu_config(const Sweep* sweep, const CpuModel* cpu) {
+  Size size = group_extent(&sweep->space, COLUMNS);
+  int64_t count = max64(1, estimate(size));
+  int64_t steps = max64(1, estimate(group_extent(&sweep->space, STEPS)));
+  Config config = {cpu->vector_bytes / widest_element(sweep, false),
+                   ceil_div(CPU_TASK_ELEMENTS, steps)};
+  while (config.lanes / 2 >= count) config.lanes /= 2;
+  if (is_known(size) && count > config.tile) {
+    config.tile = ceil_div(
+        count, round_up(ceil_div(count, config.tile), CPU_TASK_UNIT));
+  }
+  config.tile = round_up(config.tile, config.lanes);
+  return config;
 }
 
 Attr choose_elementwise_config(const Kernel* kernel, const Target* target) {
-  AccessArray accesses = find_accesses(kernel);
-  int widest = 1;
-  for (int i = 0; i < accesses.count; i++) {
-    widest =
-        (int)max64(widest, element_bytes(type_of(accesses.items[i].tensor)));
-  }
-  Space flat = divide_axes(kernel, 0);
-  Size count = group_extent(&flat, COLUMNS);
-  Config config;
-  if (target->gpu) {
-    int lanes = kernel->hero.has_reduction ? 1 : GPU_VECTOR_BYTES / widest;
-    while (lanes > 1 && (!is_multiple(count, lanes) ||
-                         !steps_evenly(&flat, &accesses, lanes))) {
-      lanes /= 2;
-    }
-    config = (Config){lanes, (int64_t)lanes * GPU_BLOCK_SIZE};
-  } else {
-    config.lanes = target->cpu->vector_bytes / widest;
-    while (config.lanes / 2 >= estimate(count)) config.lanes /= 2;
-    config.tile = round_up(
-        ceil_div(CPU_TASK_ELEMENTS, estimate(group_extent(&flat, STEPS))),
-        config.lanes);
-  }
-  free(accesses.items);
+  Sweep sweep = plan_sweep(kernel);
+  Config config = target->gpu ? gpu_config(&sweep, target->gpu)
+                              : cpu_config(&sweep, target->cpu);
+  free(sweep.footprint.accesses.items);
   return write_config(context_of(kernel->op), fields, &config, (NamedAttr){0});
 }
 
@@ -123,88 +199,193 @@ static void reduce(Evaluator* outer, const Kernel* kernel, ValueArray* sums) {
   free_evaluator(&inner);
 }
 
-static void emit_point(Emitter* e, const Kernel* kernel, const Space* space,
-                       Point point) {
-  Evaluator evaluator = evaluator_at(e, space, point);
+static void emit_point(const Sweep* sweep, Value row, Value column,
+                       int64_t lanes, bool clipped) {
+  Evaluator evaluator = evaluator_at(
+      sweep->e, &sweep->space,
+      (Point){{row, column}, COLUMNS, (int)lanes, clipped && lanes > 1});
+  evaluator.domain = sweep->domain;
+  evaluator.hoists_loads = !sweep->e->target.gpu;
   ValueArray sums = {0};
-  if (kernel->hero.has_reduction) reduce(&evaluator, kernel, &sums);
-  store_results(&evaluator, kernel, VALUES_IN(sums));
+  if (sweep->kernel->hero.has_reduction) {
+    reduce(&evaluator, sweep->kernel, &sums);
+  }
+  store_results(&evaluator, sweep->kernel, VALUES_IN(sums));
   free(sums.items);
   free_evaluator(&evaluator);
 }
 
-// A transposed operand gives each lane its own cache line. In a narrow tile the
-// next rows use the rest of those lines while they are still in the cache.
-static int64_t cpu_tile_width(const Kernel* kernel, const Space* space,
-                              Config config) {
-  AccessArray accesses = find_accesses(kernel);
-  int64_t width = config.tile;
-  for (int i = 0; i < accesses.count; i++) {
-    const Offset* offset = &accesses.items[i].offset;
-    int64_t step = lane_step(space, offset, COLUMNS, 1);
-    if (step > 1 && lane_step(space, offset, ROWS, 1) == 1) {
-      width = min64(width, TRANSPOSED_VECTORS * config.lanes);
-    }
+// Columns over which every clamp and comparison of the column comes out alike:
+// a pad's borders and interior, or the pieces of a concatenation.
+typedef struct {
+  int count;
+  int64_t bounds[MAX_SEGMENTS + 1];
+} Segments;
+
+static Domain segment_domain(const Sweep* sweep, int64_t begin, int64_t end) {
+  Domain domain = sweep->domain;
+  const Group* columns = &sweep->space.groups[COLUMNS];
+  if (columns->count == 1) {
+    domain.axes[columns->axes[0]] = (Interval){(double)begin, (double)end - 1};
   }
-  free(accesses.items);
-  return width;
+  return domain;
 }
 
-static void emit_for_cpu(Emitter* e, const Kernel* kernel, Config config) {
-  Builder* b = &e->b;
-  Space space = cpu_space(kernel, (int)config.lanes);
-  Value rows = size_value(e, group_extent(&space, ROWS));
-  Size columns = group_extent(&space, COLUMNS);
-  Value end = size_value(e, columns);
-  int64_t width = cpu_tile_width(kernel, &space, config);
-  Value tile_rows = divide(b, index_constant(e, config.tile),
-                           max_const(b, min_const(b, end, width), 1));
-  Value tiles_across = tile_count(e, columns, width);
-  Value tiles_down =
-      divide(b, add_const(b, add(b, rows, tile_rows), -1), tile_rows);
-  e->tasks = mul(b, tiles_down, tiles_across);
+static Segments find_segments(const Sweep* sweep, int64_t extent) {
+  Segments segments = {1, {0, extent}};
+  const Group* columns = &sweep->space.groups[COLUMNS];
+  if (columns->count != 1 || !sweep->footprint.has_extracts ||
+      sweep->footprint.cost > MAX_REPEATED_COST) {
+    return segments;
+  }
+  for (int i = 0; i < segments.count && segments.count < MAX_SEGMENTS;) {
+    int64_t* bounds = &segments.bounds[i];
+    Domain domain = segment_domain(sweep, bounds[0], bounds[1]);
+    Footprint within = find_footprint(sweep->kernel, &domain);
+    free(within.accesses.items);
+    int64_t cut = within.cuts[columns->axes[0]];
+    if (cut == 0) {
+      i++;
+      continue;
+    }
+    memmove(bounds + 2, bounds + 1, (segments.count++ - i) * sizeof *bounds);
+    bounds[1] = cut;
+  }
+  return segments;
+}
 
-  Value task = e->task;
-  Value left = mul_const(b, take_dynamic_digit(b, &task, tiles_across), width);
-  Value right = minimum(b, add_const(b, left, width), end);
-  Value top = mul(b, task, tile_rows);
-  Loop row = begin_for(b, top, minimum(b, add(b, top, tile_rows), rows), 1);
+static int64_t power_of_two_within(int64_t x) {
+  return INT64_C(1) << (63 - __builtin_clzll(x));
+}
+
+// The last `left` columns before `end`, fewer than a vector. A masked store is
+// slow on many CPUs, so this is one vector that overlaps those before, or
+// where results must be stored once, ever narrower ones.
+static void emit_tail(const Sweep* sweep, Value row, int64_t end,
+                      int64_t left) {
+  Emitter* e = sweep->e;
+  bool stores_once = get_attr(e->kernel, OVERWRITES_ATTR).ptr;
+  while (left > 0) {
+    int64_t lanes = power_of_two_within(stores_once ? left : 2 * left - 1);
+    emit_point(sweep, row, index_constant(e, end - max64(left, lanes)), lanes,
+               false);
+    left -= lanes;
+  }
+}
+
+// One of `parts` shares of the columns from `begin` to `end`.
+static void emit_segment(const Sweep* whole, Value row, int64_t begin,
+                         int64_t end, Value part, int64_t parts) {
+  Sweep sweep = *whole;
+  Builder* b = &sweep.e->b;
+  sweep.domain = segment_domain(whole, begin, end);
+  int64_t lanes = min64(sweep.config.lanes, power_of_two_within(end - begin));
+  int64_t left = (end - begin) % lanes;
+  int64_t share = round_up(ceil_div(end - begin - left, parts), lanes);
+  Value first = add_const(b, mul_const(b, part, share), begin);
+  Loop loop = begin_for(
+      b, first, min_const(b, add_const(b, first, share), end - left), lanes);
+  emit_point(&sweep, row, loop.index, lanes, false);
+  end_for(b, &loop);
+  if (left == 0) return;
+  Branch last = begin_if(b, compare_const(b, EQUAL, part, parts - 1));
+  emit_tail(&sweep, row, end, left);
+  end_if(b, &last);
+}
+
+static void emit_row(const Sweep* sweep, Value row, Value part) {
+  Emitter* e = sweep->e;
+  Builder* b = &e->b;
+  Config config = sweep->config;
+  Size columns = group_extent(&sweep->space, COLUMNS);
+  if (is_known(columns)) {
+    Segments segments = find_segments(sweep, columns.factor);
+    for (int i = 0; columns.factor > 0 && i < segments.count; i++) {
+      emit_segment(sweep, row, segments.bounds[i], segments.bounds[i + 1], part,
+                   ceil_div(columns.factor, config.tile));
+    }
+    return;
+  }
+  Value left = mul_const(b, part, config.tile);
+  Value right =
+      minimum(b, add_const(b, left, config.tile), size_value(e, columns));
   for (VectorLoop v = vector_loop(e, left, right, columns, config.lanes);
        next_vectors(b, &v);) {
-    emit_point(e, kernel, &space,
-               (Point){{row.index, v.position},
-                       COLUMNS,
-                       (int)config.lanes,
-                       v.clipped && config.lanes > 1});
+    emit_point(sweep, row, v.position, config.lanes, v.clipped);
   }
+}
+
+// A task takes some whole rows, or a part of one.
+static void emit_for_cpu(Sweep* sweep) {
+  Emitter* e = sweep->e;
+  Builder* b = &e->b;
+  int64_t tile = sweep->config.tile;
+  divide_into_rows(sweep);
+  Value rows = size_value(e, group_extent(&sweep->space, ROWS));
+  Size columns = group_extent(&sweep->space, COLUMNS);
+  Value width = max_const(b, min_const(b, size_value(e, columns), tile), 1);
+  Value tile_rows = divide(b, index_constant(e, tile), width);
+  Value parts = tile_count(e, columns, tile);
+  Value tiles_down =
+      divide(b, add_const(b, add(b, rows, tile_rows), -1), tile_rows);
+  e->tasks = mul(b, tiles_down, parts);
+  if (size_is(columns, 0)) return;
+
+  Value task = e->task;
+  Value part = take_dynamic_digit(b, &task, parts);
+  Value top = mul(b, task, tile_rows);
+  Loop row = begin_for(b, top, minimum(b, add(b, top, tile_rows), rows), 1);
+  emit_row(sweep, row.index, part);
   end_for(b, &row);
 }
 
-static bool emit_for_gpu(Emitter* e, const Kernel* kernel, Config config) {
+// A whole tile is straight-line code, so that its loads are issued together.
+static void emit_gpu_tile(const Sweep* sweep, Value start) {
+  Emitter* e = sweep->e;
   Builder* b = &e->b;
-  Space space = divide_axes(kernel, 0);
-  Size count = group_extent(&space, COLUMNS);
-  e->block_size = config.tile / config.lanes;
+  Config config = sweep->config;
+  Size count = group_extent(&sweep->space, COLUMNS);
+  Value end = size_value(e, count);
+  Value no_row = {0};
+  int64_t stride = e->block_size * config.lanes;
+  Value first = add(b, start, mul_const(b, e->thread, config.lanes));
+  bool divides = is_multiple(count, config.lanes);
+  bool is_plain = divides && stride == config.tile;
+  Value inside = is_plain ? compare(b, LESS, first, end)
+                          : compare(b, LESS_EQUAL,
+                                    add_const(b, start, config.tile), end);
+  Branch branch = begin_if(b, inside);
+  for (int64_t at = 0; at < config.tile; at += stride) {
+    emit_point(sweep, no_row, add_const(b, first, at), config.lanes, false);
+  }
+  if (!is_plain && !is_multiple(count, config.tile)) {
+    begin_else(b, &branch);
+    Loop rest = begin_for(b, add(b, start, e->thread), end, e->block_size);
+    emit_point(sweep, no_row, rest.index, 1, false);
+    end_for(b, &rest);
+  }
+  end_if(b, &branch);
+}
+
+static bool emit_for_gpu(const Sweep* sweep) {
+  Emitter* e = sweep->e;
+  Builder* b = &e->b;
+  Config config = sweep->config;
+  Size count = group_extent(&sweep->space, COLUMNS);
+  int64_t vectors = config.tile / config.lanes;
+  e->block_size = vectors % GPU_BLOCK_SIZE == 0 ? GPU_BLOCK_SIZE : vectors;
   e->tasks = min_const(b, tile_count(e, count, config.tile), GPU_MAX_BLOCKS);
-  if (!require(e->kernel, is_multiple(count, config.lanes),
-               "lanes must divide the number of results") ||
-      !require(e->kernel, e->block_size <= 1024,
-               "a block has at most 1024 threads")) {
+  if (!require(e->kernel, vectors <= (int64_t)GPU_MAX_REPEATS * GPU_BLOCK_SIZE,
+               "a tile has at most 1024 vectors")) {
     return false;
   }
-  Value first = add(b, mul_const(b, e->task, config.tile),
-                    mul_const(b, e->thread, config.lanes));
+  Value start = mul_const(b, e->task, config.tile);
   int64_t stride = GPU_MAX_BLOCKS * config.tile;
   if (is_known(count) && stride >= count.factor) {
-    Branch inside = begin_if(b, compare_const(b, LESS, first, count.factor));
-    emit_point(e, kernel, &space,
-               (Point){{[COLUMNS] = first}, COLUMNS, (int)config.lanes, false});
-    end_if(b, &inside);
+    emit_gpu_tile(sweep, start);
   } else {
-    Loop loop = begin_for(b, first, size_value(e, count), stride);
-    emit_point(
-        e, kernel, &space,
-        (Point){{[COLUMNS] = loop.index}, COLUMNS, (int)config.lanes, false});
+    Loop loop = begin_for(b, start, size_value(e, count), stride);
+    emit_gpu_tile(sweep, loop.index);
     end_for(b, &loop);
   }
   return true;
@@ -220,9 +401,13 @@ static bool emit_elementwise(Emitter* e) {
                "lanes must be a power of two that divides tile")) {
     return false;
   }
-  if (e->target.gpu) return emit_for_gpu(e, &kernel, config);
-  emit_for_cpu(e, &kernel, config);
-  return true;
+  Sweep sweep = plan_sweep(&kernel);
+  sweep.e = e;
+  sweep.config = config;
+  if (!e->target.gpu) emit_for_cpu(&sweep);
+  bool emitted = !e->target.gpu || emit_for_gpu(&sweep);
+  free(sweep.footprint.accesses.items);
+  return emitted;
 }
 
 static bool run(Op root, RunningPass* pass) {

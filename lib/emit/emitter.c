@@ -200,6 +200,10 @@ Value add_workspace(Emitter* e) {
 static bool fits_32_bits(Op kernel) {
   const int64_t limit = INT32_MAX / 2;
   bool fits = true;
+  for (int i = 0; i < operand_count(kernel); i++) {
+    Type type = type_of(operand(kernel, i));
+    fits &= is_static(type) && element_count(type) <= limit;
+  }
   FOR_EACH_OP(op, body_of(kernel)) {
     for (int i = 0; i < operand_count(op); i++) {
       Type type = type_of(operand(op, i));

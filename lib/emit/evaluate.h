@@ -5,6 +5,7 @@
 #define TC_EMIT_EVALUATE_H_
 
 #include "emit/emitter.h"
+#include "emit/facts.h"
 
 typedef struct {
   Value tensor;
@@ -18,6 +19,11 @@ typedef struct {
   const Space* space;
   Point point;
   ARRAY(KnownElement) known;
+  // An emitter may narrow this to where the point lies, which settles more.
+  Domain domain;
+  // An emitter that never writes to its inputs' addresses may set this. What
+  // all lanes share can then move out of its loops, loads included.
+  bool hoists_loads;
 } Evaluator;
 
 Evaluator evaluator_at(Emitter* e, const Space* space, Point point);
@@ -25,8 +31,8 @@ void free_evaluator(Evaluator* evaluator);
 
 // Clipped lanes hold some value, and touch no memory.
 Value evaluate(Evaluator* evaluator, Value tensor, const Coordinates* element);
-// Computes values of the generic's body at `loops`, and adds them to `values`.
-// What that holds already is taken as given.
+// Computes the `wanted` values of the generic's body at `loops`, and adds them
+// to `values`. What that holds already is taken as given.
 void evaluate_body(Evaluator* evaluator, const Generic* generic,
                    const Coordinates* loops, Values wanted, PointerMap* values);
 // The `outs` element of one of the hero's results.

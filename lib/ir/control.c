@@ -96,3 +96,22 @@ void end_if(Builder* b, const Branch* branch) {
   BUILD(b, "scf.yield");
   *b = branch->outside;
 }
+
+Branch begin_choice(Builder* b, Value condition, Type type) {
+  Branch branch = {BUILD(b, "scf.if", .operands = VALUES(condition),
+                         .results = TYPES(type), .regions = 2),
+                   *b};
+  *b = add_block(branch.op, 0, (Types){0});
+  return branch;
+}
+
+void otherwise(Builder* b, const Branch* branch, Value if_true) {
+  BUILD(b, "scf.yield", .operands = VALUES(if_true));
+  *b = add_block(branch->op, 1, (Types){0});
+}
+
+Value end_choice(Builder* b, const Branch* branch, Value if_false) {
+  BUILD(b, "scf.yield", .operands = VALUES(if_false));
+  *b = branch->outside;
+  return result(branch->op, 0);
+}

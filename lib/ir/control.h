@@ -49,4 +49,9 @@ Branch begin_if(Builder* b, Value condition);
 void begin_else(Builder* b, const Branch* branch);
 void end_if(Builder* b, const Branch* branch);
 
+// A branch that gives a value of `type`. Each side ends with its own.
+Branch begin_choice(Builder* b, Value condition, Type type);
+void otherwise(Builder* b, const Branch* branch, Value if_true);
+Value end_choice(Builder* b, const Branch* branch, Value if_false);
+
 #endif  // TC_IR_CONTROL_H_

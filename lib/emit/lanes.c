@@ -1,0 +1,305 @@
+#include "emit/lanes.h"
+
+#include "emit/shuffles.h"
+
+// The runtime aligns a GPU's buffers this far.
+enum { GPU_BUFFER_ALIGNMENT = 16 };
+// Beyond this, loading the gaps too costs more than a load for each lane.
+enum { MAX_SHUFFLED_STEP = 4 };
+
+Type lanes_type(const Evaluator* evaluator, Type type) {
+  int lanes = evaluator->point.lanes;
+  return lanes == 1 ? element_of(type) : vector_type(lanes, element_of(type));
+}
+
+Value spread(Evaluator* evaluator, Value scalar) {
+  int lanes = evaluator->point.lanes;
+  return lanes == 1 ? scalar : splat(&evaluator->e->b, scalar, lanes);
+}
+
+Value lane_mask(Emitter* e, const Space* space, const Point* point) {
+  Builder* b = &e->b;
+  if (!point->clipped) return (Value){0};
+  Value extent = size_value(e, group_extent(space, point->lane_group));
+  Value left = sub(b, extent, point->position[point->lane_group]);
+  left = convert(b, min_const(b, left, point->lanes), int_type(b, 32));
+  left = splat(b, left, point->lanes);
+  return compare(b, LESS, lane_numbers(b, type_of(left)), left);
+}
+
+static Value mask_of(Evaluator* evaluator) {
+  return lane_mask(evaluator->e, evaluator->space, &evaluator->point);
+}
+
+int64_t step_of(const Evaluator* evaluator, const Offset* offset) {
+  const Point* point = &evaluator->point;
+  if (point->lanes == 1) return 0;
+  return lane_step(evaluator->space, offset, point->lane_group, point->lanes);
+}
+
+Value first_index(Evaluator* evaluator, const Offset* offset) {
+  return offset_value(evaluator->e, evaluator->space, offset,
+                      &evaluator->point);
+}
+
+// A clipped lane repeats the last one inside.
+static Value index_of_lane(Evaluator* evaluator, const Offset* offset,
+                           int lane) {
+  Emitter* e = evaluator->e;
+  Point point = evaluator->point;
+  Value* position = &point.position[point.lane_group];
+  *position = add_const(&e->b, *position, lane);
+  if (point.clipped) {
+    Value extent =
+        size_value(e, group_extent(evaluator->space, point.lane_group));
+    *position = minimum(&e->b, *position, add_const(&e->b, extent, -1));
+  }
+  return offset_value(e, evaluator->space, offset, &point);
+}
+
+// The vector of what `make` gives for each lane.
+static Value lane_by_lane(Evaluator* evaluator, const Place* place,
+                          Value (*make)(Evaluator*, const Place*, int)) {
+  ValueArray lanes = {0};
+  for (int lane = 0; lane < evaluator->point.lanes; lane++) {
+    PUSH(lanes, make(evaluator, place, lane));
+  }
+  Value vector = from_lanes(&evaluator->e->b, VALUES_IN(lanes));
+  free(lanes.items);
+  return vector;
+}
+
+static Value shifted(Evaluator* evaluator, const Place* place, Value index) {
+  return place->shift.ptr ? add(&evaluator->e->b, index, place->shift) : index;
+}
+
+static Value offset_of_lane(Evaluator* evaluator, const Place* place,
+                            int lane) {
+  return shifted(evaluator, place,
+                 index_of_lane(evaluator, &place->offset, lane));
+}
+
+Value index_lanes(Evaluator* evaluator, const Offset* offset) {
+  Builder* b = &evaluator->e->b;
+  int64_t step = step_of(evaluator, offset);
+  if (step == UNEVEN_STEP || step == DYNAMIC_STEP) {
+    return lane_by_lane(evaluator, &(Place){.offset = *offset}, offset_of_lane);
+  }
+  Value first = spread(evaluator, first_index(evaluator, offset));
+  if (step == 0) return first;
+  return add(b, first, mul_const(b, lane_numbers(b, type_of(first)), step));
+}
+
+static Type stored_type(const Place* place) {
+  return storage_type(type_of(place->tensor));
+}
+
+static Value address_at(Evaluator* evaluator, const Place* place, Value index) {
+  return element_address(&evaluator->e->b,
+                         address_of(evaluator->e, place->tensor),
+                         stored_type(place), index);
+}
+
+static Value first_offset(Evaluator* evaluator, const Place* place) {
+  return shifted(evaluator, place, first_index(evaluator, &place->offset));
+}
+
+static int64_t vector_alignment(const Evaluator* evaluator,
+                                const Place* place) {
+  int64_t bytes = element_bytes(stored_type(place));
+  if (!evaluator->e->target.gpu) return bytes;
+  const Point* point = &evaluator->point;
+  int64_t bits =
+      place->shift_unit | lane_alignment(evaluator->space, &place->offset,
+                                         point->lane_group, point->lanes);
+  return min64(GPU_BUFFER_ALIGNMENT, bytes * (bits & -bits));
+}
+
+static Value load_element(Evaluator* evaluator, const Place* place,
+                          Value index) {
+  Type stored = stored_type(place);
+  return load(&evaluator->e->b, stored, address_at(evaluator, place, index),
+              element_bytes(stored));
+}
+
+static Value load_lane(Evaluator* evaluator, const Place* place, int lane) {
+  return load_element(evaluator, place, offset_of_lane(evaluator, place, lane));
+}
+
+static Value load_run(Evaluator* evaluator, const Place* place, Value index) {
+  Type stored = stored_type(place);
+  return load(&evaluator->e->b, lanes_type(evaluator, stored),
+              address_at(evaluator, place, index), element_bytes(stored));
+}
+
+// Loads whole vectors from the lowest lane's element up to the highest one's,
+// and no further.
+static Value load_strided(Evaluator* evaluator, const Place* place,
+                          int64_t step) {
+  Builder* b = &evaluator->e->b;
+  int lanes = evaluator->point.lanes;
+  int64_t lowest = min64(0, (lanes - 1) * step);
+  int64_t last_run = lowest + (lanes - 1) * (llabs(step) - 1);
+  Value first = first_offset(evaluator, place);
+  Value merged = {0};
+  for (int i = 0; i < llabs(step); i++) {
+    int64_t start = min64(lowest + (int64_t)i * lanes, last_run);
+    Value run = load_run(evaluator, place, add_const(b, first, start));
+    int64_t mask[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+      int64_t within = lane * step - start;
+      mask[lane] = within >= 0 && within < lanes ? lanes + within : lane;
+    }
+    merged = shuffle(b, merged.ptr ? merged : run, run, lanes, mask);
+  }
+  return merged;
+}
+
+static Value load_shared_element(Evaluator* evaluator, const Place* place) {
+  Builder* b = &evaluator->e->b;
+  Value element =
+      load_element(evaluator, place, first_offset(evaluator, place));
+  // What the kernel overwrites, no two lanes read.
+  if (evaluator->hoists_loads && evaluator->point.lanes > 1 &&
+      !evaluator->point.clipped) {
+    set_attr(defining_op(element), "invariant", mlirUnitAttrGet(b->context));
+  }
+  return spread(evaluator,
+                convert(b, element, element_of(type_of(place->tensor))));
+}
+
+Value load_lanes(Evaluator* evaluator, const Place* place) {
+  Builder* b = &evaluator->e->b;
+  const Point* point = &evaluator->point;
+  int64_t step = step_of(evaluator, &place->offset);
+  if (step == 0) return load_shared_element(evaluator, place);
+  int64_t reach = min64(MAX_SHUFFLED_STEP, point->lanes / 2);
+  Value lanes;
+  if (step == 1) {
+    lanes = masked_load(
+        b, lanes_type(evaluator, stored_type(place)),
+        address_at(evaluator, place, first_offset(evaluator, place)),
+        vector_alignment(evaluator, place), mask_of(evaluator));
+  } else if (step >= -reach && step <= reach && !evaluator->e->target.gpu &&
+             !point->clipped && point->lanes <= MAX_LANES) {
+    lanes = load_strided(evaluator, place, step);
+  } else {
+    lanes = lane_by_lane(evaluator, place, load_lane);
+  }
+  return convert(b, lanes, element_of(type_of(place->tensor)));
+}
+
+// LLVM uses the CPU's gather instruction where that is fast.
+static Value gather(Evaluator* evaluator, const Place* place, Value first,
+                    Value distances) {
+  Builder* b = &evaluator->e->b;
+  Type stored = stored_type(place);
+  Value addresses = element_address(b, address_at(evaluator, place, first),
+                                    stored, distances);
+  mlirValueSetType(addresses, lanes_type(evaluator, type_of(addresses)));
+  Value all = int_constant(b, lanes_type(evaluator, int_type(b, 1)), 1);
+  return BUILD_VALUE(
+      b, lanes_type(evaluator, stored), "llvm.intr.masked.gather",
+      .operands = VALUES(addresses, all),
+      .attrs =
+          ATTRS({"alignment", i32_attr(b->context, element_bytes(stored))}));
+}
+
+// LLVM makes one permutation of this.
+static Value permute(Builder* b, Value vector, Value sources) {
+  Value lanes[MAX_LANES];
+  int count = (int)element_count(type_of(vector));
+  for (int i = 0; i < count; i++) {
+    lanes[i] =
+        BUILD_VALUE(b, element_of(type_of(vector)), "llvm.extractelement",
+                    .operands = VALUES(vector, extract_lane(b, sources, i)));
+  }
+  return from_lanes(b, (Values){count, lanes});
+}
+
+static Value all_lanes(Builder* b, Value condition) {
+  return BUILD_VALUE(
+      b, int_type(b, 1), "vector.reduction", .operands = VALUES(condition),
+      .attrs = ATTRS({"kind", parse_attr(b->context, "#vector.kind<and>")}));
+}
+
+// An upsampling, or a clamped border, finds all its elements in one vector.
+static Value gather_nearby(Evaluator* evaluator, const Place* place,
+                           Value first, Value distances) {
+  Emitter* e = evaluator->e;
+  Builder* b = &e->b;
+  int lanes = evaluator->point.lanes;
+  Value nearest = extract_lane(b, distances, 0);
+  Value sources = sub(b, distances, spread(evaluator, nearest));
+  Value start = add(b, first, convert(b, nearest, e->index));
+  Value size = size_value(e, total_size(type_of(place->tensor)));
+  Value beyond = binary(b, "arith.andi", sources,
+                        int_constant(b, type_of(sources), -lanes));
+  Value is_near =
+      both(b, all_lanes(b, compare_const(b, EQUAL, beyond, 0)),
+           compare(b, LESS_EQUAL, start, add_const(b, size, -lanes)));
+  Branch branch =
+      begin_choice(b, is_near, lanes_type(evaluator, stored_type(place)));
+  otherwise(b, &branch,
+            permute(b, load_run(evaluator, place, start),
+                    convert(b, sources, int_type(b, 32))));
+  return end_choice(b, &branch, gather(evaluator, place, first, distances));
+}
+
+Value gather_lanes(Evaluator* evaluator, const Place* place, Value distances) {
+  Emitter* e = evaluator->e;
+  Builder* b = &e->b;
+  const Point* point = &evaluator->point;
+  Value first = index_constant(e, 0);
+  if (step_of(evaluator, &place->offset) == 0 && !point->clipped) {
+    first = first_offset(evaluator, place);
+  } else {
+    Value offsets = index_lanes(evaluator, &place->offset);
+    if (place->shift.ptr) {
+      offsets = add(b, offsets, spread(evaluator, place->shift));
+    }
+    distances = add(b, offsets, convert(b, distances, e->index));
+  }
+  if (point->clipped) {
+    distances =
+        choose(b, mask_of(evaluator), distances, zero(b, type_of(distances)));
+  }
+  bool permutes = !e->target.gpu && !point->clipped && point->lanes >= 4 &&
+                  point->lanes <= MAX_LANES &&
+                  point->lanes * element_bytes(stored_type(place)) <=
+                      e->target.cpu->vector_bytes;
+  Value lanes = permutes ? gather_nearby(evaluator, place, first, distances)
+                         : gather(evaluator, place, first, distances);
+  return convert(b, lanes, element_of(type_of(place->tensor)));
+}
+
+Value to_storage(Builder* b, Value lanes) {
+  Type stored = storage_type(type_of(lanes));
+  return bit_width(type_of(lanes)) == 1 ? cast(b, "arith.extui", lanes, stored)
+                                        : convert(b, lanes, stored);
+}
+
+void store_lanes(Evaluator* evaluator, const Place* place, Value lanes) {
+  Builder* b = &evaluator->e->b;
+  int64_t bytes = element_bytes(stored_type(place));
+  lanes = to_storage(b, lanes);
+  if (evaluator->point.lanes == 1) {
+    store(b, lanes,
+          address_at(evaluator, place, first_offset(evaluator, place)), bytes);
+    return;
+  }
+  Value mask = mask_of(evaluator);
+  if (step_of(evaluator, &place->offset) == 1) {
+    masked_store(b, lanes,
+                 address_at(evaluator, place, first_offset(evaluator, place)),
+                 vector_alignment(evaluator, place), mask);
+    return;
+  }
+  for (int lane = 0; lane < evaluator->point.lanes; lane++) {
+    Branch inside = begin_if(b, mask.ptr ? extract_lane(b, mask, lane) : mask);
+    store(b, extract_lane(b, lanes, lane),
+          address_at(evaluator, place, offset_of_lane(evaluator, place, lane)),
+          bytes);
+    end_if(b, &inside);
+  }
+}
