@@ -1,14 +1,14 @@
 // RUN: tc-opt %s --tc-import --tc-set-target=target=cpu:x86-64-v3 --tc-graph --tc-emit | FileCheck %s --check-prefix=CPU
 // RUN: tc-opt %s --tc-import --tc-set-target=target=rocm:gfx942 --tc-graph --tc-emit | FileCheck %s --check-prefix=GPU
 
-// Whole vectors, then a masked tail.
+// Whole vectors, then a narrower one.
 // CPU-LABEL: module @elementwise_3x20_f32_add
 // CPU: scf.for
 // CPU: scf.for
 // CPU-COUNT-2: llvm.load {{.*}} -> vector<8xf32>
 // CPU: llvm.store {{.*}} vector<8xf32>
-// CPU-COUNT-2: llvm.intr.masked.load
-// CPU: llvm.intr.masked.store
+// CPU-COUNT-2: llvm.load {{.*}} -> vector<4xf32>
+// CPU: llvm.store {{.*}} vector<4xf32>
 
 // GPU-LABEL: module @elementwise_3x20_f32_add
 // GPU: gpu.thread_id
