@@ -287,7 +287,8 @@ static bool check_extents(Op kernel) {
   for (int i = 0; ok && i < ops.count; i++) {
     Op op = ops.items[i];
     for (int j = 0; ok && !same_op(op, kernel) && j < operand_count(op); j++) {
-      ok = has_named_extents(kernel, type_of(operand(op, j)));
+      ok = !is_tensor(operand(op, j)) ||
+           has_named_extents(kernel, type_of(operand(op, j)));
     }
   }
   free(ops.items);

@@ -4,6 +4,7 @@
 
 #include "import/iree.h"
 #include "ir/control.h"
+#include "ir/extents.h"
 
 bool is_opaque(Type type, const char* text) {
   return mlirTypeIsAOpaque(type) &&
@@ -34,10 +35,39 @@ static bool check_outer_type(Op op, Type type) {
           error_at(blame(op), "%s: expected a tensor type", op_name(op)));
 }
 
+// The dynamic extents of `type`: those of `tensor` where the shapes are written
+// alike, or else the one that makes the sizes equal. The caller frees the
+// items.
+static ValueArray implied_extents(Builder* b, Value tensor, Type type) {
+  Shape from = shape_of(type_of(tensor));
+  Shape to = shape_of(type);
+  bool alike = from.rank == to.rank &&
+               bit_width(type_of(tensor)) == bit_width(type) &&
+               memcmp(from.dims, to.dims, to.rank * sizeof to.dims[0]) == 0;
+  ValueArray extents = {0};
+  int64_t known_bits = bit_width(type);
+  for (int dim = 0; dim < to.rank; dim++) {
+    if (to.dims[dim] != DYNAMIC) {
+      known_bits *= max64(to.dims[dim], 1);
+    } else if (alike) {
+      PUSH(extents, extent_of(b, tensor, dim));
+    }
+  }
+  if (!alike && !is_static(type)) {
+    Extents all = extents_of(b, tensor);
+    Value bits =
+        mul_const(b, total_extent(b, &all), bit_width(type_of(tensor)));
+    PUSH(extents, div_const(b, bits, known_bits));
+  }
+  return extents;
+}
+
 static Value as_type(Builder* b, Value tensor, Type type) {
-  return same_type(type_of(tensor), type)
-             ? tensor
-             : reinterpret(b, tensor, type, (Values){0});
+  if (same_type(type_of(tensor), type)) return tensor;
+  ValueArray extents = implied_extents(b, tensor, type);
+  Value converted = reinterpret(b, tensor, type, VALUES_IN(extents));
+  free(extents.items);
+  return converted;
 }
 
 static Value import_tensor(Builder* b, Op op) {
@@ -60,9 +90,7 @@ static Value export_tensor(Builder* b, Op op) {
   Value tensor = operand(op, 0);
   Type outer = outer_type(op, tensor);
   if (same_type(outer, type_of(tensor))) return tensor;
-  return check_outer_type(op, outer)
-             ? reinterpret(b, tensor, outer, (Values){0})
-             : (Value){0};
+  return check_outer_type(op, outer) ? as_type(b, tensor, outer) : (Value){0};
 }
 
 // A !hal.buffer is storage for a result, which tc's caller provides anyway. A

@@ -3,6 +3,7 @@
 // they write, and arguments and globals get theirs back at the return.
 #include "import/memrefs.h"
 
+#include "import/shapes.h"
 #include "passes.h"
 
 typedef struct {
@@ -194,32 +195,14 @@ static bool convert_store(Converter* c, Builder* b, Op op) {
          drop(c, b, op);
 }
 
-static void require_same_extents(Builder* b, Value source, Value target) {
-  Extents from = extents_of(b, source);
-  Extents to = extents_of(b, target);
-  for (int dim = 0; dim < from.rank; dim++) {
-    if (shape_with(&from).dims[dim] != DYNAMIC &&
-        shape_with(&from).dims[dim] == shape_with(&to).dims[dim]) {
-      continue;
-    }
-    char* message = format_string(
-        "a copy's source and target differ in dimension %d: {} and {}", dim);
-    BUILD(b, "tc.require",
-          .operands = VALUES(compare(b, EQUAL, from.dims[dim], to.dims[dim]),
-                             from.dims[dim], to.dims[dim]),
-          .attrs = ATTRS({"message", string_attr(b->context, message)},
-                         {"about_shapes", mlirUnitAttrGet(b->context)}));
-    free(message);
-  }
-}
-
 static bool convert_copy(Converter* c, Builder* b, Op op) {
   if (is_tensor(operand(op, 1))) return define(c, op, operand(op, 0));
   ValueArray tensors = read_operands(c, b, op);
   Value source = tensors.items[0];
   Value target = tensors.items[1];
   free(tensors.items);
-  require_same_extents(b, source, target);
+  Extents extents = extents_of(b, target);
+  require_extents(b, source, &extents, "the source of a copy");
   source = cast_tensor(b, source, type_of(target));
   return write_memref(c, b, operand(op, 1), source) && drop(c, b, op);
 }

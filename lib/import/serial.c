@@ -4,25 +4,19 @@
 #include "import/regions.h"
 
 typedef struct {
-  ValueArray initial;  // of each buffer: a tensor, or a tensor.empty in the nest
+  ValueArray
+      initial;  // of each buffer: a tensor, or a tensor.empty in the nest
   PointerMap numbers;  // of the buffer that holds each tensor made in the nest
   Value* current;      // what each buffer holds at the op being followed
 } Buffers;
 
 static bool is_scf_op(Op op) { return is_loop(op) || op_is(op, "scf.if"); }
 
-static bool has_plain_elements(Type type) {
-  return is_supported_type(type) &&
-         (mlirTypeIsAIndex(element_of(type)) || is_complex(type) ||
-          mlirTypeIsAFloat(element_of(type)) ||
-          mlirTypeIsAInteger(element_of(type)));
-}
-
-static bool has_plain_types(Op op) {
+static bool has_supported_types(Op op) {
   for (int i = 0; i < operand_count(op); i++) {
-    if (!has_plain_elements(type_of(operand(op, i)))) return false;
+    if (!is_supported_type(type_of(operand(op, i)))) return false;
   }
-  return result_count(op) == 0 || has_plain_elements(type_of(result(op, 0)));
+  return result_count(op) == 0 || is_supported_type(type_of(result(op, 0)));
 }
 
 static bool is_extent_query(Op op) {
@@ -33,12 +27,12 @@ static bool is_extent_query(Op op) {
 
 static bool moves_only_elements(Op loop) {
   OpArray ops = collect_ops(loop, NULL);
-  bool ok = has_plain_types(loop);
+  bool ok = has_supported_types(loop);
   bool moves = false;
   for (int i = 0; ok && i < ops.count; i++) {
     Op op = ops.items[i];
     moves |= op_is(op, "tensor.insert") || op_is(op, "tensor.extract");
-    ok = has_plain_types(op) &&
+    ok = has_supported_types(op) &&
          (is_scalar_op(op) || op_in_dialect(op, "scf") || is_extent_query(op) ||
           op_is(op, "tensor.insert") || op_is(op, "cf.assert") ||
           (op_is(op, "tensor.empty") && operand_count(op) == 0));
@@ -70,7 +64,8 @@ static void receive(Buffers* buffers, ValueArray receivers, const int* passed,
                     int passed_count) {
   for (int i = 0; i < receivers.count; i++) {
     if (!is_tensor(receivers.items[i])) continue;
-    hold(buffers, passed[passed_count - receivers.count + i], receivers.items[i]);
+    hold(buffers, passed[passed_count - receivers.count + i],
+         receivers.items[i]);
   }
   free(receivers.items);
 }
@@ -89,7 +84,8 @@ static bool pass_on(const Buffers* buffers, Op op, Passed* out) {
 
 static bool same_buffers(Passed yielded, Passed expected) {
   for (int i = 0; i < yielded.count; i++) {
-    if (yielded.items[i] != expected.items[expected.count - yielded.count + i]) {
+    if (yielded.items[i] !=
+        expected.items[expected.count - yielded.count + i]) {
       return false;
     }
   }
@@ -192,7 +188,8 @@ static void free_buffers(Buffers* buffers) {
 typedef struct {
   Buffers buffers;
   Builder outside;
-  ValueArray tensors;  // the operands: those only read, the buffers, the scalars
+  ValueArray
+      tensors;  // the operands: those only read, the buffers, the scalars
   int first_buffer;
   PointerMap inputs;  // positions in `tensors`
   MlirBlock body;
@@ -324,7 +321,8 @@ static void list_operands(Serial* s, Op loop) {
     if (op_is(op, "tensor.empty")) mlirOperationMoveBefore(op, loop);
     if (!op_is(op, "tensor.extract") && !op_is(op, "tensor.dim")) continue;
     Value source = operand(op, 0);
-    if (buffer_of(&s->buffers, source) >= 0 || map_find(&s->inputs, source.ptr)) {
+    if (buffer_of(&s->buffers, source) >= 0 ||
+        map_find(&s->inputs, source.ptr)) {
       continue;
     }
     map_insert(&s->inputs, source.ptr)->number = s->tensors.count;
@@ -376,8 +374,9 @@ static void replace_loop(Op loop) {
       mlirValueReplaceAllUsesOfWith(
           value, BUILD_VALUE(&after, type_of(value), "tensor.extract",
                              .operands = VALUES(result(serial, next))));
-      BUILD(&inside, "memref.store",
-            .operands = VALUES(value, argument(s.body, s.first_buffer + next++)));
+      BUILD(
+          &inside, "memref.store",
+          .operands = VALUES(value, argument(s.body, s.first_buffer + next++)));
     }
   }
   BUILD(&inside, "tc.yield");

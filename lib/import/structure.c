@@ -190,23 +190,27 @@ static void lower_forall(Op op) {
   end_nest(&nest, op);
 }
 
-// Any value will do for poison: zero, or a tensor with no `?` above 0.
+static Value any_tensor(Builder* b, Type type) {
+  Extents extents = {.rank = shape_of(type).rank};
+  for (int dim = 0; dim < extents.rank; dim++) {
+    extents.dims[dim] = zero(b, index_type(b));
+  }
+  return sized_empty(b, type, &extents);
+}
+
+static Value any_scalar(Builder* b, Type type) {
+  if (is_complex(type)) {
+    Value part = zero(b, mlirComplexTypeGetElementType(type));
+    return BUILD_VALUE(b, type, "complex.create", .operands = VALUES(part, part));
+  }
+  return cast(b, "builtin.unrealized_conversion_cast", zero(b, signless_type(type)), type);
+}
+
 static void lower_poison(Op op) {
   Builder b = builder_before(op);
   Type type = type_of(result(op, 0));
-  if (mlirTypeIsARankedTensor(type)) {
-    ValueArray extents = {0};
-    for (int dim = 0; dim < mlirShapedTypeGetRank(type); dim++) {
-      if (!mlirShapedTypeIsDynamicDim(type, dim)) continue;
-      PUSH(extents, zero(&b, index_type(&b)));
-    }
-    replace_op(op, BUILD_VALUE(&b, type, "tensor.empty",
-                               .operands = VALUES_IN(extents)));
-    free(extents.items);
-  } else if (mlirTypeIsAFloat(type) || mlirTypeIsAIndex(type) ||
-             (mlirTypeIsAInteger(type) && mlirIntegerTypeIsSignless(type))) {
-    replace_op(op, zero(&b, type));
-  }
+  if (!is_supported_type(type)) return;
+  replace_op(op, (mlirTypeIsATensor(type) ? any_tensor : any_scalar)(&b, type));
 }
 
 static void lower_op(Op op) {
@@ -295,7 +299,7 @@ const PassDefinition structure_control_pass = {
     .name = "tc-structure-control",
     .summary = "Turn all control flow into scf.for, scf.if and scf.while",
     .run = run,
-    .dialects = "arith cf scf tensor ub",
+    .dialects = "arith cf complex scf tensor ub",
 };
 
 // Choices, which the canonicalizer makes of branches.

@@ -174,3 +174,42 @@ def test_memrefs_in_control_flow(load):
         expect(context, "exchange", [a, b, flag], [b, a] if flag else [a, b], [0, 1])
         expect(context, "allocates", [V, flag], [-2 * V if flag else 2 * V, V], [0])
         expect(context, "picks", [V, W, flag, V], [V if flag else W], [3])
+
+
+def test_dynamic_control(load):
+    context = load("dynamic-flow")
+    for n in [0, 3]:
+        expect(context, "grows", [X, i64(n)], [np.tile(X, n + 1)])
+    for first in [True, False]:
+        expect(context, "select", [X, V, bool_(first)], [X if first else V])
+    for x in [X[:0], X[:4], integers(11)]:
+        expect(context, "tiles", [x], [-x])
+    expect(context, "embedding", [M, i32([3, 0])], [M[[3, 0]]])
+    expect(context, "embedding", [M[:, :0], i32([9])], [M[:1, :0]])
+    for table in [M, M[:0]]:
+        expect_failure(context, "embedding", [table, i32([0, 4])], "no such row")
+
+
+def test_dynamic_memrefs(load):
+    context = load("dynamic-flow")
+    y = integers(4)
+    expect(context, "row_sums", [A, y], [y + A.sum(1)], [1])
+    expect(context, "row_sums", [A[:2], y], [y + A[[0, 1, 1, 1]].sum(1)], [1])
+    expect(context, "row_sums", [A[:0], y], [y], [1])
+    for function in ["copy", "generic_copy"]:
+        expect(context, function, [X, Y], [X], [1])
+        expect_failure(context, function, [V, Y], "6.*5|5.*6")
+    want = A.copy()
+    want.flat[:8] = 1
+    expect(context, "fill_start", [A, i64(8)], [want], [0])
+
+
+def test_dynamic_iree_ops(load):
+    context = load("dynamic-flow")
+    expect(context, "remember", [X], [[5, *X]])
+    expect(context, "remember", [V], [[5, *X, *V]])
+    expect(context, "handles", [V.reshape(3, 2)], [-V, -V.reshape(3, 2)], [0])
+    expect(context, "flow_ops", [X, i64(3)], [[7, *X[:3], 7], X[2]])
+    expect(context, "bytes", [X, i64(20)], [X.view(np.int8)])
+    expect_failure(context, "bytes", [X, i64(21)], "20.*21|21.*20")
+    expect(context, "hidden_extents", [], [[[2, 4, 6]]])
