@@ -88,6 +88,7 @@ add_library(tc_compiler STATIC
   graph/label.c
   graph/lifetime.c
   graph/oracle.c
+  graph/order.c
   graph/products.c
   graph/remarks.c
   graph/split_k.c
@@ -100,6 +101,7 @@ add_library(tc_compiler STATIC
   emit/cpu_config.c
   emit/cpu_contract.c
   emit/cpu_pack.c
+  emit/cpu_sort.c
   emit/elementwise.c
   emit/emitter.c
   emit/evaluate.c
@@ -108,14 +110,21 @@ add_library(tc_compiler STATIC
   emit/gpu_config.c
   emit/gpu_contract.c
   emit/gpu_slab.c
+  emit/gpu_sort.c
   emit/kernel.c
   emit/lanes.c
   emit/loops.c
+  emit/order.c
+  emit/order_loops.c
   emit/outline.c
   emit/prepack.c
+  emit/records.c
+  emit/scan.c
+  emit/scatter.c
   emit/shuffles.c
   emit/size.c
   emit/space.c
+  emit/warp.c
 
   map/instructions.c
   map/map.c

@@ -16,8 +16,8 @@ static const PassDefinition* const passes[] = {
     &emit_elementwise_pass,  &emit_contraction_pass,  &emit_loops_pass,
     &map_to_gpu_pass,        &build_host_pass,        &lower_dot_pass,
     &freeze_undefined_pass,  &expand_math_pass,       &lower_to_llvm_pass,
-    &structure_control_pass, &convert_memrefs_pass,   &expand_complex_pass,
-    &emulate_types_pass,
+    &structure_control_pass, &convert_memrefs_pass,   &wrap_order_ops_pass,
+    &emit_order_pass,        &expand_complex_pass,    &emulate_types_pass,
 };
 
 static const struct {
@@ -34,14 +34,15 @@ static const struct {
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-fold-copies,tc-respell-products,"
-     "cse,tc-split-k,tc-fuse,"
+     "cse,tc-split-k,tc-wrap-order-ops,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},
     {"tc-graph-O0", "Make each function one kernel of plain loops",
      "tc-wrap-functions,tc-set-stage{stage=kernels}"},
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
-     "tc-emit-contraction,tc-emit-loops,cse,canonicalize,control-flow-sink),"
+     "tc-emit-contraction,tc-emit-order,tc-emit-loops,cse,canonicalize,control-"
+     "flow-sink),"
      "tc-set-stage{stage=vector}"},
     {"tc-map", "Put a GPU's kernels on its blocks and matrix instructions",
      "tc-map-to-gpu,tc-set-stage{stage=gpu}"},

@@ -24,6 +24,7 @@ extern const PassDefinition set_stage_pass;
 extern const PassDefinition fold_copies_pass;
 extern const PassDefinition respell_products_pass;
 extern const PassDefinition split_k_pass;
+extern const PassDefinition wrap_order_ops_pass;
 extern const PassDefinition fuse_pass;
 extern const PassDefinition hoist_constants_pass;
 extern const PassDefinition configure_kernels_pass;
@@ -36,6 +37,7 @@ extern const PassDefinition remark_kernels_pass;
 extern const PassDefinition outline_kernels_pass;
 extern const PassDefinition emit_elementwise_pass;
 extern const PassDefinition emit_contraction_pass;
+extern const PassDefinition emit_order_pass;
 extern const PassDefinition emit_loops_pass;
 
 // map/

@@ -2,6 +2,7 @@
 // linalg-to-loops, on one thread. It shares no logic with the other emitters,
 // which makes it the oracle that they are tested against.
 #include "emit/emitter.h"
+#include "emit/order_loops.h"
 #include "mlir-c/Dialect/LLVM.h"
 #include "mlir-c/Dialect/Linalg.h"
 #include "passes.h"
@@ -230,7 +231,7 @@ static bool emit_loops(Emitter* e) {
   Op module = mlirOperationGetParentOperation(function);
   finish_function(e);
   // The analysis that would spare some copies takes cubic time.
-  if (!bridge_run_nested(e->pass, module,
+  if (!lower_order_ops(function) || !bridge_run_nested(e->pass, module,
                          "one-shot-bufferize{copy-before-write=true}")) {
     return false;
   }

@@ -2,12 +2,13 @@
 // becomes one kernel of plain loops.
 #include "graph/graph.h"
 #include "ir/control.h"
+#include "ir/order.h"
 #include "passes.h"
 
 static bool computes(Op op) {
   bool reshapes =
       op_is(op, "tensor.expand_shape") || op_is(op, "tensor.collapse_shape");
-  return op_in_dialect(op, "linalg") ||
+  return op_in_dialect(op, "linalg") || is_order_op(op) ||
          (reshapes && is_static(type_of(result(op, 0))) &&
           is_static(type_of(operand(op, 0))));
 }

@@ -182,6 +182,7 @@ static bool decompose_function(Op function) {
   FOR_EACH_HOST_OP(op, function) {
     if (op_is(op, "tensor.reshape") && !decompose_op(op)) return false;
   }
+  if (!simplify_sorts(function)) return false;
   FOR_EACH_HOST_OP(op, function) {
     if (!decompose_op(op)) return false;
   }

@@ -4,6 +4,7 @@
 #include "import/decompose.h"
 #include "import/iree.h"
 #include "ir/control.h"
+#include "ir/extents.h"
 
 static int rank_of(Value tensor) { return shape_of(type_of(tensor)).rank; }
 static Type element_type(Value tensor) { return element_of(type_of(tensor)); }
@@ -61,19 +62,17 @@ static void copy_region(Builder* body, Op op) {
   order_yield(body, VALUES(yielded));
 }
 
-// An `outs` has the rank, element and static extents of `made`.
-static bool check_like(Op op, Value outs, Value made) {
+// Extents that are dynamic on either side are checked later, where they matter.
+static bool check_like(Op op, Value outs, Shape wanted, Type element) {
   Shape given = shape_of(type_of(outs));
-  Shape wanted = shape_of(type_of(made));
-  bool fits = given.rank == wanted.rank &&
-              same_type(element_type(outs), element_type(made));
+  bool fits = given.rank == wanted.rank && same_type(element_type(outs), element);
   for (int dim = 0; fits && dim < given.rank; dim++) {
-    fits = given.dims[dim] == wanted.dims[dim] || given.dims[dim] < 0 ||
-           wanted.dims[dim] < 0;
+    fits = given.dims[dim] == wanted.dims[dim] || given.dims[dim] == DYNAMIC ||
+           wanted.dims[dim] == DYNAMIC;
   }
-  return fits ||
-         error_at(blame(op), "%s: expected %s, got %s", op_name(op),
-                  type_name(type_of(made)).text, type_name(type_of(outs)).text);
+  return fits || error_at(blame(op), "%s: expected %s, got %s", op_name(op),
+                          type_name(tensor_type(wanted, element)).text,
+                          type_name(type_of(outs)).text);
 }
 
 // A generic over a new tensor like `model`. Each input has the model's first
@@ -82,12 +81,10 @@ static Op map_over(Builder* b, Values inputs, Value model, Types elements,
                    Builder* body) {
   enum { MAX_OPERANDS = 6 };
   int rank = rank_of(model);
-  Value extents[MAX_DIMS];
-  for (int dim = 0; dim < rank; dim++) extents[dim] = dim_value(b, model, dim);
   Value outputs[MAX_OPERANDS];
   MlirAffineMap maps[MAX_OPERANDS];
   for (int i = 0; i < elements.count; i++) {
-    outputs[i] = empty_with_dims(b, (Values){rank, extents}, elements.items[i]);
+    outputs[i] = empty_like(b, model, elements.items[i]);
   }
   for (int i = 0; i < inputs.count + elements.count; i++) {
     maps[i] =
@@ -103,7 +100,7 @@ static Op map_over(Builder* b, Values inputs, Value model, Types elements,
 
 // The last of `totals` along the axis, or `first` where there is none.
 static Value last_total(Builder* b, Value totals, Value first, int axis) {
-  Value extent = dim_value(b, totals, axis);
+  Value extent = extent_of(b, totals, axis);
   Builder body;
   Op generic =
       map_over(b, VALUES(first), first, TYPES(element_type(first)), &body);
@@ -126,14 +123,13 @@ bool convert_scan(Builder* b, Op op) {
   if (!read_axis(op, &axis) || !accept_region(op, 1, element_type(input))) {
     return false;
   }
-  Value rest[MAX_DIMS];
-  for (int dim = 0; dim < rank_of(input) - 1; dim++) {
-    rest[dim] = dim_value(b, input, dim + (dim >= axis));
+  Shape shape = shape_of(type_of(input));
+  Shape rest = {.rank = shape.rank - 1};
+  for (int dim = 0; dim < rest.rank; dim++) {
+    rest.dims[dim] = shape.dims[dim + (dim >= axis)];
   }
-  if (!check_like(op, operand(op, 1), input) ||
-      !check_like(op, first,
-                  empty_with_dims(b, (Values){rank_of(input) - 1, rest},
-                                  element_type(input)))) {
+  if (!check_like(op, operand(op, 1), shape, element_type(input)) ||
+      !check_like(op, first, rest, element_type(input))) {
     return false;
   }
   Builder body;
@@ -225,21 +221,6 @@ static bool is_uniform(Value tensor) {
           mlirDenseElementsAttrIsSplat(literal));
 }
 
-// Whether each element is its own position along `axis`.
-static bool counts_along(Value tensor, int axis) {
-  Generic generic;
-  if (!match_generic(defining_op(tensor), &generic) ||
-      result_count(generic.op) != 1 ||
-      !mlirAffineMapIsIdentity(indexing_map(generic.op, generic.input_count))) {
-    return false;
-  }
-  Op source = defining_op(operand(terminator_of(generic.op), 0));
-  if (op_is(source, "arith.index_cast"))
-    source = defining_op(operand(source, 0));
-  return op_is(source, "linalg.index") && bit_width(type_of(tensor)) >= 32 &&
-         mlirIntegerAttrGetValueInt(get_attr(source, "dim")) == axis;
-}
-
 static Value positions_like(Builder* b, Value model, int axis, Type element) {
   Builder body;
   Op generic = map_over(b, (Values){0}, model, TYPES(element), &body);
@@ -252,8 +233,8 @@ static Value joined(Builder* b, Value first, Value second, int axis) {
   Shape shape = shape_of(type_of(first));
   Shape other = shape_of(type_of(second));
   for (int dim = 0; dim < shape.rank; dim++) {
-    if (shape.dims[dim] < 0 || other.dims[dim] < 0) {
-      shape.dims[dim] = mlirShapedTypeGetDynamicSize();
+    if (shape.dims[dim] == DYNAMIC || other.dims[dim] == DYNAMIC) {
+      shape.dims[dim] = DYNAMIC;
     } else if (dim == axis) {
       shape.dims[dim] += other.dims[dim];
     }
@@ -293,7 +274,7 @@ static Ranked keep_if_ahead(Builder* b, const TopK* top, Ranked best) {
   Value inputs[] = {best.value, top->held.value, best.index, top->held.index};
   Type elements[] = {element_type(best.value),
                      element_type(inputs[2 * (count - 1)])};
-  Value extent = dim_value(b, top->input.value, top->spec.axis);
+  Value extent = extent_of(b, top->input.value, top->spec.axis);
   Builder body;
   Op generic = map_over(b, (Values){2 * count, inputs}, best.value,
                         (Types){count, elements}, &body);
@@ -328,29 +309,21 @@ static Ranked merge_with_held(Builder* b, const TopK* top, Ranked from) {
   return select_best(b, top, from);
 }
 
-static bool check_top_k(Builder* b, const TopK* top) {
+static bool check_top_k(const TopK* top) {
   Op op = top->op;
-  Value extents[MAX_DIMS];
-  Values shape = {rank_of(top->input.value), extents};
-  for (int dim = 0; dim < shape.count; dim++) {
-    extents[dim] = dim_value(b, top->input.value, dim);
-  }
   Value index = top->held.index;
   if (index.ptr && is_float(type_of(index))) {
     return error_at(blame(op), "%s: indices must be integers", op_name(op));
   }
+  Shape shape = shape_of(type_of(top->input.value));
   if (top->input.index.ptr &&
-      !check_like(op, top->input.index,
-                  empty_with_dims(b, shape, element_type(index)))) {
+      !check_like(op, top->input.index, shape, element_type(index))) {
     return false;
   }
-  if (top->spec.k.ptr) extents[top->spec.axis] = top->spec.k;
-  return check_like(
-             op, top->held.value,
-             empty_with_dims(b, shape, element_type(top->input.value))) &&
-         (!index.ptr ||
-          check_like(op, index,
-                     empty_with_dims(b, shape, element_type(index))));
+  shape.dims[top->spec.axis] = DYNAMIC;
+  return check_like(op, top->held.value, shape, element_type(top->input.value)) &&
+         (!index.ptr || check_like(op, index, shape_of(type_of(top->held.value)),
+                                   element_type(index)));
 }
 
 static Ranked ranked_operands(Op op, int first, int count) {
@@ -367,10 +340,8 @@ bool convert_top_k(Builder* b, Op op) {
   if (!read_axis(op, &top.spec.axis) || !accept_region(op, 1, int_type(b, 1))) {
     return false;
   }
-  if (top.spec.axis < rank_of(top.held.value)) {
-    top.spec.k = dim_value(b, top.held.value, top.spec.axis);
-  }
-  if (!check_top_k(b, &top)) return false;
+  if (!check_top_k(&top)) return false;
+  top.spec.k = extent_of(b, top.held.value, top.spec.axis);
   top.has_key = match_key_order(op, &top.spec.order) == 0;
   Ranked from = top.input;
   if (from.index.ptr && counts_along(from.index, top.spec.axis)) {

@@ -117,6 +117,13 @@ bool is_complex_accessor(Op op);
 // Whether the elements are of a type that tc-emulate-types removes.
 bool is_emulated(Type type);
 
+// order.c
+
+// Whether each element is its own position along `axis`.
+bool counts_along(Value tensor, int axis);
+// Recognises argsort and top-k in sorts by a key.
+bool simplify_sorts(Op function);
+
 // mps.c
 
 // Of mps or mpsx.

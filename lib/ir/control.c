@@ -78,29 +78,88 @@ void end_for(Builder* b, const Loop* loop) {
   }
 }
 
+static void enter_carrying(Builder* b, const Loop* loop, int region) {
+  TypeArray types = types_of((Values){loop->carried_count, loop->carried});
+  *b = add_block(loop->op, region, TYPES_IN(types));
+  for (int i = 0; i < types.count; i++) loop->carried[i] = argument(b->block, i);
+  free(types.items);
+}
+
+Loop begin_while(Builder* b, int count, Value* carried) {
+  TypeArray types = types_of((Values){count, carried});
+  Loop loop = {.outside = *b, .carried_count = count, .carried = carried};
+  loop.op = BUILD(b, "scf.while", .operands = {count, carried},
+                  .results = TYPES_IN(types), .regions = 2);
+  free(types.items);
+  enter_carrying(b, &loop, 0);
+  return loop;
+}
+
+void continue_if(Builder* b, const Loop* loop, Value condition) {
+  ValueArray operands = {0};
+  PUSH(operands, condition);
+  for (int i = 0; i < loop->carried_count; i++) PUSH(operands, loop->carried[i]);
+  BUILD(b, "scf.condition", .operands = VALUES_IN(operands));
+  free(operands.items);
+  enter_carrying(b, loop, 1);
+}
+
+SetBits begin_set_bits(Builder* b, int count, Value* carried, Type type) {
+  Value* bits = &carried[count - 1];
+  Loop loop = begin_while(b, count, carried);
+  continue_if(b, &loop, compare_const(b, NOT_EQUAL, *bits, 0));
+  Value bit = convert(b, unary(b, "math.cttz", *bits), type);
+  *bits = binary(b, "arith.andi", *bits, add_const(b, *bits, -1));
+  return (SetBits){bit, loop};
+}
+
 Branch begin_if(Builder* b, Value condition) {
-  Branch branch = {.outside = *b};
+  return begin_if_carrying(b, condition, 0, NULL);
+}
+
+Branch begin_if_carrying(Builder* b, Value condition, int count, Value* carried) {
+  Branch branch = {.outside = *b, .carried_count = count, .carried = carried};
   if (!condition.ptr) return branch;
-  branch.op = BUILD(b, "scf.if", .operands = VALUES(condition), .regions = 2);
+  TypeArray types = types_of((Values){count, carried});
+  branch.op = BUILD(b, "scf.if", .operands = VALUES(condition),
+                    .results = TYPES_IN(types), .regions = 2);
+  free(types.items);
+  if (count > 0) {
+    *b = add_block(branch.op, 1, (Types){0});
+    BUILD(b, "scf.yield", .operands = {count, carried});
+  }
   *b = add_block(branch.op, 0, (Types){0});
   return branch;
 }
 
 void begin_else(Builder* b, const Branch* branch) {
-  BUILD(b, "scf.yield");
-  *b = add_block(branch->op, 1, (Types){0});
+  BUILD(b, "scf.yield", .operands = {branch->carried_count, branch->carried});
+  MlirBlock block = mlirRegionGetFirstBlock(mlirOperationGetRegion(branch->op, 1));
+  if (!block.ptr) {
+    *b = add_block(branch->op, 1, (Types){0});
+    return;
+  }
+  Op unchanged = mlirBlockGetTerminator(block);
+  for (int i = 0; i < branch->carried_count; i++) {
+    branch->carried[i] = operand(unchanged, i);
+  }
+  mlirOperationDestroy(unchanged);
+  *b = builder_at_end(block, b->loc);
 }
 
 void end_if(Builder* b, const Branch* branch) {
   if (!branch->op.ptr) return;
-  BUILD(b, "scf.yield");
+  BUILD(b, "scf.yield", .operands = {branch->carried_count, branch->carried});
   *b = branch->outside;
+  for (int i = 0; i < branch->carried_count; i++) {
+    branch->carried[i] = result(branch->op, i);
+  }
 }
 
 Branch begin_choice(Builder* b, Value condition, Type type) {
-  Branch branch = {BUILD(b, "scf.if", .operands = VALUES(condition),
-                         .results = TYPES(type), .regions = 2),
-                   *b};
+  Branch branch = {.outside = *b};
+  branch.op = BUILD(b, "scf.if", .operands = VALUES(condition),
+                    .results = TYPES(type), .regions = 2);
   *b = add_block(branch.op, 0, (Types){0});
   return branch;
 }

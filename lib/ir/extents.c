@@ -1,5 +1,7 @@
 #include "ir/extents.h"
 
+#include "ir/order.h"
+
 static int dynamic_dims_before(Type type, int dim) {
   Shape shape = shape_of(type);
   int count = 0;
@@ -13,7 +15,7 @@ static Value passed_on_from(Value tensor) {
   Value source = {0};
   if (op_is(op, "tensor.cast") || op_is(op, "tc.opaque")) {
     source = operand(op, 0);
-  } else if (op.ptr && op_in_dialect(op, "linalg") && body_of(op).ptr) {
+  } else if (is_order_op(op) || (op.ptr && op_in_dialect(op, "linalg") && body_of(op).ptr)) {
     source = operand(op, operand_count(op) - result_count(op) +
                              (int)mlirOpResultGetResultNumber(tensor));
   }
@@ -128,6 +130,10 @@ Value sized_empty(Builder* b, Type type, const Extents* extents) {
 Value sized_view(Builder* b, Value tensor, Type type, const Extents* extents) {
   if (same_type(type, type_of(tensor)) && is_static(type)) return tensor;
   return build_sized(b, "tc.view", tensor, type, extents);
+}
+
+Value empty_of(Builder* b, const Extents* extents, Type element) {
+  return sized_empty(b, tensor_type(shape_with(extents), element), extents);
 }
 
 Value empty_like(Builder* b, Value tensor, Type element) {

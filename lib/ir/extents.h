@@ -24,6 +24,8 @@ Value sized_empty(Builder* b, Type type, const Extents* extents);
 // A tc.view; nothing where a static `tensor` has that type already.
 Value sized_view(Builder* b, Value tensor, Type type, const Extents* extents);
 
+// A tensor.empty, static where the extent is a constant.
+Value empty_of(Builder* b, const Extents* extents, Type element);
 // A tensor.empty of the same extents.
 Value empty_like(Builder* b, Value tensor, Type element);
 // A tensor.cast; nothing where `tensor` has that type already.

@@ -19,6 +19,34 @@ Scan read_scan(Op op) {
                 input_count(op) > result_count(op)};
 }
 
+static bool is_associative_op(Op op) {
+  static const char* const names[] = {
+      "arith.addf",     "arith.addi",     "arith.andi",    "arith.maximumf",
+      "arith.maxnumf",  "arith.maxsi",    "arith.maxui",   "arith.minimumf",
+      "arith.minnumf",  "arith.minsi",    "arith.minui",   "arith.mulf",
+      "arith.muli",     "arith.ori",      "arith.xori",
+  };
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    if (op_is(op, names[i])) return true;
+  }
+  return false;
+}
+
+bool is_associative(const Scan* scan) {
+  for (int i = 0; i < scan->count; i++) {
+    Op op = defining_op(operand(terminator_of(scan->op), i));
+    if (!is_associative_op(op)) return false;
+    Value running = argument(body_of(scan->op), 2 * i);
+    Value next = argument(body_of(scan->op), (2 * i) + 1);
+    int side = same_value(operand(op, 1), running);
+    if (!same_value(operand(op, side), running) ||
+        !same_value(operand(op, !side), next)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 Sort read_sort(Op op) {
   return (Sort){op,
                 input_count(op),
@@ -289,8 +317,15 @@ static bool has_result_for_each_output(Op op) {
   return fits;
 }
 
+static bool has_low_ranks(Op op) {
+  for (int i = 0; i < operand_count(op); i++) {
+    if (rank_of(operand(op, i)) > MAX_DIMS) return false;
+  }
+  return true;
+}
+
 bool verify_order_op(Op op) {
-  if (!expect(op, has_result_for_each_output(op),
+  if (!expect(op, has_low_ranks(op), "a tensor's rank is too high") || !expect(op, has_result_for_each_output(op),
               "it needs inputs, and a result like each of its outs") ||
       !expect(op, result_count(op) <= MAX_ORDERED, "it has too many tensors")) {
     return false;

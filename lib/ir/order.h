@@ -25,6 +25,9 @@ typedef struct {
   bool exclusive;  // then the next `count` operands are the first results
 } Scan;
 Scan read_scan(Op op);
+// Whether each result is one op, of its own pair of arguments, that is known to
+// be associative.
+bool is_associative(const Scan* scan);
 
 typedef struct {
   bool descending;
@@ -106,10 +109,5 @@ Value key_precedes(Builder* b, KeyOrder order, Value x, Value y);
 
 Op build_scatter(Builder* b, Values updates, Value indices, Values targets,
                  const ScatterLayout* layout, bool unique, Builder* body);
-
-// An index: a constant, or a tensor.dim.
-Value dim_value(Builder* b, Value tensor, int dim);
-// A tensor.empty, static in those extents that are constants.
-Value empty_with_dims(Builder* b, Values extents, Type element);
 
 #endif  // TC_IR_ORDER_H_

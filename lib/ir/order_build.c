@@ -2,23 +2,6 @@
 #include "ir/extents.h"
 #include "ir/order.h"
 
-Value dim_value(Builder* b, Value tensor, int dim) {
-  return extent_of(b, tensor, dim);
-}
-
-Value empty_with_dims(Builder* b, Values extents, Type element) {
-  Shape shape = {.rank = extents.count};
-  Value dynamic[MAX_DIMS];
-  int count = 0;
-  for (int dim = 0; dim < shape.rank; dim++) {
-    if (match_int(extents.items[dim], &shape.dims[dim])) continue;
-    shape.dims[dim] = mlirShapedTypeGetDynamicSize();
-    dynamic[count++] = extents.items[dim];
-  }
-  return BUILD_VALUE(b, tensor_type(shape, element), "tensor.empty",
-                     .operands = {count, dynamic});
-}
-
 void order_yield(Builder* body, Values values) {
   BUILD(body, "tc.yield", .operands = values);
 }
@@ -42,17 +25,6 @@ void inline_region(Builder* b, Op op, const Value* first, const Value* second,
 
 static void append_values(ValueArray* all, Values values) {
   for (int i = 0; i < values.count; i++) PUSH(*all, values.items[i]);
-}
-
-// With the extent `k` along `axis`, unless that is null.
-static Value empty_along(Builder* b, Value model, int axis, Value k,
-                         Type element) {
-  Value extents[MAX_DIMS];
-  int rank = shape_of(type_of(model)).rank;
-  for (int dim = 0; dim < rank; dim++) {
-    extents[dim] = dim == axis && k.ptr ? k : dim_value(b, model, dim);
-  }
-  return empty_with_dims(b, (Values){rank, extents}, element);
 }
 
 // Takes over `operands`, of which the last `outputs` are the `outs`.
@@ -88,8 +60,8 @@ Op build_scan(Builder* b, Values inputs, Values firsts, int axis, bool reverse,
   append_values(&operands, inputs);
   append_values(&operands, firsts);
   for (int i = 0; i < inputs.count; i++) {
-    PUSH(operands, empty_along(b, inputs.items[0], axis, (Value){0},
-                               element_of(type_of(inputs.items[i]))));
+    PUSH(operands, empty_like(b, inputs.items[0],
+                              element_of(type_of(inputs.items[i]))));
   }
   Op op = build_order_op(b, "tc.scan", operands, inputs.count,
                          ATTRS({"axis", i64_attr(b->context, axis)},
@@ -103,10 +75,12 @@ Op build_sort(Builder* b, SortSpec spec, Builder* body) {
   int outputs = spec.inputs.count + (spec.positions.ptr != NULL);
   ValueArray operands = {0};
   append_values(&operands, spec.inputs);
+  Extents extents = extents_of(b, inputs[0]);
+  if (spec.k.ptr) extents.dims[spec.axis] = spec.k;
   for (int i = 0; i < outputs; i++) {
     Type element =
         i < spec.inputs.count ? element_of(type_of(inputs[i])) : spec.positions;
-    PUSH(operands, empty_along(b, inputs[0], spec.axis, spec.k, element));
+    PUSH(operands, empty_of(b, &extents, element));
   }
   Op op = build_order_op(
       b, spec.k.ptr ? "tc.top_k" : "tc.sort", operands, outputs,

@@ -132,13 +132,6 @@ NOT_COMPILED = {
     "embedding",
     "gather",
     #
-    "scatter_set",
-    "scatter_add",
-    "scan",
-    "sort",
-    "top_k",
-    "top_k_by_sort",
-    #
     "dynamic_matmul",
     "dynamic_softmax",
 }

@@ -1,0 +1,31 @@
+#include "emit/warp.h"
+
+static Value shuffle_word(Emitter* e, Value word, Value lane) {
+  Builder* b = &e->b;
+  Type i32 = int_type(b, 32);
+  Value source = convert(b, lane, i32);
+  Value width = int_constant(b, i32, warp_size(e));
+  Op op = BUILD(
+      b, "gpu.shuffle", .operands = VALUES(word, source, width),
+      .results = TYPES(i32, int_type(b, 1)),
+      .attrs = ATTRS({"mode", parse_attr(b->context, "#gpu<shuffle_mode idx>")}));
+  return result(op, 0);
+}
+
+Value from_lane(Emitter* e, Value x, Value lane) {
+  Builder* b = &e->b;
+  Type type = type_of(x);
+  Type i32 = int_type(b, 32);
+  Type integer = int_type(b, bit_width(type));
+  Value bits = is_float(type) ? bitcast(b, x, integer) : convert(b, x, integer);
+  Value got = shuffle_word(e, convert(b, bits, i32), lane);
+  if (bit_width(type) > 32) {
+    Value half = int_constant(b, integer, 32);
+    Value high = shuffle_word(
+        e, convert(b, binary(b, "arith.shrui", bits, half), i32), lane);
+    got = binary(b, "arith.ori", cast(b, "arith.extui", got, integer),
+                 binary(b, "arith.shli", convert(b, high, integer), half));
+  }
+  got = convert(b, got, integer);
+  return is_float(type) ? bitcast(b, got, type) : convert(b, got, type);
+}

@@ -1,0 +1,78 @@
+"""Scan, sort, top-k and scatter against NumPy, bit for bit."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from tctest import order_cases
+from tctest.in_process import CallError, Context, Device
+from tctest.order_cases import awkward, whole
+from tctest.tools import compile_program, device_of
+
+MODES = ["cpu", "cpu -O0", "sim:sm_80", "sim:gfx942"]
+all_programs = functools.cache(order_cases.all_programs)
+
+
+def module_text(programs):
+    return "".join(each.function(name) for name, each in programs.items())
+
+
+def load(programs, mode, folder):
+    target, *flags = mode.split()
+    module = compile_program(module_text(programs), folder, target, flags)
+    return Context(module.path, Device(device_of(target)))
+
+
+def same_bits(got, want):
+    return got.shape == want.shape and got.tobytes() == want.tobytes()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_values(mode, tmp_path):
+    context = load(all_programs(), mode, tmp_path)
+    wrong = [
+        f"{name}, call {i}"
+        for name, program in all_programs().items()
+        for i, (inputs, wants) in enumerate(program.calls)
+        if not all(map(same_bits, context.run(name, *inputs.values()), wants))
+    ]
+    assert wrong == []
+
+
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param("cuda:sm_80", marks=pytest.mark.requires("ptxas")), "rocm:gfx942"],
+)
+def test_assembles(target, tmp_path):
+    some = dict(list(all_programs().items())[1::4])
+    assert compile_program(module_text(some), tmp_path, target).path.exists()
+
+
+@pytest.mark.parametrize("mode", MODES[:3])
+def test_inconsistent_comparator_permutes(mode, tmp_path):
+    body = """%d = arith.muli %a, %a : i32; %e = arith.addi %d, %b : i32;
+    %f = arith.shrui %e, %b : i32; %c = arith.trunci %f : i32 to i1; %c : i1"""
+    x = whole((2, 333), "i32", 8) + 8
+    program = order_cases.sort("slt", 1, x, body=body)
+    y = np.indices(x.shape, np.int16)[1]
+    order, got = load({"main": program}, mode, tmp_path).run("main", x, y)
+    assert (np.sort(order) == y).all()
+    assert (got == np.take_along_axis(x, order, 1)).all()
+
+
+def test_extents_that_differ_fail_the_call(tmp_path):
+    shapes = [((9, 4), (5, 4)), ((8, 3), (2, 2))]
+    calls = [(t, u, np.zeros((u[0], 1), np.int32)) for t, u in shapes]
+    programs = {
+        "sort": order_cases.sort("olt", 0, whole((3,)), whole((4,))),
+        "scatter": order_cases.scatter("set", "f32", [0], 1, *calls),
+    }
+    context = load(programs, "cpu", tmp_path)
+    with pytest.raises(CallError, match=r"sort: expected 4 in dimension 0 .* got 3"):
+        context.run("sort", whole((3,)), awkward((4,), "i16"))
+    t, u, i, m = programs["scatter"].calls[0][0].values()
+    with pytest.raises(CallError, match=r"expected 5 in dimension 0 .* got 2"):
+        context.run("scatter", t, u, i[:2], m)
+    with pytest.raises(CallError, match=r"expected at most 3 in dimension 1 .* got 4"):
+        context.run("scatter", t[:, :3].copy(), u, i, m)
