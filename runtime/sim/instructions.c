@@ -100,6 +100,7 @@ static const sim_collective* const collectives[] = {
     [TC_SIM_SWIZZLE] = &sim_wave_shuffle,
     [TC_SIM_PERMUTE] = &sim_wave_shuffle,
     [TC_SIM_READ_LANE] = &sim_wave_shuffle,
+    [TC_SIM_READ_WIDE_LANE] = &sim_wave_shuffle,
     [TC_SIM_READ_FIRST_LANE] = &sim_read_first_lane,
     [TC_SIM_LOAD_MATRIX] = &sim_load_matrix,
     [TC_SIM_MULTIPLY_MATRIX] = &sim_multiply_matrix,

@@ -12,13 +12,13 @@ static sim_lanes source_if_present(const sim_thread* thread, uint32_t source) {
   return ((sim_lanes)1 << source) & thread->block->present;
 }
 
-// Gives each of `lanes` the operand at `word` of its source.
+// Gives each of `lanes`, at `result_word`, the operand at `word` of its source.
 static void exchange(sim_thread* warp, sim_lanes lanes, source_lane* source_of,
-                     size_t word) {
+                     size_t word, size_t result_word) {
   for (sim_lanes rest = lanes; rest; rest &= rest - 1) {
     sim_thread* thread = &warp[sim_first_lane(rest)];
     uint32_t source = source_of(thread);
-    sim_set_result(thread, 0,
+    sim_set_result(thread, result_word,
                    (lanes >> source) & 1 ? sim_operand(&warp[source], word)
                                          : undefined_value);
   }
@@ -59,7 +59,7 @@ static sim_lanes shuffle_partners(sim_thread* thread) {
 }
 
 static void run_shuffle(sim_thread* warp, sim_lanes lanes) {
-  exchange(warp, lanes, shuffle_source, 1);
+  exchange(warp, lanes, shuffle_source, 1, 0);
   for (sim_lanes rest = lanes; rest; rest &= rest - 1) {
     sim_thread* thread = &warp[sim_first_lane(rest)];
     uint32_t mask = sim_operand(thread, 0);
@@ -81,6 +81,8 @@ const sim_collective sim_shuffle = {"a shuffle", shuffle_partners, run_shuffle};
 static uint32_t wave_source(const sim_thread* thread) {
   if (thread->opcode == TC_SIM_PERMUTE)
     return (sim_operand(thread, 0) / 4) % SIM_MAX_LANES;
+  if (thread->opcode == TC_SIM_READ_WIDE_LANE)
+    return sim_operand(thread, 2) % SIM_MAX_LANES;
   uint32_t selector = sim_operand(thread, 1);
   if (thread->opcode == TC_SIM_READ_LANE) return selector % SIM_MAX_LANES;
   uint32_t mixed =
@@ -93,8 +95,9 @@ static sim_lanes wave_partners(sim_thread* thread) {
 }
 
 static void run_wave_shuffle(sim_thread* warp, sim_lanes lanes) {
-  bool value_is_second = warp[sim_first_lane(lanes)].opcode == TC_SIM_PERMUTE;
-  exchange(warp, lanes, wave_source, value_is_second ? 1 : 0);
+  tc_sim_opcode opcode = warp[sim_first_lane(lanes)].opcode;
+  exchange(warp, lanes, wave_source, opcode == TC_SIM_PERMUTE ? 1 : 0, 0);
+  if (opcode == TC_SIM_READ_WIDE_LANE) exchange(warp, lanes, wave_source, 1, 1);
 }
 
 const sim_collective sim_wave_shuffle = {"a shuffle", wave_partners,

@@ -279,7 +279,7 @@ def test_values(mode, tmp_path):
     assert mismatches(all_snippets(), tmp_path, mode) == {}
 
 
-def test_every_tensor_op_is_run_or_refused():
-    # unsupported.mlir has the first's error; the second stands only in loops.
-    refused = {"tensor.scatter", "tensor.parallel_insert_slice"}
-    assert ops_used_by(all_snippets(), "tensor") == ops_of_dialect("tensor") - refused
+def test_every_tensor_op_is_run():
+    # test_order.py runs the first; the second stands only in loops.
+    others = {"tensor.scatter", "tensor.parallel_insert_slice"}
+    assert ops_used_by(all_snippets(), "tensor") == ops_of_dialect("tensor") - others

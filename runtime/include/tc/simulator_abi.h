@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#define TC_SIM_ABI_VERSION 1
+#define TC_SIM_ABI_VERSION 2
 
 // The one symbol that an image exports, a tc_sim_image.
 #define TC_SIM_IMAGE_SYMBOL "tc_sim_image"
@@ -43,6 +43,7 @@ typedef enum {
   TC_SIM_COPY_COMMIT,
   TC_SIM_COPY_WAIT,  // (groups that may stay in flight)
   TC_SIM_COPY_WAIT_ALL,
+  TC_SIM_READ_WIDE_LANE,  // (x of 8 bytes, lane) -> x
 } tc_sim_opcode;
 
 // Flags in a modifier; the bits below them hold a number.
