@@ -1,6 +1,7 @@
 #include "emit/order.h"
 
-#include "emit/evaluate.h"
+#include "emit/lanes.h"
+#include "emit/shuffles.h"
 #include "passes.h"
 
 // Enough work to be worth handing to another thread.
@@ -23,6 +24,15 @@ Value row_start(Emitter* e, const Rows* rows, Value row) {
   return add(b, mul(b, row, plane), column);
 }
 
+Value offset_in(Emitter* e, const Sizes* sizes, const Value* at) {
+  Value offset = index_constant(e, 0);
+  for (int dim = 0; dim < sizes->rank; dim++) {
+    offset = add(&e->b, mul(&e->b, offset, size_value(e, sizes->dims[dim])),
+                 at[dim]);
+  }
+  return offset;
+}
+
 static Type lanes_of(Type element, int lanes) {
   return lanes == 1 ? element : vector_type(lanes, element);
 }
@@ -38,10 +48,7 @@ Value load_array(Builder* b, Type element, Value base, Value offset,
 
 void store_array(Builder* b, Value base, Value offset, Value elements) {
   Type stored = storage_type(type_of(elements));
-  elements = bit_width(type_of(elements)) == 1
-                 ? cast(b, "arith.extui", elements, stored)
-                 : convert(b, elements, stored);
-  store(b, elements, element_address(b, base, stored, offset),
+  store(b, to_storage(b, elements), element_address(b, base, stored, offset),
         element_bytes(stored));
 }
 
@@ -65,28 +72,76 @@ void store_elements(Emitter* e, Value tensor, Value offset, Value elements) {
   store_array(&e->b, memory_of(e, tensor), offset, elements);
 }
 
+typedef struct {
+  Emitter* e;
+  PointerMap values;
+  int lanes;
+} Application;
+
+// What the region does not make itself is a constant or a kernel's scalar.
+static Value applied_value(Application* a, Value scalar) {
+  if (!map_find(&a->values, scalar.ptr)) {
+    Builder* b = &a->e->b;
+    Attr known = constant_attr(scalar);
+    Value made = known.ptr ? constant(b, known) : address_of(a->e, scalar);
+    map_value(&a->values, scalar,
+              a->lanes == 1 ? made : splat(b, made, a->lanes));
+  }
+  return mapped_value(&a->values, scalar);
+}
+
+// Import has clamped the indices.
+static Value apply_extract(Application* a, Op extract) {
+  Builder* b = &a->e->b;
+  Value tensor = operand(extract, 0);
+  Sizes sizes = sizes_of(type_of(tensor));
+  Value elements[MAX_LANES];
+  for (int lane = 0; lane < a->lanes; lane++) {
+    Value at[MAX_DIMS];
+    for (int dim = 0; dim < sizes.rank; dim++) {
+      Value index = applied_value(a, operand(extract, 1 + dim));
+      at[dim] = convert(b, a->lanes == 1 ? index : extract_lane(b, index, lane),
+                        a->e->index);
+    }
+    elements[lane] =
+        load_elements(a->e, tensor, offset_in(a->e, &sizes, at), 1);
+  }
+  return a->lanes == 1 ? elements[0]
+                       : from_lanes(b, (Values){a->lanes, elements});
+}
+
+static void apply_op(Application* a, Op op) {
+  if (op_is(op, "tensor.extract")) {
+    map_value(&a->values, result(op, 0), apply_extract(a, op));
+    return;
+  }
+  for (int i = 0; i < operand_count(op); i++) applied_value(a, operand(op, i));
+  Op copy = clone_op(&a->e->b, op, &a->values);
+  for (int i = 0; i < result_count(copy); i++) {
+    mlirValueSetType(result(copy, i),
+                     lanes_of(type_of(result(op, i)), a->lanes));
+  }
+}
+
 void apply_region(Emitter* e, Op op, const Value* first, const Value* second,
                   Value* results) {
   MlirBlock block = body_of(op);
-  PointerMap values = {0};
-  Point point = {.lanes = 1};
+  Op yield = terminator_of(op);
+  Application a = {.e = e, .lanes = 1};
   for (int i = 0; i < argument_count(block); i++) {
     Value given = (i % 2 ? second : first)[i / 2];
     if (!given.ptr) continue;
-    map_value(&values, argument(block, i), given);
-    point.lanes = (int)element_count(type_of(given));
+    map_value(&a.values, argument(block, i), given);
+    a.lanes = (int)element_count(type_of(given));
   }
-  // With its arguments given, the region is evaluated as a generic's body is.
-  Evaluator evaluator = evaluator_at(e, &(Space){0}, point);
-  ValueArray yielded = operands_of(terminator_of(op));
-  evaluate_body(&evaluator, &(Generic){.op = op}, &(Coordinates){0},
-                VALUES_IN(yielded), &values);
-  for (int i = 0; i < yielded.count; i++) {
-    results[i] = mapped_value(&values, yielded.items[i]);
+  FOR_EACH_OP(nested, block) {
+    if (!same_op(nested, yield) && !op_is(nested, "arith.constant"))
+      apply_op(&a, nested);
   }
-  free(yielded.items);
-  free_evaluator(&evaluator);
-  map_free(&values);
+  for (int i = 0; i < operand_count(yield); i++) {
+    results[i] = applied_value(&a, operand(yield, i));
+  }
+  map_free(&a.values);
 }
 
 Strips strips(Value begin, Value end, int lanes) {

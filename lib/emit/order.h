@@ -25,6 +25,8 @@ typedef struct {
 } Rows;
 Rows rows_along(Value tensor, int axis);
 Value row_start(Emitter* e, const Rows* rows, Value row);
+// Row-major.
+Value offset_in(Emitter* e, const Sizes* sizes, const Value* at);
 
 // Neighbouring elements of an operand or result of the op: a scalar where
 // `lanes` is 1. Only a result is written.

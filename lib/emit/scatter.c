@@ -97,15 +97,6 @@ static void take_position(const Plan* p, const Dims* dims, Value number,
   }
 }
 
-static Value offset_in(Emitter* e, const Sizes* sizes, const Value* at) {
-  Value offset = index_constant(e, 0);
-  for (int dim = 0; dim < sizes->rank; dim++) {
-    offset = add(&e->b, mul(&e->b, offset, size_value(e, sizes->dims[dim])),
-                 at[dim]);
-  }
-  return offset;
-}
-
 static Value load_component(const Plan* p, const Value* at, int component) {
   const ScatterLayout* layout = &p->scatter.layout;
   Value indices = operand(p->scatter.op, p->scatter.count);
