@@ -194,6 +194,10 @@ static Value convert_reinterpret(Call* c) {
     return end_body(&e, bitcast(&e.b, e.x[0], element));
   }
   if (!require_rank(c, c->x, 1, MAX_DIMS)) return NO_VALUE;
+  REQUIRE(c,
+          is_power_of_two(bit_width(element)) &&
+              is_power_of_two(bit_width(c->element)),
+          "elements of different widths must each have a power of two of bits");
   Shape shape = c->shape;
   int64_t row_bits = shape.dims[shape.rank - 1] * bit_width(c->element);
   shape.dims[shape.rank - 1] = row_bits / bit_width(element);
