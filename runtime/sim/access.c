@@ -176,13 +176,13 @@ __attribute__((always_inline)) static inline void record_history(
   for (; i < a->size; i++) cells[i] = advance(a, cells[i]);
 }
 
-static void count(const access* a, bool shared) {
-  sim_traffic traffic = {.address = a->address,
+static void count(const access* a, const sim_allocation* allocation) {
+  sim_traffic traffic = {.allocation = allocation,
+                         .address = a->address,
                          .size = a->size,
                          .alignment = a->alignment,
                          .site = a->site,
                          .lane = a->thread->lane,
-                         .shared = shared,
                          .write = a->kind >= ATOMIC};
   if (!sim_counters_record(a->thread->block->counters, &traffic)) {
     report(a, SIM_OUT_OF_MEMORY, "out of memory", " could not be counted");
@@ -207,7 +207,7 @@ static inline uint8_t* access_global(const access* a) {
   if (!allocation) report_out_of_bounds(a);
   check_unshared(a);
   check_range(a, allocation->address, allocation->size);
-  if (a->thread->block->counters) count(a, false);
+  if (a->thread->block->counters) count(a, allocation);
   return allocation->data + (a->address - allocation->address);
 }
 
@@ -226,7 +226,7 @@ __attribute__((always_inline)) static inline uint8_t* perform(const access* a) {
   if (variable->space == TC_SIM_SHARED ||
       variable->space == TC_SIM_DYNAMIC_SHARED) {
     record_history(a, block->shared_history + offset);
-    if (block->counters) count(a, true);
+    if (block->counters) count(a, NULL);
     return block->shared_memory + offset;
   }
   check_unshared(a);

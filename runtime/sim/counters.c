@@ -13,6 +13,7 @@ enum {
   BANK_BYTES = 4,
   BANK_COUNT = 32,
   STREAMS_PER_SITE = 4,  // global or shared, read or write
+  MAX_BUFFERS = 512,     // more than a kernel has parameters for
 };
 
 typedef enum {
@@ -50,8 +51,15 @@ typedef struct stream {
   struct stream* next_open;
 } stream;
 
+typedef struct {
+  const sim_allocation* allocation;
+  uint64_t bytes;
+} buffer_reads;
+
 struct sim_counters {
   uint64_t totals[COUNTER_COUNT];
+  buffer_reads buffers[MAX_BUFFERS];
+  size_t buffer_count;
   stream* open;
   size_t stream_count;
   stream streams[];
@@ -87,13 +95,30 @@ static request* next_request(stream* s, uint32_t width) {
   return &s->requests[s->position++];
 }
 
+static void count_read(sim_counters* counters, const sim_allocation* allocation,
+                       uint64_t bytes) {
+  size_t i = 0;
+  while (i < counters->buffer_count &&
+         counters->buffers[i].allocation != allocation) {
+    i++;
+  }
+  if (i == MAX_BUFFERS) return;
+  if (i == counters->buffer_count) counters->buffer_count++;
+  counters->buffers[i].allocation = allocation;
+  counters->buffers[i].bytes += bytes;
+}
+
 bool sim_counters_record(sim_counters* counters, const sim_traffic* traffic) {
-  counter read = traffic->shared ? SHARED_BYTES_READ : GLOBAL_BYTES_READ;
+  bool shared = !traffic->allocation;
+  if (!shared && !traffic->write) {
+    count_read(counters, traffic->allocation, traffic->size);
+  }
+  counter read = shared ? SHARED_BYTES_READ : GLOBAL_BYTES_READ;
   counters->totals[read + traffic->write] += traffic->size;
   stream* s = &counters->streams[(traffic->site * STREAMS_PER_SITE) +
-                                 (2 * traffic->shared) + traffic->write];
+                                 (2 * shared) + traffic->write];
   if (s->count == 0) {
-    s->shared = traffic->shared;
+    s->shared = shared;
     s->next_open = counters->open;
     counters->open = s;
   }
@@ -167,6 +192,9 @@ void sim_counters_close_requests(sim_counters* counters) {
 
 void sim_counters_add(sim_counters* sum, const sim_counters* other) {
   for (int i = 0; i < COUNTER_COUNT; i++) sum->totals[i] += other->totals[i];
+  for (size_t i = 0; i < other->buffer_count; i++) {
+    count_read(sum, other->buffers[i].allocation, other->buffers[i].bytes);
+  }
 }
 
 static void write_line(FILE* file, const sim_counters* counters,
@@ -185,7 +213,16 @@ static void write_line(FILE* file, const sim_counters* counters,
   for (int i = 0; i < COUNTER_COUNT; i++) {
     fprintf(file, ", \"%s\": %" PRIu64, counter_names[i], counters->totals[i]);
   }
-  fputs("}\n", file);
+  fputs(", \"buffers_read\": {", file);
+  for (size_t i = 0; i < counters->buffer_count; i++) {
+    const buffer_reads* reads = &counters->buffers[i];
+    fprintf(file,
+            "%s\"%#" PRIx64 "\": {\"size\": %" PRIu64
+            ", \"bytes_read\": %" PRIu64 "}",
+            i ? ", " : "", reads->allocation->address, reads->allocation->size,
+            reads->bytes);
+  }
+  fputs("}}\n", file);
 }
 
 sim_status sim_counters_write(const sim_counters* counters,

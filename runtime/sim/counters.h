@@ -7,18 +7,19 @@
 #include <stdint.h>
 
 #include "launch.h"
+#include "memory.h"
 #include "status.h"
 
 typedef struct sim_counters sim_counters;
 
 // One lane's access to global or shared memory.
 typedef struct {
+  const sim_allocation* allocation;  // NULL for shared memory
   uint64_t address;
   uint64_t size;
   uint32_t alignment;
   uint32_t site;
   uint32_t lane;
-  bool shared;
   bool write;
 } sim_traffic;
 

@@ -5,8 +5,10 @@ import dataclasses
 import itertools
 import multiprocessing
 import os
+import pickle
 import re
 import signal
+import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -71,7 +73,25 @@ def _keep_threads_apart(cores: set[int]) -> None:
             )
 
 
-def _serve(parent: Connection) -> None:
+@dataclasses.dataclass(frozen=True)
+class _Channel:
+    """Messages pass through a file, since a pipe is slow for large arrays."""
+
+    pipe: Connection
+    path: Path
+
+    def send(self, message: object) -> None:
+        with open(self.path, "r+b") as file:
+            pickle.dump(message, file, pickle.HIGHEST_PROTOCOL)
+        self.pipe.send(None)
+
+    def recv(self) -> Any:
+        self.pipe.recv()
+        with open(self.path, "rb") as file:
+            return pickle.load(file)
+
+
+def _serve(parent: _Channel) -> None:
     """Answers a set-up with each alternative's results, and numbers with times."""
     contender, cores = None, os.sched_getaffinity(0)
     while True:
@@ -94,16 +114,18 @@ def _serve(parent: Connection) -> None:
 class Worker:
     """Between requests its process is stopped, so that its threads cannot spin."""
 
-    def __init__(self) -> None:
+    def __init__(self, mailbox: Path) -> None:
+        mailbox.touch()
+        self._mailbox = mailbox
         self.alternatives: list[int] = []
         self._start()
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
-        self._child, parent = context.Pipe()
+        self._child, parent = (_Channel(x, self._mailbox) for x in context.Pipe())
         self._process = context.Process(target=_serve, args=(parent,))
         self._process.start()
-        parent.close()
+        parent.pipe.close()
 
     def close(self) -> None:
         self._process.kill()
@@ -145,7 +167,9 @@ class Worker:
 @contextlib.contextmanager
 def workers(count: int) -> Iterator[list[Worker]]:
     with contextlib.ExitStack() as stack:
-        yield [stack.enter_context(contextlib.closing(Worker())) for _ in range(count)]
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        started = (Worker(folder / str(i)) for i in range(count))
+        yield [stack.enter_context(contextlib.closing(x)) for x in started]
 
 
 class Race:

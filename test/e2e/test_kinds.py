@@ -1,5 +1,6 @@
 """The benchmark's programs at small sizes: their results, and their GPU traffic."""
 
+import collections
 import json
 
 import pytest
@@ -33,17 +34,20 @@ def test_every_kind_matches_numpy(target, tmp_path):
 
 
 def waste(case, launches):
-    """A weight is broadcast, so every element may read it once."""
+    """Buffers smaller than the inputs hold what is broadcast: weights, statistics."""
     sizes = [x.nbytes for x in case.inputs]
-    allowed = 2 * sum(sizes) + len(case.weights) * sizes[0]
-    read = sum(launch["global_bytes_read"] for launch in launches)
+    passes = collections.Counter()
+    for launch in launches:
+        for address, buffer in launch["buffers_read"].items():
+            if buffer["size"] >= min(sizes):
+                passes[address] += buffer["bytes_read"] / buffer["size"]
+    assert len(passes) >= len(sizes)
     faults = [
         f"{x['uncoalesced_requests']} uncoalesced requests in {x['kernel']}"
         for x in launches
         if x["uncoalesced_requests"]
     ]
-    if not sum(sizes) <= read <= allowed:
-        faults.append(f"reads {read} bytes, of inputs of {sum(sizes)}")
+    faults += [f"a buffer is read {n:.2f} times" for n in passes.values() if n > 2]
     return faults
 
 

@@ -166,7 +166,7 @@ class Sample:
 class Program:
     def __init__(self, name: str, choose: Choices) -> None:
         self.name, self.choose, self.state = name, choose, State()
-        self.dynamic = choose.chance(0.3) and "dynamic" not in PENDING
+        self.dynamic = choose.chance(0.3)
         self.kind = "memref" if choose.chance(0.08) else "tensor"
         self.max_size = choose.weighted({300: 5, 4000: 5, 25000: 1, 150000: 0.15})
         self.elements = [x for x in _ELEMENTS if x not in PENDING]
@@ -388,8 +388,6 @@ class Program:
 
 # What tc cannot compile yet. Remove an entry when it lands, and the set once empty.
 PENDING = {
-    "dynamic",
-    #
     "scan",
     "sort",
     "top_k",

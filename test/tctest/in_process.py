@@ -8,8 +8,11 @@ Each object frees what it holds when it goes, and keeps alive what that borrows.
 
 import ctypes
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from tctest import paths
 from tctest.module_file import ELEMENT_NAMES
@@ -73,12 +76,12 @@ class _Owned:
 
     def __init__(self, kind: str, handle: ctypes.c_void_p, *borrowed: object) -> None:
         self._as_parameter_ = handle
-        self._free = _library()[f"tc_{kind}_free"]
-        self._borrowed = borrowed
+        # The finalizer holds what is borrowed, so even a cycle is freed in order.
+        weakref.finalize(self, _free, kind, handle, borrowed)
 
-    def __del__(self) -> None:
-        if hasattr(self, "_free"):
-            self._free(self._as_parameter_)
+
+def _free(kind: str, handle: ctypes.c_void_p, _borrowed: object) -> None:
+    _library()[f"tc_{kind}_free"](handle)
 
 
 class Device(_Owned):
@@ -102,10 +105,10 @@ class _Buffer(_Owned):
     def read(self) -> Array:
         held = _library().tc_buffer_type(self).contents
         size = _library().tc_tensor_type_bytes(ctypes.byref(held))
-        data = ctypes.create_string_buffer(size)
-        _check(_bind("tc_buffer_read", self, data, ctypes.c_size_t(size))())
+        data = np.empty(size, np.uint8)
+        _check(_bind("tc_buffer_read", self, data.ctypes, ctypes.c_size_t(size))())
         shape = tuple(held.dims[: held.rank])
-        return from_bytes(data.raw, TensorType(shape, ELEMENT_NAMES[held.element]))
+        return from_bytes(data.data, TensorType(shape, ELEMENT_NAMES[held.element]))
 
 
 class Context(_Owned):

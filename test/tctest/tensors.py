@@ -78,7 +78,7 @@ def to_bytes(array: Array) -> bytes:
     return np.packbits(rows, bitorder="little").tobytes()
 
 
-def from_bytes(data: bytes, tensor: TensorType) -> Array:
+def from_bytes(data: bytes | memoryview, tensor: TensorType) -> Array:
     codes: Array = np.frombuffer(data, np.uint8)
     if bits := _PACKED_BITS.get(tensor.element):
         stream = np.unpackbits(codes, bitorder="little")

@@ -38,7 +38,10 @@ def test_whole_line(count):
               store i32 %x, ptr addrspace(3) %shared
               load i16, ptr addrspace(3) %shared
               store i8 0, ptr %global"""
-    assert count(strided(code, AMD), n=4, grid=(5, 2, 1), block=(128, 1, 1)) == {
+    line = count(strided(code, AMD), n=4, grid=(5, 2, 1), block=(128, 1, 1))
+    (buffer,) = line.pop("buffers_read").values()
+    assert buffer == {"size": 8192, "bytes_read": 1280 * 4}
+    assert line == {
         "kernel": "k",
         "architecture": AMD,
         "grid": [5, 2, 1],
