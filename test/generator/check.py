@@ -60,6 +60,22 @@ def _compile(samples: Sequence[Sample], target: Target, module: Path) -> Fault |
     return Fault(kind, errors[0] if errors else done.stderr[:500].strip())
 
 
+@np.errstate(all="ignore")
+def _call(sample: Sample, context: Context) -> Fault | None:
+    """Twice, to show a constant that was overwritten, or a read of stale memory."""
+    every = range(len(sample.inputs))
+    first, second = (
+        context.run(sample.name, *sample.inputs, updated=every) for _ in range(2)
+    )
+    if fault := sample.mismatch(first):
+        return Fault("a value is wrong", fault)
+    if not sample.has_state and [x.tobytes() for x in first] != [
+        x.tobytes() for x in second
+    ]:
+        return Fault("a second call gives other bits")
+    return None
+
+
 def _run_each(
     samples: Sequence[Sample], target: Target, module: Path, parent: Connection
 ) -> None:
@@ -68,15 +84,10 @@ def _run_each(
         signal.alarm(_HANG_SECONDS)
         try:
             context = context or Context(module, Device(target.device, target.threads))
-            every = range(len(sample.inputs))
-            got = context.run(sample.name, *sample.inputs, updated=every)
+            fault = _call(sample, context)
         except CallError as error:
-            parent.send(Fault("the call fails", str(error)))
-            context = None
-            continue
-        with np.errstate(all="ignore"):
-            fault = sample.mismatch(got)
-        parent.send(Fault("a value is wrong", fault) if fault else None)
+            fault, context = Fault("the call fails", str(error)), None
+        parent.send(fault)
 
 
 def _run(samples: Sequence[Sample], target: Target, module: Path) -> list[Fault | None]:

@@ -13,7 +13,7 @@ from generator.program import PENDING, Program, Sample
 # The choices for the program as a whole, then those of each step.
 Recipe = list[list[int]]
 
-_STEP_COUNTS = {1: 2, 2: 4, 3: 4, 4: 3, 5: 1.5, 7: 0.5, 10: 0.2}
+_STEP_COUNTS = {1: 3, 2: 5, 3: 4, 4: 2, 5: 1, 7: 0.3, 10: 0.1}
 
 
 def _any_step(p: Program) -> None:
@@ -50,7 +50,10 @@ _TENSOR_STEPS: dict[Step, float] = {
     movement.collapse: 2.5,
     movement.expand: 2.5,
     movement.cast_shape: 2,
+    movement.reshape: 1,
+    movement.gather: 1,
     movement.pack: 1,
+    movement.keep_unsigned: 0.5,
     movement.generate: 0.7,
     movement.keep: 4,
     rows.softmax: 2.5,

@@ -28,12 +28,12 @@ _SLACK = 1 + 2**-8
 
 
 def is_integer(element: str) -> bool:
-    return element[0] == "i"
+    return element.startswith(("i", "ui"))
 
 
 def bits(element: str) -> int:
     if is_integer(element):
-        return 64 if element == "index" else int(element[1:])
+        return 64 if element == "index" else int(element.lstrip("ui"))
     return int(limits(element).bits)
 
 

@@ -213,6 +213,31 @@ def expand(p: Program) -> None:
     p.emit(f"{op} : {x.type} into {{}}", shape, x.known.moved(_reshaped(shape)))
 
 
+def reshape(p: Program) -> None:
+    """To the same extents backwards, or to one axis."""
+    x = p.pick(_WITH_AXES)
+    shape = x.shape[::-1] if p.choose.chance(0.7) else (p.index(x.size),)
+    extents = ", ".join(_index_name(p, n) for n in shape)
+    name, listing = p.fresh_name(), f"tensor<{len(shape)}xindex>"
+    p.write(f"{name} = tensor.from_elements {extents} : {listing}")
+    op = f"tensor.reshape {x.name}({name}) : ({x.type}, {listing}) -> {{}}"
+    p.emit(op, shape, x.known.moved(_reshaped(shape)))
+
+
+def gather(p: Program) -> None:
+    """Whole slices along one axis."""
+    x = p.pick(_WITH_AXES)
+    axis, count = p.choose.below(x.rank), p.choose_extent(x.shape[1:])
+    require(x.size > 0 and x.is_static)
+    places = np.random.default_rng(p.choose.below(1000)).integers(
+        x.shape[axis], size=(count, 1)
+    )
+    at = p.given(Known.exactly(p.choose.one_of(["i32", "i64"]), places))
+    known = x.known.moved(lambda a: np.moveaxis(a.take(places, axis), axis, 0))
+    op = f"tensor.gather {x.name}[{at.name}] gather_dims([{axis}]) : ({types([x, at])}) -> {{}}"
+    p.emit(op, [at.shape[0], *known.shape[1:]], known)
+
+
 def pack(p: Program) -> None:
     """One axis into padded tiles, and at times back."""
     x = p.pick(_WITH_AXES)
@@ -236,13 +261,15 @@ def pack(p: Program) -> None:
         p.emit(f"{op} : {packed.type} -> {{}}", x.shape, x.known)
 
 
+def _index_name(p: Program, number: int) -> str:
+    if isinstance(number, Dynamic):
+        return number.name
+    return p.host().constant(number, "index").name
+
+
 def _choose_place(p: Program, x: Value) -> tuple[str, tuple[int, ...]]:
     place = tuple(p.choose.below(n) for n in x.shape)
-    indices = [p.index(i) for i in place]
-    spelled = (
-        i.name if isinstance(i, Dynamic) else p.host().constant(i, "index").name
-        for i in indices
-    )
+    spelled = [_index_name(p, p.index(i)) for i in place]
     return f"{x.name}[{', '.join(spelled)}]", place
 
 
@@ -298,6 +325,13 @@ def generate(p: Program) -> None:
     sizes = ", ".join(n.name for n in x.shape if isinstance(n, Dynamic))
     body = braced([*block.lines, f"tensor.yield {typed(last)}"], position)
     p.emit(f"tensor.generate {sizes} {body} : {{}}", x.shape, last.known)
+
+
+def keep_unsigned(p: Program) -> None:
+    x = p.pick(allowed=lambda element: is_integer(element) and element != "i1")
+    result = p.value(x.shape, Known.exactly(f"u{x.element}", x.known.exact))
+    p.write(f"{result.name} = tensor.bitcast {x.name} : {x.type} to {result.type}")
+    p.state.kept.append(result)
 
 
 def keep(p: Program) -> None:

@@ -154,6 +154,10 @@ class Sample:
     results: list[Known]
     arguments_after: list[Known]
 
+    @property
+    def has_state(self) -> bool:
+        return "global_store" in self.text
+
     def mismatch(self, got: Sequence[Array]) -> str:
         """Takes the results, then the arguments."""
         wants = {f"result {i}": x for i, x in enumerate(self.results)}

@@ -248,10 +248,15 @@ class Block:
         text = f"{op} {predicate}, {a.name}, {b.name} : {a.element}"
         return self.emit(text, Known.exactly("i1", truth))
 
-    def select(self, condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
+    def select(
+        self, condition: Scalar, a: Scalar, b: Scalar, branches: bool = False
+    ) -> Scalar:
         truth = condition.known.exact != 0
         known = joined(lambda x, y: np.where(truth, x, y), a.known, b.known)
         text = f"arith.select {condition.name}, {a.name}, {b.name} : {a.element}"
+        if branches:
+            sides = (f"{{ scf.yield {x.name} : {x.element} }}" for x in (a, b))
+            text = f"scf.if {condition.name} -> ({a.element}) {' else '.join(sides)}"
         return self.emit(text, known)
 
     def _convert(self, op: str, x: Scalar, known: Known) -> Scalar:
@@ -419,7 +424,9 @@ class Expression:
             require(f"complex<{x.element}>" in self._elements)
             return block.complex(a, b)
         truth = block.compare(choose_predicate(choose, x.element, RELATIONS), a, b)
-        return truth if form == "compare" else block.select(truth, a, self._like(x))
+        if form == "compare":
+            return truth
+        return block.select(truth, a, self._like(x), branches=choose.chance(0.15))
 
     def _any_op(self, x: Scalar, other: Scalar | None) -> Scalar:
         block, choose = self._block, self._choose
