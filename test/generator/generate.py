@@ -8,7 +8,7 @@ import numpy as np
 from generator import control, movement, rows, structured
 from generator.choices import Choices
 from generator.control import Step
-from generator.program import PENDING, Program, Sample
+from generator.program import Program, Sample
 
 # The choices for the program as a whole, then those of each step.
 Recipe = list[list[int]]
@@ -18,9 +18,6 @@ _STEP_COUNTS = {1: 3, 2: 5, 3: 4, 4: 2, 5: 1, 7: 0.3, 10: 0.1}
 
 def _any_step(p: Program) -> None:
     steps = _STEPS | (_TENSOR_STEPS if p.kind == "tensor" else _MEMREF_STEPS)
-    steps = {
-        k: v for k, v in steps.items() if getattr(k, "func", k).__name__ not in PENDING
-    }
     p.choose.weighted(steps)(p)
 
 

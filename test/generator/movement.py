@@ -234,7 +234,9 @@ def gather(p: Program) -> None:
     )
     at = p.given(Known.exactly(p.choose.one_of(["i32", "i64"]), places))
     known = x.known.moved(lambda a: np.moveaxis(a.take(places, axis), axis, 0))
-    op = f"tensor.gather {x.name}[{at.name}] gather_dims([{axis}]) : ({types([x, at])}) -> {{}}"
+    at = _retyped(p, at, [at.shape[0], 1])
+    op = f"tensor.gather {x.name}[{at.name}] gather_dims([{axis}])"
+    op += f" : ({types([x, at])}) -> {{}}"
     p.emit(op, [at.shape[0], *known.shape[1:]], known)
 
 

@@ -173,7 +173,7 @@ class Program:
         self.dynamic = choose.chance(0.3)
         self.kind = "memref" if choose.chance(0.08) else "tensor"
         self.max_size = choose.weighted({300: 5, 4000: 5, 25000: 1, 150000: 0.15})
-        self.elements = [x for x in _ELEMENTS if x not in PENDING]
+        self.elements = list(_ELEMENTS)
 
     def attempt(self, step: Callable[["Program"], object]) -> bool:
         before = self.state.copy()
@@ -388,18 +388,3 @@ class Program:
             [x.known for x in results],
             [latest.get(x.name, x.known) for x in state.arguments],
         )
-
-
-# What tc cannot compile yet. Remove an entry when it lands, and the set once empty.
-PENDING = {
-    "scan",
-    "sort",
-    "top_k",
-    "scatter",
-    #
-    "i2",
-    "i4",
-    POWERS_OF_TWO,
-    *SMALL_FLOATS,
-    *COMPLEX,
-}
