@@ -7,17 +7,23 @@
 #include "mlir-c/RegisterEverything.h"
 
 static const PassDefinition* const passes[] = {
-    &inline_calls_pass,      &convert_tosa_pass,      &convert_input_pass,
-    &decompose_pass,         &legalize_pass,          &check_imported_pass,
-    &set_target_pass,        &set_stage_pass,         &fold_copies_pass,
-    &respell_products_pass,  &split_k_pass,           &fuse_pass,
-    &hoist_constants_pass,   &configure_kernels_pass, &wrap_functions_pass,
-    &remark_kernels_pass,    &plan_in_place_pass,     &outline_kernels_pass,
-    &emit_elementwise_pass,  &emit_contraction_pass,  &emit_loops_pass,
-    &map_to_gpu_pass,        &build_host_pass,        &lower_dot_pass,
-    &freeze_undefined_pass,  &expand_math_pass,       &lower_to_llvm_pass,
-    &structure_control_pass, &convert_memrefs_pass,   &wrap_order_ops_pass,
-    &emit_order_pass,        &expand_complex_pass,    &emulate_types_pass,
+    &inline_calls_pass,     &convert_tosa_pass,
+    &convert_input_pass,    &decompose_pass,
+    &legalize_pass,         &check_imported_pass,
+    &set_target_pass,       &set_stage_pass,
+    &fold_copies_pass,      &respell_products_pass,
+    &split_k_pass,          &fuse_pass,
+    &hoist_constants_pass,  &configure_kernels_pass,
+    &wrap_functions_pass,   &remark_kernels_pass,
+    &plan_in_place_pass,    &outline_kernels_pass,
+    &emit_elementwise_pass, &emit_contraction_pass,
+    &emit_loops_pass,       &map_to_gpu_pass,
+    &build_host_pass,       &lower_dot_pass,
+    &freeze_undefined_pass, &expand_math_pass,
+    &lower_to_llvm_pass,    &structure_control_pass,
+    &convert_memrefs_pass,  &wrap_order_ops_pass,
+    &emit_order_pass,       &sink_into_branches_pass,
+    &expand_complex_pass,   &emulate_types_pass,
 };
 
 static const struct {
@@ -41,8 +47,8 @@ static const struct {
      "tc-wrap-functions,tc-set-stage{stage=kernels}"},
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
-     "tc-emit-contraction,tc-emit-order,tc-emit-loops,cse,canonicalize,control-"
-     "flow-sink),"
+     "tc-emit-contraction,tc-emit-order,tc-emit-loops,cse,canonicalize,"
+     "tc-sink-into-branches),"
      "tc-set-stage{stage=vector}"},
     {"tc-map", "Put a GPU's kernels on its blocks and matrix instructions",
      "tc-map-to-gpu,tc-set-stage{stage=gpu}"},

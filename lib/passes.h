@@ -39,6 +39,7 @@ extern const PassDefinition emit_elementwise_pass;
 extern const PassDefinition emit_contraction_pass;
 extern const PassDefinition emit_order_pass;
 extern const PassDefinition emit_loops_pass;
+extern const PassDefinition sink_into_branches_pass;
 
 // map/
 extern const PassDefinition map_to_gpu_pass;

@@ -1,5 +1,7 @@
 #include "emit/warp.h"
 
+#include "passes.h"
+
 static Value shuffle_word(Emitter* e, Value word, Value lane) {
   Builder* b = &e->b;
   Type i32 = int_type(b, 32);
@@ -8,7 +10,8 @@ static Value shuffle_word(Emitter* e, Value word, Value lane) {
   Op op = BUILD(
       b, "gpu.shuffle", .operands = VALUES(word, source, width),
       .results = TYPES(i32, int_type(b, 1)),
-      .attrs = ATTRS({"mode", parse_attr(b->context, "#gpu<shuffle_mode idx>")}));
+      .attrs =
+          ATTRS({"mode", parse_attr(b->context, "#gpu<shuffle_mode idx>")}));
   return result(op, 0);
 }
 
@@ -29,3 +32,17 @@ Value from_lane(Emitter* e, Value x, Value lane) {
   got = convert(b, got, integer);
   return is_float(type) ? bitcast(b, got, type) : convert(b, got, type);
 }
+
+// Upstream calls gpu.shuffle pure, and would sink it into a branch that only
+// some of a warp's lanes take.
+static bool sink_into_branches(Op root, RunningPass* pass) {
+  OpArray shuffles = collect_ops(root, "gpu.shuffle");
+  free(shuffles.items);
+  return shuffles.count > 0 ||
+         bridge_run_nested(pass, root, "control-flow-sink");
+}
+
+const PassDefinition sink_into_branches_pass = {
+    .name = "tc-sink-into-branches",
+    .summary = "Run control-flow-sink on a kernel that has no shuffles",
+    .run = sink_into_branches};

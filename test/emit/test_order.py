@@ -69,7 +69,7 @@ def test_extents_that_differ_fail_the_call(tmp_path):
         "scatter": order_cases.scatter("set", "f32", [0], 1, *calls),
     }
     context = load(programs, "cpu", tmp_path)
-    with pytest.raises(CallError, match=r"sort: expected 4 in dimension 0 .* got 3"):
+    with pytest.raises(CallError, match=r"sort: expected 3 in dimension 0 .* got 4"):
         context.run("sort", whole((3,)), awkward((4,), "i16"))
     t, u, i, m = programs["scatter"].calls[0][0].values()
     with pytest.raises(CallError, match=r"expected 5 in dimension 0 .* got 2"):
