@@ -122,7 +122,7 @@ static void require_rule(Op op, const ExtentRule* rule) {
 static void widen_running_sum(Op scan, int index) {
   Value sum = operand(terminator_of(scan), index);
   Op addition = defining_op(sum);
-  if (!op_is(addition, "arith.addf") || bit_width(type_of(sum)) != 16 ||
+  if (!op_is(addition, "arith.addf") || bit_width(type_of(sum)) >= 32 ||
       !has_one_use(sum)) {
     return;
   }

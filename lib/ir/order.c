@@ -198,7 +198,7 @@ static bool takes_pairs(Op op, int count) {
     Type type = type_of(argument(block, i));
     Type stored = element_at(op, i / 2);
     bool is_wider = op_is(op, "tc.scan") && is_float(stored) &&
-                    mlirTypeIsAF32(type) && bit_width(stored) == 16;
+                    mlirTypeIsAF32(type) && bit_width(stored) < 32;
     if (!same_type(type, type_of(argument(block, i ^ 1))) ||
         (!same_type(type, stored) && !is_wider)) {
       return false;

@@ -405,14 +405,14 @@ with np.errstate(all="ignore"):
         "complex64": complex_ops(np.complex64),
         "complex_exactly": complex_exactly(),
         "complex_halves": complex_halves(),
+        "i2": integer_ops(2),
+        "complex128": complex_ops(np.complex128),
     }
-    # These differ from the others only in constants, so one target is enough.
-    CPU_CASES = {"i2": integer_ops(2), "complex128": complex_ops(np.complex128)}
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_values(mode, tmp_path):
-    run_cases(CASES | (CPU_CASES if mode == "cpu" else {}), tmp_path, mode)
+    run_cases(CASES, tmp_path, mode)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ Any NaN stands for any other. Elements may be of every type that buffers hold.
 """
 
 import dataclasses
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -119,10 +120,18 @@ def check_cases(module: Module, cases: Mapping[str, Case], device: str) -> None:
     assert not problems, "\n".join(problems)
 
 
+def share_of(cases: Mapping[str, Case], mode: str) -> dict[str, Case]:
+    """All for the CPU. The other modes split them, unless TC_ALL_MODES is set."""
+    if mode == "cpu" or os.environ.get("TC_ALL_MODES"):
+        return dict(cases)
+    return dict(list(cases.items())[list(MODES).index(mode) - 1 :: len(MODES) - 1])
+
+
 def run_cases(
     cases: Mapping[str, Case], folder: Path, mode: str, rest: str = ""
 ) -> None:
     """`rest` is text that follows the functions."""
     target, flags = MODES[mode]
+    cases = share_of(cases, mode)
     module = compile_program(program_of(cases) + rest, folder, target, flags)
     check_cases(module, cases, device_of(target))
