@@ -102,6 +102,7 @@ add_library(tc_compiler STATIC
   emit/cpu_contract.c
   emit/cpu_pack.c
   emit/cpu_sort.c
+  emit/cpu_tiles.c
   emit/elementwise.c
   emit/emitter.c
   emit/evaluate.c

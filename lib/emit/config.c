@@ -2,8 +2,13 @@
 
 Attr write_config(MlirContext context, const ConfigField* fields,
                   const void* config, NamedAttr extra) {
+  return write_config_with(context, fields, config, (NamedAttrs){1, &extra});
+}
+
+Attr write_config_with(MlirContext context, const ConfigField* fields,
+                       const void* config, NamedAttrs extras) {
   ARRAY(NamedAttr) entries = {0};
-  PUSH(entries, extra);
+  for (int i = 0; i < extras.count; i++) PUSH(entries, extras.items[i]);
   for (const ConfigField* field = fields; field->name; field++) {
     int64_t value;
     memcpy(&value, (const char*)config + field->offset, sizeof value);
@@ -19,8 +24,13 @@ Attr write_config(MlirContext context, const ConfigField* fields,
 }
 
 bool read_config(Op kernel, const ConfigField* fields, void* config) {
+  return read_config_part(kernel, get_attr(kernel, "config"), fields, config);
+}
+
+bool read_config_part(Op kernel, Attr part, const ConfigField* fields,
+                      void* config) {
   for (const ConfigField* field = fields; field->name; field++) {
-    int64_t value = dictionary_int(get_attr(kernel, "config"), field->name, -1);
+    int64_t value = dictionary_int(part, field->name, -1);
     if (value < field->least || value > field->most) {
       return error_at(location_of(kernel),
                       "the kernel's config needs '%s', from %lld to %lld",
@@ -45,6 +55,10 @@ void append_config(Text* text, Attr config) {
     append_format(text, "%s%s=", i ? " " : "", name);
     if (mlirAttributeIsAString(entry.attribute)) {
       append_format(text, "%s", attr_string(entry.attribute));
+    } else if (mlirAttributeIsADictionary(entry.attribute)) {
+      append_format(text, "{");
+      append_config(text, entry.attribute);
+      append_format(text, "}");
     } else {
       append_format(text, "%lld", (long long)dictionary_int(config, name, 0));
     }

@@ -16,10 +16,15 @@ typedef struct {
 // `extra` is one more entry, where its value is not null.
 Attr write_config(MlirContext context, const ConfigField* fields,
                   const void* config, NamedAttr extra);
+Attr write_config_with(MlirContext context, const ConfigField* fields,
+                       const void* config, NamedAttrs extras);
 // As "tile_m=64 tile_n=32"; nothing for a null config.
 void append_config(Text* text, Attr config);
 // These return false after an error.
 bool read_config(Op kernel, const ConfigField* fields, void* config);
+// From a dictionary within the config.
+bool read_config_part(Op kernel, Attr part, const ConfigField* fields,
+                      void* config);
 bool require(Op kernel, bool holds, const char* rule);
 
 #endif  // TC_EMIT_CONFIG_H_

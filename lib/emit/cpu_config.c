@@ -27,13 +27,10 @@ enum {
   MIN_REREAD_N = 512,
   // Up to here, reading the right operand costs more than multiplying by it.
   SKINNY_ROWS = 4,
-  FEW_ROWS = 48,
+
   // Past this, fetching the right operand is too small a share to hide.
   MAX_PREFETCHING_ROWS = 256,
-  // A task should outlast the microsecond that it takes to hand it over.
-  MIN_TASK_INSTRUCTIONS = 1 << 14,
-  // Tasks for the threads to share, where more cost something and where not.
-  ENOUGH_TASKS = 16,
+  // Tasks for the threads to share, where more cost nothing.
   MANY_TASKS = 64,
   MIN_PART_K = 256,
   // Hardware prefetchers start afresh at each gap.
@@ -131,7 +128,7 @@ static int64_t even_tile(int64_t extent, int64_t limit, int64_t unit) {
 }
 
 // pack_rows takes rows in fours.
-static int64_t row_unit(const CpuConfig* config) {
+int64_t row_unit(const CpuConfig* config) {
   int64_t unit = config->register_m;
   while (config->pack_lhs && unit % WORDS_PER_STEP != 0) unit *= 2;
   return unit;
@@ -159,7 +156,7 @@ static void split_tasks(const Contraction* c, const CpuModel* cpu,
   int64_t unit = group == GROUP_M ? row_unit(config) : config->register_n;
   while (*tile >= 2 * max64(least, unit) && task_count(c, config) < wanted &&
          task_instructions(c, cpu, config) >= 2 * MIN_TASK_INSTRUCTIONS) {
-    *tile = even_tile(estimate(group_extent(&c->space, group)),
+    *tile = even_tile(estimate(group == GROUP_M ? c->m : c->n),
                       round_up(*tile / 2, unit), unit);
   }
 }
@@ -214,9 +211,10 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
                                                                      : 32;
   int64_t block_words = even_tile(words, deepest, WORDS_PER_STEP);
   config->tile_k = block_words * config->k_per_word;
-  config->tile_n = even_tile(
-      estimate(c->n), min64(1024, block_bytes / (block_words * word_bytes)),
-      config->register_n);
+  config->tile_n =
+      even_tile(estimate(c->n),
+                min64(MAX_TILE_N, block_bytes / (block_words * word_bytes)),
+                config->register_n);
   int64_t most_rows = MAX_TILE_M;
   if (config->pack_lhs) {
     most_rows = min64(most_rows, packed_rows(cpu, words * word_bytes));
@@ -293,13 +291,63 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
   return config;
 }
 
+static CpuConfig plan_for_rows(const Contraction* c, const CpuModel* cpu,
+                               bool rhs_prepacked, int64_t rows) {
+  Contraction assumed = *c;
+  assumed.m = known_size(rows);
+  if (!is_known(c->k)) assumed.k = known_size(ASSUMED_EXTENT);
+  if (!is_known(c->n)) assumed.n = known_size(ASSUMED_EXTENT);
+  CpuConfig config = plan(&assumed, cpu, rhs_prepacked);
+  // Where K could not be cut, shorter rows are better than idle threads.
+  if (is_known(c->n))
+    split_tasks(&assumed, cpu, &config, GROUP_N, MAX_TILE_N, 2);
+  return config;
+}
+
+// All variants read the one packed weight.
+static void share_panels(const CpuConfig* usual, CpuConfig* config) {
+  config->panel_n = usual->panel_n;
+  if (config->register_m == 1 && !config->pack_rhs) {
+    config->register_n = round_up(config->register_n, usual->panel_n);
+  } else {
+    config->register_m = min64(config->register_m, usual->register_m);
+    config->register_n = usual->register_n;
+  }
+  config->tile_n = round_up(config->tile_n, config->register_n);
+}
+
+static Attr write_variant(const Contraction* c, const CpuConfig* config,
+                          int64_t most_rows) {
+  MlirContext context = context_of(c->kernel.op);
+  return write_config_with(
+      context, fields, config,
+      ATTRS({"fewer_rows", config->fewer_rows},
+            {"most_rows", most_rows ? i64_attr(context, most_rows)
+                                    : mlirAttributeGetNull()}));
+}
+
 Attr choose_cpu_config(const Contraction* c, const CpuModel* cpu,
                        bool rhs_prepacked) {
-  CpuConfig config = plan(c, cpu, rhs_prepacked);
-  // Where K could not be cut, shorter rows are better than idle threads.
-  split_tasks(c, cpu, &config, GROUP_N, 1024, 2);
-  return write_config(context_of(c->kernel.op), fields, &config,
-                      (NamedAttr){0});
+  CpuConfig usual = plan_for_rows(c, cpu, rhs_prepacked, estimate(c->m));
+  const struct {
+    int64_t typical, most;
+  } variants[] = {
+      {rhs_prepacked ? 1 : SKINNY_ROWS, rhs_prepacked ? 1 : SKINNY_ROWS},
+      {FEW_ROWS / 2, FEW_ROWS}};
+  // Only a right operand that comes from afar repays the code.
+  bool is_large =
+      !is_known(c->n) || !is_known(c->k) ||
+      c->n.factor * c->k.factor * element_bytes(c->sum_type) > cpu->l2_bytes;
+  for (int i = 0; !is_known(c->m) && is_large && i < COUNT_OF(variants); i++) {
+    if (c->m.factor > variants[i].most) continue;
+    CpuConfig config =
+        plan_for_rows(c, cpu, rhs_prepacked, variants[i].typical);
+    if (rhs_prepacked) share_panels(&usual, &config);
+    config.tile_m = round_up(variants[i].most, row_unit(&config));
+    config.fewer_rows = usual.fewer_rows;
+    usual.fewer_rows = write_variant(c, &config, variants[i].most);
+  }
+  return write_variant(c, &usual, 0);
 }
 
 int64_t wanted_k_parts(const Contraction* c, const CpuModel* cpu,
@@ -317,11 +365,12 @@ int64_t wanted_k_parts(const Contraction* c, const CpuModel* cpu,
                (int64_t)fmin(by_work, ENOUGH_TASKS));
 }
 
-bool read_cpu_config(const Contraction* c, const CpuModel* cpu,
+bool read_cpu_config(const Contraction* c, const CpuModel* cpu, Attr config,
                      CpuConfig* out) {
   Op op = c->kernel.op;
   int lanes = cpu_lanes(c, cpu);
-  if (!read_config(op, fields, out) ||
+  out->fewer_rows = dictionary_entry(config, "fewer_rows");
+  if (!read_config_part(op, config, fields, out) ||
       !require(op,
                is_power_of_two(out->k_per_word) &&
                    out->k_per_word <= most_k_per_word(c, cpu),
@@ -334,12 +383,10 @@ bool read_cpu_config(const Contraction* c, const CpuModel* cpu,
     return false;
   }
   if (out->along_k) {
-    return require(
-        op,
-        is_known(c->m) && !out->pack_lhs && !out->pack_rhs &&
-            out->k_per_word <= 2 &&
-            (!is_known(c->k) || out->tile_k >= c->k.factor),
-        "along_k needs a static M, packs nothing and takes all of K at once");
+    return require(op,
+                   !out->pack_lhs && !out->pack_rhs && out->k_per_word <= 2 &&
+                       (!is_known(c->k) || out->tile_k >= c->k.factor),
+                   "along_k packs nothing and takes all of K at once");
   }
   return require(
              op,

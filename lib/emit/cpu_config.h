@@ -12,6 +12,17 @@
 // inner loop takes as many at a time.
 enum { WORDS_PER_STEP = 4 };
 
+enum {
+  MAX_TILE_N = 1024,
+  FEW_ROWS = 48,
+  // A task should outlast the microsecond that it takes to hand it over.
+  MIN_TASK_INSTRUCTIONS = 1 << 14,
+  // Tasks for the threads to share, where more would cost something.
+  ENOUGH_TASKS = 16,
+  // What a config for a dynamic N or K is planned for.
+  ASSUMED_EXTENT = 4096,
+};
+
 typedef struct {
   int64_t register_m, register_n;
   int64_t tile_m, tile_n, tile_k;
@@ -26,7 +37,13 @@ typedef struct {
   int64_t prefetch;
   // Vectors run along K and not N: dot products, which need no transposing.
   int64_t along_k;
+  // Where M is dynamic: the config for calls of at most its `most_rows`, or
+  // null.
+  Attr fewer_rows;
 } CpuConfig;
+
+// What tile_m must be a multiple of.
+int64_t row_unit(const CpuConfig* config);
 
 int cpu_lanes(const Contraction* c, const CpuModel* cpu);
 // Whether tc.pack can lay the right operand out ahead of time.
@@ -37,6 +54,7 @@ Attr choose_cpu_config(const Contraction* c, const CpuModel* cpu,
 int64_t wanted_k_parts(const Contraction* c, const CpuModel* cpu,
                        bool rhs_prepacked);
 // False after an error.
-bool read_cpu_config(const Contraction* c, const CpuModel* cpu, CpuConfig* out);
+bool read_cpu_config(const Contraction* c, const CpuModel* cpu, Attr config,
+                     CpuConfig* out);
 
 #endif  // TC_EMIT_CPU_CONFIG_H_

@@ -1,6 +1,7 @@
 // The contraction emitter for CPUs. cpu_config.h describes the tiling.
 #include "emit/contract.h"
 #include "emit/cpu_pack.h"
+#include "emit/cpu_tiles.h"
 #include "emit/prepack.h"
 
 // The byte instruction wants one operand unsigned. Flipping the top bit adds
@@ -16,28 +17,38 @@ typedef struct {
   CpuConfig config;
   int lanes;
   Type sum_vector;
-  Value words;          // of all of K
-  int64_t block_words;  // of tile_k
+  CpuTiles tiles;
   Operand lhs, rhs;
   Prepacked prepacked;
 
   Value batch, m_begin, m_end, n_begin, n_end;
   Value word_begin, word_end;
+  // Of the block: the words that fill whole steps, and all of them.
+  Value whole_depth, depth;
 
   // In the worker's scratch. Strides are in words.
-  Value lhs_rows, lhs_stride, row_excess, rhs_panels, sums;
-  int64_t sums_stride;
+  Value lhs_rows, lhs_stride, row_excess, rhs_panels, sums, sums_stride;
 } Task;
 
+// Whether that is so on every call.
 static bool has_one_block(const Task* t) {
-  int64_t words = 0;
-  return t->config.along_k ||
-         (match_int(t->words, &words) && t->block_words >= words);
+  int64_t blocks = 0;
+  return match_int(t->tiles.blocks, &blocks) && blocks == 1;
+}
+
+// 0 or 1.
+static Value has_more_blocks(const Task* t) {
+  return min_const(t->b, add_const(t->b, t->tiles.blocks, -1), 1);
+}
+
+// Whether there may be calls with one block.
+static bool may_have_one_block(const Task* t) {
+  return has_one_block(t) || !is_known(t->c->k);
 }
 
 static bool words_divide_by(const Task* t, int64_t unit) {
   int64_t words = 0;
-  return match_int(t->words, &words)
+  return match_int(t->tiles.words, &words)
              ? words % unit == 0
              : is_multiple(t->c->k, unit * t->config.k_per_word);
 }
@@ -108,8 +119,8 @@ static void find_row_excess(const Task* t) {
   Loop m = begin_for(b, t->m_begin, t->m_end, 1);
   Value sum = zero(b, t->sum_vector);
   Value row = lhs_row(t, m.index);
-  Loop word =
-      begin_for_carrying(b, row, add(b, row, t->words), t->lanes, 1, &sum);
+  Loop word = begin_for_carrying(b, row, add(b, row, t->tiles.words), t->lanes,
+                                 1, &sum);
   sum = multiply_add(t, load_at(b, t->sum_vector, t->lhs_rows, word.index),
                      sign_bits, sum);
   end_for(b, &word);
@@ -118,8 +129,8 @@ static void find_row_excess(const Task* t) {
 }
 
 static void pack_lhs(const Task* t) {
-  PackedBlock block = {t->m_begin, t->m_end,    index_constant(t->e, 0),
-                       t->words,   t->lhs_rows, t->lhs_stride};
+  PackedBlock block = {t->m_begin,     t->m_end,    index_constant(t->e, 0),
+                       t->tiles.words, t->lhs_rows, t->lhs_stride};
   pack_rows(&t->lhs, &block);
   if (multiplies_bytes(t)) find_row_excess(t);
 }
@@ -141,7 +152,7 @@ static Value read_prepacked(const Task* t, Value offset) {
 
 // Where the panel that holds column `n` starts in the scratch.
 static Value scratch_panel(const Task* t, Value n) {
-  return mul_const(t->b, sub(t->b, n, t->n_begin), t->block_words);
+  return mul(t->b, sub(t->b, n, t->n_begin), t->tiles.block_words);
 }
 
 static void convert_prepacked(const Task* t) {
@@ -167,7 +178,7 @@ static void pack_rhs(const Task* t) {
   int64_t panel = t->config.register_n;
   PackedBlock block = {
       t->n_begin,  t->n_end,      t->word_begin,
-      t->word_end, t->rhs_panels, index_constant(t->e, t->block_words * panel)};
+      t->word_end, t->rhs_panels, mul_const(t->b, t->tiles.block_words, panel)};
   pack_panels(&t->rhs, &block, panel);
 }
 
@@ -179,6 +190,12 @@ typedef struct {
   Value* sums;
 } Tile;
 
+static Value tile_row(const Task* t, const Tile* tile, int row) {
+  Value m = add_const(t->b, tile->m, row);
+  if (row == 0 || is_known(t->c->m)) return m;
+  return minimum(t->b, m, add_const(t->b, t->m_end, -1));
+}
+
 static Value lhs_word(const Task* t, Value m, Value word) {
   Builder* b = t->b;
   Value scalar =
@@ -188,13 +205,13 @@ static Value lhs_word(const Task* t, Value m, Value word) {
   return splat(b, scalar, t->lanes);
 }
 
-static Value rhs_words(const Task* t, const Tile* tile, int vector,
-                       Value word) {
+static Value rhs_words(const Task* t, const Tile* tile, int vector, Value word,
+                       Value depth) {
   Builder* b = t->b;
   int64_t panel = t->config.panel_n;
   int64_t column = (int64_t)vector * t->lanes;
   if (t->config.pack_rhs) {
-    Value down = mul_const(b, sub(b, word, t->word_begin), panel);
+    Value down = mul_const(b, depth, panel);
     return load_at(
         b, t->sum_vector, t->rhs_panels,
         add_const(b, add(b, scratch_panel(t, tile->n), down), column));
@@ -211,14 +228,14 @@ static Value rhs_words(const Task* t, const Tile* tile, int vector,
       tile->clipped && (vector + 1 == tile->vectors || !is_known(t->c->n)));
 }
 
-static void multiply_word(const Task* t, const Tile* tile, Value word) {
+// `depth` counts from the start of the block.
+static void multiply_word(const Task* t, const Tile* tile, Value word,
+                          Value depth) {
   Value* rhs = NEW(Value, tile->vectors);
-  for (int v = 0; v < tile->vectors; v++) rhs[v] = rhs_words(t, tile, v, word);
+  for (int v = 0; v < tile->vectors; v++)
+    rhs[v] = rhs_words(t, tile, v, word, depth);
   for (int row = 0; row < tile->rows; row++) {
-    Value m = add_const(t->b, tile->m, row);
-    if (row > 0 && !is_known(t->c->m))
-      m = minimum(t->b, m, add_const(t->b, t->m_end, -1));
-    Value lhs = lhs_word(t, m, word);
+    Value lhs = lhs_word(t, tile_row(t, tile, row), word);
     for (int v = 0; v < tile->vectors; v++) {
       Value* sum = &tile->sums[row * tile->vectors + v];
       *sum = multiply_add(t, lhs, rhs[v], *sum);
@@ -263,24 +280,34 @@ static void prefetch_word(const Task* t, Value n, Value word) {
 
 // The strips that share a block each fetch a part of the next one, a little on
 // every step, so that memory works while they multiply.
-static void prefetch_next_block(const Task* t, const Tile* tile, Value word) {
+static void prefetch_next_block(const Task* t, const Tile* tile, Value done) {
   Builder* b = t->b;
-  int64_t rows = estimate(t->c->m);
-  if (!keeps_rhs(t)) rows = min64(t->config.tile_m, rows);
-  int64_t strips = ceil_div(rows, t->config.register_m);
+  enum { FRACTION = 256, TYPICAL_STRIPS = 2 };
+  const CpuConfig* config = &t->config;
+  Value rows = size_value(t->e, t->c->m);
+  if (!keeps_rhs(t)) rows = minimum(b, rows, t->tiles.m);
+  Value strips = ceil_div_const(b, rows, config->register_m);
   Value strip =
       div_const(b, keeps_rhs(t) ? tile->m : sub(b, tile->m, t->m_begin),
-                t->config.register_m);
+                config->register_m);
+  Value share = ceil_divide(b, t->tiles.block_words, strips);
+
+  int64_t known = TYPICAL_STRIPS;
+  bool is_static_count = match_int(strips, &known);
   int64_t slowdown = 1;
-  while (2 * slowdown <= strips) slowdown *= 2;
-  Value next = add(b, mul_const(b, strip, ceil_div(t->block_words, strips)),
-                   div_const(b, sub(b, word, t->word_begin), slowdown));
-  Value n = tile->n;
-  if (has_one_block(t)) {
-    n = add_const(b, n, t->config.tile_n);
+  while (2 * slowdown <= known) slowdown *= 2;
+  if (is_static_count) {
+    done = div_const(b, done, slowdown);
   } else {
-    next = add(b, t->word_end, next);
+    Value pace = ceil_divide(b, index_constant(t->e, FRACTION), strips);
+    done = div_const(b, mul(b, done, pace), FRACTION);
   }
+  Value next = add(b, mul(b, strip, share), done);
+  // The next block lies below this one, or else beside it.
+  next = add(b, mul(b, t->word_end, has_more_blocks(t)), next);
+  Value n = add(
+      b, tile->n,
+      mul(b, t->tiles.n, sub(b, index_constant(t->e, 1), has_more_blocks(t))));
   for (int i = 0; i < ceil_div(WORDS_PER_STEP, slowdown); i++) {
     prefetch_word(t, n, add_const(b, next, i));
   }
@@ -288,27 +315,32 @@ static void prefetch_next_block(const Task* t, const Tile* tile, Value word) {
 
 static void multiply_words(const Task* t, const Tile* tile, Value begin,
                            Value end, int step) {
-  Loop word = begin_for_carrying(t->b, begin, end, step,
-                                 tile->rows * tile->vectors, tile->sums);
-  if (t->config.prefetch && step > 1) prefetch_next_block(t, tile, word.index);
+  Builder* b = t->b;
+  Loop depth = begin_for_carrying(b, begin, end, step,
+                                  tile->rows * tile->vectors, tile->sums);
+  if (t->config.prefetch && step > 1) prefetch_next_block(t, tile, depth.index);
   // Rows that stream from memory are taken from far apart, so that each stream
   // runs on into its next row.
   bool streams = reads_rows(t) && !has_one_block(t) && step > 1;
-  Value first = streams ? div_const(t->b, word.index, step) : word.index;
-  for (int i = 0; i < step; i++) {
-    Value gap =
-        streams ? div_const(t->b, t->words, step) : index_constant(t->e, 1);
-    multiply_word(t, tile, add(t->b, first, mul_const(t->b, gap, i)));
+  Value first = add(b, t->word_begin, depth.index);
+  Value gap = index_constant(t->e, 1);
+  if (streams) {
+    first = div_const(b, first, step);
+    gap = div_const(b, t->tiles.words, step);
   }
-  end_for(t->b, &word);
+  for (int i = 0; i < step; i++) {
+    multiply_word(t, tile, add(b, first, mul_const(b, gap, i)),
+                  add_const(b, depth.index, i));
+  }
+  end_for(b, &depth);
 }
 
 // With one block of K, a strip's sums are finished at once, so every strip
 // reuses the same few rows of scratch.
 static Value sum_offset(const Task* t, Value strip, Value row, Value n) {
   Builder* b = t->b;
-  if (!has_one_block(t)) row = add(b, sub(b, strip, t->m_begin), row);
-  return add(b, mul_const(b, row, t->sums_stride), sub(b, n, t->n_begin));
+  row = add(b, mul(b, sub(b, strip, t->m_begin), has_more_blocks(t)), row);
+  return add(b, mul(b, row, t->sums_stride), sub(b, n, t->n_begin));
 }
 
 static Value tile_sum_offset(const Task* t, const Tile* tile, int i) {
@@ -324,12 +356,15 @@ static void prefetch_results(const Task* t, const Tile* tile) {
   Value tensor = result(t->e->kernel, 0);
   Type element = storage_type(type_of(tensor));
   Offset layout = result_offset(&t->c->kernel, 0);
-  if (!has_one_block(t) ||
+  if (!may_have_one_block(t) ||
       estimate(total_size(type_of(tensor))) * element_bytes(element) <=
           t->e->target.cpu->l2_bytes ||
       lane_step(&t->c->space, &layout, GROUP_N, 1) != 1) {
     return;
   }
+  Branch finishes = begin_if(
+      b, has_one_block(t) ? (Value){0}
+                          : compare_const(b, EQUAL, t->tiles.blocks, 1));
   for (int row = 0; row < tile->rows; row++) {
     Point point = {.position = {t->batch, add_const(b, tile->m, row), tile->n}};
     Value offset = offset_value(t->e, &t->c->space, &layout, &point);
@@ -337,6 +372,7 @@ static void prefetch_results(const Task* t, const Tile* tile) {
         b, element_address(b, address_of(t->e, tensor), element, offset),
         t->config.register_n * element_bytes(element));
   }
+  end_if(b, &finishes);
 }
 
 static void multiply_tile(const Task* t, Tile tile) {
@@ -355,16 +391,14 @@ static void multiply_tile(const Task* t, Tile tile) {
   // LLVM regroups unrolled integer adds until their operands spill.
   bool unrolls = is_float(t->sum_vector) || multiplies_bytes(t) ||
                  count <= MAX_UNROLLED_INTEGER_SUMS;
-  int step = unrolls ? WORDS_PER_STEP : 1;
-  bool has_rest = !words_divide_by(t, step);
-  Value whole_words = mul_const(b, div_const(b, t->words, step), step);
-  Value whole_end =
-      has_rest ? minimum(b, t->word_end, whole_words) : t->word_end;
+  Value start = index_constant(t->e, 0);
   int64_t known = 0;
-  if (!match_int(whole_words, &known) || known > 0) {
-    multiply_words(t, &tile, t->word_begin, whole_end, step);
+  if (unrolls && (!match_int(t->whole_depth, &known) || known > 0)) {
+    multiply_words(t, &tile, start, t->whole_depth, WORDS_PER_STEP);
+    start = t->whole_depth;
   }
-  if (has_rest) multiply_words(t, &tile, whole_end, t->word_end, 1);
+  if (!same_value(start, t->depth))
+    multiply_words(t, &tile, start, t->depth, 1);
   for (int i = 0; i < count; i++) {
     store_at(b, tile.sums[i], t->sums, tile_sum_offset(t, &tile, i));
   }
@@ -399,7 +433,7 @@ static void add_dot_products(const Task* t, const Tile* tile, Value word,
   Builder* b = t->b;
   Value* lhs = NEW(Value, tile->rows);
   for (int row = 0; row < tile->rows; row++) {
-    lhs[row] = read_words_along_k(&t->lhs, add_const(b, tile->m, row), word,
+    lhs[row] = read_words_along_k(&t->lhs, tile_row(t, tile, row), word,
                                   t->lanes, clipped);
   }
   for (int column = 0; column < tile->vectors; column++) {
@@ -506,9 +540,9 @@ static void multiply_block(const Task* t) {
   int rows = (int)min64(t->config.register_m, estimate(t->c->m));
   Loop m = begin_for(b, t->m_begin, t->m_end, rows);
   multiply_up_to(t, m.index, rows, true);
-  Branch last_block =
-      begin_if(b, has_one_block(t) ? (Value){0}
-                                   : compare(b, EQUAL, t->word_end, t->words));
+  Branch last_block = begin_if(
+      b, has_one_block(t) ? (Value){0}
+                          : compare(b, EQUAL, t->word_end, t->tiles.words));
   finish_strip(t, m.index);
   end_if(b, &last_block);
   end_for(b, &m);
@@ -525,27 +559,26 @@ static Value padded_stride(const Task* t, Value words) {
              mul_const(b, is_off_period, -PADDING));
 }
 
-static Value reserve_words(const Task* t, Value stride, int64_t rows) {
-  return reserve_scratch(
-      t->e, mul_const(t->b, stride, rows * element_bytes(t->c->sum_type)));
+static Value reserve_words(const Task* t, Value stride, Value rows) {
+  return reserve_scratch(t->e, mul_const(t->b, mul(t->b, stride, rows),
+                                         element_bytes(t->c->sum_type)));
 }
 
 static void lay_out_scratch(Task* t) {
   const CpuConfig* config = &t->config;
-  match_int(padded_stride(t, index_constant(t->e, config->tile_n)),
-            &t->sums_stride);
-  int64_t sum_rows = has_one_block(t) ? config->register_m : config->tile_m;
-  t->sums = reserve_words(t, index_constant(t->e, t->sums_stride), sum_rows);
+  t->sums_stride = padded_stride(t, t->tiles.n);
+  Value sum_rows =
+      has_one_block(t) ? index_constant(t->e, config->register_m) : t->tiles.m;
+  t->sums = reserve_words(t, t->sums_stride, sum_rows);
   if (config->pack_rhs) {
-    t->rhs_panels =
-        reserve_words(t, index_constant(t->e, t->block_words), config->tile_n);
+    t->rhs_panels = reserve_words(t, t->tiles.block_words, t->tiles.n);
   }
   if (config->pack_lhs) {
-    t->lhs_stride = padded_stride(t, t->words);
-    t->lhs_rows = reserve_words(t, t->lhs_stride, config->tile_m);
+    t->lhs_stride = padded_stride(t, t->tiles.words);
+    t->lhs_rows = reserve_words(t, t->lhs_stride, t->tiles.m);
   }
   if (multiplies_bytes(t)) {
-    t->row_excess = reserve_words(t, index_constant(t->e, 1), config->tile_m);
+    t->row_excess = reserve_words(t, index_constant(t->e, 1), t->tiles.m);
   }
 }
 
@@ -554,8 +587,8 @@ static void lay_out_scratch(Task* t) {
 static Value locate_task(Task* t) {
   Builder* b = t->b;
   const CpuConfig* config = &t->config;
-  Value tiles_m = tile_count(t->e, t->c->m, config->tile_m);
-  Value tiles_n = tile_count(t->e, t->c->n, config->tile_n);
+  Value tiles_m = ceil_divide(b, size_value(t->e, t->c->m), t->tiles.m);
+  Value tiles_n = ceil_divide(b, size_value(t->e, t->c->n), t->tiles.n);
   t->e->tasks = mul(b, size_value(t->e, t->c->batch), mul(b, tiles_m, tiles_n));
   Value sharers = config->pack_lhs ? tiles_n : tiles_m;
   Value number = t->e->task;
@@ -566,12 +599,12 @@ static Value locate_task(Task* t) {
   Value outer =
       take_dynamic_digit(b, &number, config->pack_lhs ? tiles_m : tiles_n);
   t->batch = number;
-  t->m_begin = mul_const(b, config->pack_lhs ? outer : inner, config->tile_m);
-  t->n_begin = mul_const(b, config->pack_lhs ? inner : outer, config->tile_n);
-  t->m_end = minimum(b, add_const(b, t->m_begin, config->tile_m),
-                     size_value(t->e, t->c->m));
-  t->n_end = minimum(b, add_const(b, t->n_begin, config->tile_n),
-                     size_value(t->e, t->c->n));
+  t->m_begin = mul(b, config->pack_lhs ? outer : inner, t->tiles.m);
+  t->n_begin = mul(b, config->pack_lhs ? inner : outer, t->tiles.n);
+  t->m_end =
+      minimum(b, add(b, t->m_begin, t->tiles.m), size_value(t->e, t->c->m));
+  t->n_end =
+      minimum(b, add(b, t->n_begin, t->tiles.n), size_value(t->e, t->c->n));
   return changed;
 }
 
@@ -587,46 +620,104 @@ static Operand operand_for(const Task* t, const Factor* factor) {
                    .source = t};
 }
 
-bool emit_cpu_contraction(Emitter* e, const Contraction* c) {
-  Builder* b = &e->b;
-  Task t = {.e = e, .b = b, .c = c, .lanes = cpu_lanes(c, e->target.cpu)};
-  if (!read_cpu_config(c, e->target.cpu, &t.config)) return false;
-  t.sum_vector = vector_type(t.lanes, c->sum_type);
-  t.words = tile_count(e, c->k, t.config.k_per_word);
-  t.block_words = ceil_div(t.config.tile_k, t.config.k_per_word);
-  int64_t words = 0;
-  if (match_int(t.words, &words)) {
-    t.block_words = min64(t.block_words, round_up(words, WORDS_PER_STEP));
+static void multiply_by_depth(Task* t) {
+  Builder* b = t->b;
+  t->whole_depth = t->depth = sub(b, t->word_end, t->word_begin);
+  bool is_one_step = !has_one_block(t) &&
+                     t->config.tile_k == WORDS_PER_STEP * t->config.k_per_word;
+  Value step = index_constant(t->e, WORDS_PER_STEP);
+  if (words_divide_by(t, WORDS_PER_STEP)) {
+    if (is_one_step && is_known(t->c->k)) t->whole_depth = t->depth = step;
+    multiply_block(t);
+  } else if (!is_one_step) {
+    t->whole_depth =
+        mul_const(b, div_const(b, t->depth, WORDS_PER_STEP), WORDS_PER_STEP);
+    multiply_block(t);
+  } else {
+    // A tile has so little to do that it must not loop.
+    Value depth = t->depth;
+    Branch whole = begin_if(b, compare(b, EQUAL, depth, step));
+    t->whole_depth = t->depth = step;
+    multiply_block(t);
+    begin_else(b, &whole);
+    t->whole_depth = index_constant(t->e, 0);
+    t->depth = depth;
+    multiply_block(t);
+    end_if(b, &whole);
   }
+}
+
+static void multiply_blocks(Task* t, Value changed) {
+  Builder* b = t->b;
+  Loop block = {.index = index_constant(t->e, 0)};
+  if (!has_one_block(t)) block = begin_for(b, block.index, t->tiles.blocks, 1);
+  t->word_begin = mul(b, block.index, t->tiles.block_words);
+  t->word_end = add(b, t->word_begin, t->tiles.block_words);
+  int64_t block_words = 0;
+  if (!is_known(t->c->k) || !match_int(t->tiles.block_words, &block_words) ||
+      !words_divide_by(t, block_words)) {
+    t->word_end = minimum(b, t->word_end, t->tiles.words);
+  }
+  if (t->config.pack_rhs) {
+    Value is_stale = {0};
+    if (may_have_one_block(t) && !t->config.pack_lhs) {
+      is_stale = binary(b, "arith.ori", changed,
+                        compare_const(b, GREATER, t->tiles.blocks, 1));
+    }
+    Branch stale = begin_if(b, is_stale);
+    pack_rhs(t);
+    end_if(b, &stale);
+  }
+  multiply_by_depth(t);
+  if (!has_one_block(t)) end_for(b, &block);
+}
+
+static bool emit_task(Emitter* e, const Contraction* c,
+                      const CpuConfig* config) {
+  Builder* b = &e->b;
+  Task t = {.e = e,
+            .b = b,
+            .c = c,
+            .config = *config,
+            .lanes = cpu_lanes(c, e->target.cpu)};
+  t.sum_vector = vector_type(t.lanes, c->sum_type);
+  t.tiles = size_cpu_tiles(e, c, config);
   Value changed = locate_task(&t);
-  if (!find_prepacked(e, c, &t.config, t.batch, &t.prepacked)) return false;
+  if (!find_prepacked(e, c, config, t.batch, &t.prepacked)) return false;
   t.lhs = operand_for(&t, &c->lhs);
   t.rhs = operand_for(&t, &c->rhs);
   lay_out_scratch(&t);
-
-  if (t.config.pack_lhs) {
+  if (config->pack_lhs) {
     Branch stale = begin_if(b, changed);
     pack_lhs(&t);
     end_if(b, &stale);
   }
-  Loop blocks = {0};
-  t.word_begin = index_constant(e, 0);
-  if (!has_one_block(&t)) {
-    // Even with no terms, one block must store the results.
-    blocks =
-        begin_for(b, t.word_begin, max_const(b, t.words, 1), t.block_words);
-    t.word_begin = blocks.index;
-  }
-  t.word_end = add_const(b, t.word_begin, t.block_words);
-  if (!words_divide_by(&t, t.block_words) || !is_known(c->k)) {
-    t.word_end = minimum(b, t.word_end, t.words);
-  }
-  if (t.config.pack_rhs) {
-    Branch stale = begin_if(b, keeps_rhs(&t) ? changed : (Value){0});
-    pack_rhs(&t);
-    end_if(b, &stale);
-  }
-  multiply_block(&t);
-  if (!has_one_block(&t)) end_for(b, &blocks);
+  multiply_blocks(&t, changed);
   return true;
+}
+
+static bool emit_variants(Emitter* e, const Contraction* c, Attr attr) {
+  Builder* b = &e->b;
+  CpuConfig config;
+  if (!read_cpu_config(c, e->target.cpu, attr, &config)) return false;
+  if (!config.fewer_rows.ptr) return emit_task(e, c, &config);
+  Value has_few =
+      compare_const(b, LESS_EQUAL, size_value(e, c->m),
+                    dictionary_int(config.fewer_rows, "most_rows", 0));
+  Branch branch = begin_if(b, has_few);
+  if (!emit_variants(e, c, config.fewer_rows)) return false;
+  Value tasks = e->tasks;
+  Value scratch_bytes = e->scratch_bytes;
+  e->scratch_bytes = (Value){0};
+  begin_else(b, &branch);
+  if (!emit_task(e, c, &config)) return false;
+  end_if(b, &branch);
+  e->tasks = choose(b, has_few, recomputed(e, tasks), recomputed(e, e->tasks));
+  e->scratch_bytes = choose(b, has_few, recomputed(e, scratch_bytes),
+                            recomputed(e, e->scratch_bytes));
+  return true;
+}
+
+bool emit_cpu_contraction(Emitter* e, const Contraction* c) {
+  return emit_variants(e, c, e->config);
 }

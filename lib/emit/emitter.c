@@ -27,6 +27,16 @@ static Value recompute(Builder* b, Value value, PointerMap* copies) {
   return mapped_value(copies, value);
 }
 
+Value recomputed(Emitter* e, Value value) {
+  PointerMap copies = {0};
+  for (int i = 0; i < e->inputs.count; i++) {
+    map_value(&copies, e->inputs.items[i], e->inputs.items[i]);
+  }
+  value = recompute(&e->b, value, &copies);
+  map_free(&copies);
+  return value;
+}
+
 static void build_launch_size(const Emitter* e, Values numbers) {
   Builder module = builder_before(e->function);
   Type i64 = int_type(&module, 64);

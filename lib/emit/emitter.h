@@ -73,6 +73,8 @@ Value tile_count(Emitter* e, Size extent, int64_t tile);
 // position.
 Value offset_value(Emitter* e, const Space* space, const Offset* offset,
                    const Point* point);
+// Computes here, anew, a value that follows from constants and size_value.
+Value recomputed(Emitter* e, Value value);
 // Takes the next digit, in base `extent`, off the low end of `number`.
 Value take_digit(Builder* b, Value* number, int64_t extent);
 Value take_dynamic_digit(Builder* b, Value* number, Value extent);

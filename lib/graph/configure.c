@@ -62,7 +62,8 @@ static bool configure_contraction(Op kernel, const Target* target) {
   Value weight = packable_weight(&c);
   keep_or_set_config(kernel, choose_cpu_config(&c, target->cpu, weight.ptr));
   CpuConfig config;
-  if (!read_cpu_config(&c, target->cpu, &config)) return false;
+  if (!read_cpu_config(&c, target->cpu, get_attr(kernel, "config"), &config))
+    return false;
   if (weight.ptr && !config.along_k) {
     read_packed(&c, build_pack_kernel(&c, &config, weight));
   }

@@ -243,6 +243,10 @@ Value divide(Builder* b, Value x, Value y) {
                               : binary(b, "arith.divui", x, y);
 }
 
+Value ceil_divide(Builder* b, Value x, Value y) {
+  return divide(b, add_const(b, add(b, x, y), -1), y);
+}
+
 Value modulo(Builder* b, Value x, Value y) {
   int64_t known;
   return match_int(y, &known) ? mod_const(b, x, known)

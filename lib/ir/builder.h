@@ -100,6 +100,7 @@ Value ceil_div_const(Builder* b, Value x, int64_t y);
 Value round_up_const(Builder* b, Value x, int64_t y);
 // The same for any `y`, which to divide by must be above 0.
 Value divide(Builder* b, Value x, Value y);
+Value ceil_divide(Builder* b, Value x, Value y);
 Value modulo(Builder* b, Value x, Value y);
 Value minimum(Builder* b, Value x, Value y);
 

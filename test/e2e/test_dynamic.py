@@ -49,6 +49,18 @@ def test_contractions(run):
         same(run("vecmat", x, b, integers(n)), x @ b + integers(n))
 
 
+def test_tiles_fit_the_call(tmp_path):
+    """Large enough for several tasks and blocks of each of the CPU's variants."""
+    context = Context(compile_program(PROGRAM, tmp_path).path, Device("cpu", 3))
+    w = np.float32((np.arange(515)[:, None] + 2 * np.arange(301)) % 7)
+    for m in (1, 3, 4, 5, 48, 49, 201):
+        for n, k in ((2100, 67), (130, 2051), (1100, 4)):
+            a, b, c = integers(m, k), integers(k, n), integers(m, n)
+            same(context.run("matmul", a, b, c)[0], a @ b + c)
+        x, c = integers(m, 515), integers(m, 301)
+        same(context.run("large_layer", x, c)[0], x @ w + c)
+
+
 def test_packed_weight(run):
     w = np.float32(3 * np.arange(37)[:, None] - np.arange(21))
     for shape in SHAPES:

@@ -56,6 +56,18 @@ func.func @layer(%x: tensor<?x?x37xf32>, %c: tensor<?x?x21xf32>) -> tensor<?x?x2
   return %r : tensor<?x?x21xf32>
 }
 
+func.func @large_layer(%x: tensor<?x515xf32>, %c: tensor<?x301xf32>) -> tensor<?x301xf32> {
+  %w = tensor.generate {
+  ^bb0(%k: index, %n: index):
+    %i = affine.apply affine_map<(k, n) -> ((k + 2 * n) mod 7)>(%k, %n)
+    %int = arith.index_cast %i : index to i32
+    %float = arith.sitofp %int : i32 to f32
+    tensor.yield %float : f32
+  } : tensor<515x301xf32>
+  %r = linalg.matmul ins(%x, %w : tensor<?x515xf32>, tensor<515x301xf32>) outs(%c : tensor<?x301xf32>) -> tensor<?x301xf32>
+  return %r : tensor<?x301xf32>
+}
+
 func.func @add(%x: !m, %y: !m) -> !m {
   %r = arith.addf %x, %y : !m
   return %r : !m
