@@ -11,6 +11,9 @@ add_executable(runtime-api-test api_test.c)
 target_link_libraries(runtime-api-test PRIVATE tc_runtime Threads::Threads
                                                ${CMAKE_DL_LIBS})
 
+add_executable(runtime-memory-test memory_test.c)
+target_link_libraries(runtime-memory-test PRIVATE tc_runtime ${CMAKE_DL_LIBS})
+
 add_executable(call-module-example ${PROJECT_SOURCE_DIR}/docs/examples/call_module.c)
 target_link_libraries(call-module-example PRIVATE tc_runtime)
 

@@ -1,24 +1,11 @@
 // Takes two modules whose `main` maps a vector of f32: to x + x, and to x * x.
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
+#include "count_allocations.h"
 #include "require.h"
 #include "tc/runtime.h"
-
-static atomic_int allocation_count;
-
-#define COUNT_CALLS(name, parameters, arguments)                          \
-  TC_API void* name parameters {                                          \
-    static __typeof__(name)* original;                                    \
-    if (!original) original = (__typeof__(name)*)dlsym(RTLD_NEXT, #name); \
-    atomic_fetch_add(&allocation_count, 1);                               \
-    return original arguments;                                            \
-  }
-COUNT_CALLS(malloc, (size_t size), (size))
-COUNT_CALLS(calloc, (size_t nmemb, size_t size), (nmemb, size))
-COUNT_CALLS(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
 
 typedef struct {
   float (*reference)(float);
