@@ -70,22 +70,17 @@ static tc_status read_updates(tc_module* module) {
   size_t count = tc_module_record_count(module, TC_SECTION_UPDATES);
   module->updated_arguments = calloc(count + 1, sizeof(size_t));
   if (!module->updated_arguments) return tc_out_of_memory();
-  const tc_file_update* previous = NULL;
-  for (size_t i = 0; i < count; i++) {
-    const tc_file_update* update =
-        tc_module_record(module, TC_SECTION_UPDATES, i);
-    if (previous && (update->function == previous->function
-                         ? update->argument <= previous->argument
-                         : update->function < previous->function)) {
-      return tc_fail(TC_STATUS_BAD_MODULE,
-                     "damaged module: update %zu is out of order", i);
+  size_t next = 0;
+  for (size_t i = 0; i < module->function_count; i++) {
+    tc_function* function = &module->functions[i];
+    function->updated_arguments = module->updated_arguments + next;
+    for (; next < count; next++) {
+      const tc_file_update* update =
+          tc_module_record(module, TC_SECTION_UPDATES, next);
+      if (update->function != i) break;
+      module->updated_arguments[next] = update->argument;
+      function->updated_count++;
     }
-    tc_function* function = &module->functions[update->function];
-    if (function->updated_count++ == 0) {
-      function->updated_arguments = &module->updated_arguments[i];
-    }
-    module->updated_arguments[i] = update->argument;
-    previous = update;
   }
   return NULL;
 }

@@ -48,11 +48,20 @@ static bool function_is_valid(const tc_module* module, const void* record) {
                     tc_module_record_count(module, TC_SECTION_TENSORS));
 }
 
+static uint64_t update_order(const tc_file_update* update) {
+  return ((uint64_t)update->function << 32) | update->argument;
+}
+
 static bool update_is_valid(const tc_module* module, const void* record) {
   const tc_file_update* update = record;
   const tc_file_function* function =
       tc_module_record(module, TC_SECTION_FUNCTIONS, update->function);
-  return function && update->argument < function->argument_count;
+  size_t step = module->section_of_kind[TC_SECTION_UPDATES].record_size;
+  bool is_in_order =
+      record == tc_module_record(module, TC_SECTION_UPDATES, 0) ||
+      update_order((const void*)((const char*)record - step)) <
+          update_order(update);
+  return function && update->argument < function->argument_count && is_in_order;
 }
 
 static bool target_is_valid(const tc_module* module, const void* record) {

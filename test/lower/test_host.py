@@ -75,8 +75,8 @@ func.func @same(%x: !v, %y: !v) {
   return
 }
 
-func.func @swap(%x: !v, %y: !v) -> (!v, !v {tc.in_place = 1}, !v {tc.in_place = 0}) {
-  return %x, %x, %y : !v, !v, !v
+func.func @swap(%x: !v, %y: !v) -> (!v, !v {tc.in_place = 0}, !v {tc.in_place = 1}) {
+  return %x, %y, %x : !v, !v, !v
 }
 """
 
@@ -179,7 +179,7 @@ def test_tc_run_lists_updated_arguments_last(module):
     [
         ("2x2xf32", "expected ?xf32, got 2x2xf32"),
         (f"{2**62}xf32", "too large"),
-        ("@/dev/null.bin", "No such file"),
+        ("random", "?xf32 has dynamic extents"),
     ],
 )
 def test_tc_run_refuses_inputs(spec, words, module):

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from tctest import paths
 from tctest.module_editor import ModuleEditor, Section
 from tctest.runtime import ADD_WEIGHT, library, refusal
 from tctest.tools import call, compile_program
 
 BAD_MODULE = 4
+FORMAT_2 = paths.ROOT / "test/link/Inputs/format-2.tcm"
 RESULT = "result 0: 4xf32=11,21,31,41\n"
 # Offsets in tc_file_target.
 NAME, DRIVER, HOST_ARCH, HOST_FEATURES = 0, 4, 12, 16
@@ -102,6 +104,19 @@ def test_field_out_of_range(kind, module, tmp_path):
 def test_bad_section(layout, field, value, words, editor, tmp_path):
     editor.set(layout, editor.entry(Section.FUNCTIONS) + field, value)
     assert words in open_error(sealed(editor, tmp_path).read_bytes())
+
+
+@pytest.mark.parametrize(("field", "value"), [(0, 9), (4, 9), (4, 1)])
+def test_bad_update(field, value, tmp_path):
+    editor = ModuleEditor(FORMAT_2)
+    editor.set("I", editor.records(Section.UPDATES)[0] + field, value)
+    assert "damaged module: update" in open_error(sealed(editor, tmp_path).read_bytes())
+
+
+def test_version_1_has_no_dynamic_extents(tmp_path):
+    editor = ModuleEditor(FORMAT_2)
+    editor.set("I", 16, 1)
+    assert "damaged module: tensor" in open_error(sealed(editor, tmp_path).read_bytes())
 
 
 def test_later_sections_and_fields_are_skipped(editor, tmp_path):

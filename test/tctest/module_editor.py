@@ -19,6 +19,7 @@ class Section(enum.IntEnum):
     EDGES = 8
     CODE = 9
     WEIGHT_DATA = 10
+    UPDATES = 11
 
 
 def _checksum(data: bytes | bytearray) -> int:

@@ -26,12 +26,13 @@ static bool create_as_declared(host_tensor* tensor, problem_text* problem) {
 // These two take a tensor that has only its type.
 static bool read_file(const char* path, bool is_raw, host_tensor* tensor,
                       problem_text* problem) {
-  FILE* stream = strcmp(path, "-") ? fopen(path, "rb") : stdin;
+  bool is_file = strcmp(path, "-") != 0;
+  FILE* stream = is_file ? fopen(path, "rb") : stdin;
   if (!stream) return REFUSE(problem, "%s", strerror(errno));
   bool read = is_raw ? create_as_declared(tensor, problem) &&
                            host_tensor_read(tensor, stream, problem)
                      : npy_read(stream, tensor, problem);
-  if (stream != stdin) fclose(stream);
+  if (is_file) fclose(stream);
   return read;
 }
 
