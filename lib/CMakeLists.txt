@@ -38,6 +38,7 @@ add_library(tc_compiler STATIC
   import/guards.c
   import/indexed.c
   import/inline.c
+  import/insertions.c
   import/iree.c
   import/iree_attention.c
   import/iree_linalg.c

@@ -28,6 +28,15 @@ Value leading_slice(Builder* b, Value tensor, Shape shape);
 // Grows `tensor` to `shape`, with the scalar `padding` after its elements.
 Value padded_to(Builder* b, Value tensor, Shape shape, Value padding);
 
+// insertions.c
+// Whether it is an updated argument, a global's value, what control flow passes
+// on, or a scatter's result.
+bool is_state(Value tensor);
+// Puts `part`, which may be a scalar, into `whole` with strides of 1.
+// `part_dims` has the part's dimension for each of the whole's.
+Value scatter_window(Builder* b, Value part, Value whole,
+                     const Extents* offsets, const Projection* part_dims);
+
 // packs.c
 Value decompose_pack(Builder* b, Op op);
 Value decompose_unpack(Builder* b, Op op);

@@ -207,6 +207,14 @@ static Value overlay(Indexed* out, const Window* window, Value part,
 // Puts the op's first operand into its second.
 static Value insert(Builder* b, const Window* window, Op op) {
   Value whole = operand(op, 1);
+  bool scatters = window->whole.rank > 0 && is_state(whole);
+  for (int dim = 0; dim < window->whole.rank; dim++) {
+    scatters &= is_constant(window->strides.dims[dim], 1);
+  }
+  if (scatters) {
+    Projection dims = part_dims(window, type_of(operand(op, 0)));
+    return scatter_window(b, operand(op, 0), whole, &window->offsets, &dims);
+  }
   Indexed out = begin_indexed(b, VALUES(whole), type_of(whole));
   return end_indexed(
       &out, overlay(&out, window, operand(op, 0), argument(out.body.block, 0)));

@@ -122,8 +122,8 @@ def test_a_failed_assert_leaves_later_stores_undone(context):
 @pytest.mark.parametrize(
     ("shape", "words"),
     [
-        ((3, -1), "negative"),
-        ((-2, -2), "negative"),
+        ((3, -1), "0 or more"),
+        ((-2, -2), "0 or more"),
         ((2**40, 2**40), "too large"),
         ((2**28, 2**28), "out of memory"),
     ],
