@@ -48,6 +48,7 @@ static Op ancestor_in(MlirBlock block, Op op) {
 
 LastUse last_use(Value storage, MlirBlock block) {
   LastUse last = {0};
+  if (!block.ptr) return last;
   UseArray uses = memory_uses(storage);
   for (int i = 0; i < uses.count; i++) {
     Op user = mlirOpOperandGetOwner(uses.items[i]);

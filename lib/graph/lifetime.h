@@ -19,6 +19,7 @@ typedef struct {
   Op op;           // null where the block does not use the memory
   bool is_nested;  // whether the regions of `op` use it
 } LastUse;
+// `block` may be null, as that of a missing `else` is.
 LastUse last_use(Value storage, MlirBlock block);
 
 // Whether nothing in the kernel's block needs this operand's memory later, and

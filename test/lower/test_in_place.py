@@ -86,7 +86,10 @@ def test_an_insertion_of_the_tensor_itself(run):
 @pytest.mark.parametrize("element", ELEMENTS)
 def test_a_cache_takes_a_row(element, run):
     dtype = TensorType((), element).dtype
-    cache, row = (integers(2, 3, 5) % 7).astype(dtype), (integers(2, 5) % 7).astype(dtype)
+    cache, row = (
+        (integers(2, 3, 5) % 7).astype(dtype),
+        (integers(2, 5) % 7).astype(dtype),
+    )
     for at in (1, 3, -1):
         want = cache.copy()
         if 0 <= at < 3:
