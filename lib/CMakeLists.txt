@@ -119,6 +119,7 @@ add_library(tc_compiler STATIC
   emit/order.c
   emit/order_loops.c
   emit/outline.c
+  emit/points.c
   emit/prepack.c
   emit/records.c
   emit/scan.c

@@ -17,7 +17,7 @@ static const PassDefinition* const passes[] = {
     &wrap_functions_pass,   &remark_kernels_pass,
     &plan_in_place_pass,    &outline_kernels_pass,
     &emit_elementwise_pass, &emit_contraction_pass,
-    &emit_loops_pass,       &map_to_gpu_pass,
+    &emit_points_pass, &emit_loops_pass,       &map_to_gpu_pass,
     &build_host_pass,       &lower_dot_pass,
     &freeze_undefined_pass, &expand_math_pass,
     &lower_to_llvm_pass,    &structure_control_pass,
@@ -47,7 +47,7 @@ static const struct {
      "tc-wrap-functions,tc-set-stage{stage=kernels}"},
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
-     "tc-emit-contraction,tc-emit-order,tc-emit-loops,cse,canonicalize,"
+     "tc-emit-contraction,tc-emit-order,tc-emit-points,tc-emit-loops,cse,canonicalize,"
      "tc-sink-into-branches),"
      "tc-set-stage{stage=vector}"},
     {"tc-map", "Put a GPU's kernels on its blocks and matrix instructions",

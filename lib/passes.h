@@ -38,6 +38,7 @@ extern const PassDefinition outline_kernels_pass;
 extern const PassDefinition emit_elementwise_pass;
 extern const PassDefinition emit_contraction_pass;
 extern const PassDefinition emit_order_pass;
+extern const PassDefinition emit_points_pass;
 extern const PassDefinition emit_loops_pass;
 extern const PassDefinition sink_into_branches_pass;
 

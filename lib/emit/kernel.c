@@ -6,15 +6,24 @@ bool has_hero(Op kernel, const char* hero) {
   return strcmp(attr_string(get_attr(kernel, "hero")), hero) == 0;
 }
 
-bool is_fusable(const Generic* generic) {
+bool has_independent_results(const Generic* generic) {
   Projection projection;
   for (int i = generic->input_count; i < operand_count(generic->op); i++) {
     if (!match_one_to_one(generic, i, &projection)) return false;
   }
+  return result_count(generic->op) > 0;
+}
+
+bool has_loop_in_body(const Generic* generic) {
   FOR_EACH_OP(op, body_of(generic->op)) {
-    if (mlirOperationGetNumRegions(op) > 0) return false;
+    if (mlirOperationGetNumRegions(op) > 0) return true;
   }
-  return result_count(generic->op) > 0 && has_linear_maps(generic);
+  return false;
+}
+
+bool is_fusable(const Generic* generic) {
+  return has_independent_results(generic) && !has_loop_in_body(generic) &&
+         has_linear_maps(generic);
 }
 
 typedef struct {

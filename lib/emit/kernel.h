@@ -9,6 +9,7 @@
 #define HERO_REDUCE "reduce"
 #define HERO_CONTRACT "contract"
 #define HERO_PACK "pack"
+#define HERO_POINTS "points"
 #define HERO_LOOPS "loops"
 
 // On a tc.kernel or tc.launch that runs once, when the module is prepared.
@@ -25,6 +26,9 @@ bool has_hero(Op kernel, const char* hero);
 
 // Whether evaluate.h can compute the op's results element by element.
 bool is_fusable(const Generic* generic);
+// Whether each result's elements pair off with the parallel iterations.
+bool has_independent_results(const Generic* generic);
+bool has_loop_in_body(const Generic* generic);
 
 // A kernel of fusable generics.
 typedef struct {

@@ -33,7 +33,8 @@ static const Member* find_member(const Fusion* fusion, Op op) {
 }
 
 static const char* hero_for(const Generic* generic) {
-  if (!is_fusable(generic)) return HERO_LOOPS;
+  if (!has_independent_results(generic)) return HERO_LOOPS;
+  if (!is_fusable(generic)) return HERO_POINTS;
   if (is_contraction(generic)) return HERO_CONTRACT;
   return generic->has_reduction ? HERO_REDUCE : HERO_NONE;
 }

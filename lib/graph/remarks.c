@@ -16,6 +16,8 @@ static void remark_on(Op kernel, const Target* target) {
                                                    : "on each call");
   if (has_hero(kernel, HERO_LOOPS)) {
     append_format(&text, ", as plain loops on one thread");
+  } else if (has_hero(kernel, HERO_POINTS)) {
+    append_format(&text, ", as scalar code for each result");
   } else if (has_hero(kernel, HERO_REDUCE)) {
     append_format(&text, ", as a plain loop for each result");
   }

@@ -190,6 +190,15 @@ def test_dynamic_control(load):
         expect_failure(context, "embedding", [table, i32([0, 4])], "no such row")
 
 
+def test_dynamic_loops_in_bodies(load):
+    context = load("dynamic-flow")
+    y, j = integers(6, element="i32"), np.arange(6)
+    for rows in [0, 1, 301]:
+        x, start = integers(rows, 6, element="i32"), integers(rows, element="i32")
+        want = start + x @ (j * y[j // 2])
+        expect(context, "loop_in_reduction", [x, start, y], [want])
+
+
 def test_dynamic_memrefs(load):
     context = load("dynamic-flow")
     y = integers(4)

@@ -138,3 +138,21 @@ util.func public @hidden_extents() -> !m {
   %r = arith.addf %x, %x : !m
   util.return %r : !m
 }
+
+func.func @loop_in_reduction(%x: tensor<?x6xi32>, %start: tensor<?xi32>, %y: tensor<6xi32>) -> tensor<?xi32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j floordiv 2)>, affine_map<(i, j) -> (i)>],
+                       iterator_types = ["parallel", "reduction"]}
+      ins(%x, %y : tensor<?x6xi32>, tensor<6xi32>) outs(%start : tensor<?xi32>) {
+  ^bb0(%e: i32, %weight: i32, %sum: i32):
+    %j = linalg.index 1 : index
+    %term = arith.muli %e, %weight : i32
+    %next = scf.for %k = %c0 to %j step %c1 iter_args(%s = %sum) -> i32 {
+      %more = arith.addi %s, %term : i32
+      scf.yield %more : i32
+    }
+    linalg.yield %next : i32
+  } -> tensor<?xi32>
+  return %r : tensor<?xi32>
+}
