@@ -81,6 +81,7 @@ add_library(tc_compiler STATIC
   import/widen.c
 
   graph/configure.c
+  graph/expand_windows.c
   graph/fold.c
   graph/fuse.c
   graph/graph.c
@@ -99,11 +100,14 @@ add_library(tc_compiler STATIC
   emit/config.c
   emit/contract.c
   emit/contraction.c
+  emit/conv_config.c
   emit/cpu_config.c
   emit/cpu_contract.c
+  emit/cpu_conv.c
   emit/cpu_pack.c
   emit/cpu_sort.c
   emit/cpu_tiles.c
+  emit/cpu_pool.c
   emit/elementwise.c
   emit/emitter.c
   emit/evaluate.c
@@ -120,6 +124,7 @@ add_library(tc_compiler STATIC
   emit/order_loops.c
   emit/outline.c
   emit/points.c
+  emit/pool.c
   emit/prepack.c
   emit/records.c
   emit/scan.c
@@ -128,6 +133,8 @@ add_library(tc_compiler STATIC
   emit/size.c
   emit/space.c
   emit/warp.c
+  emit/window.c
+  emit/window_stage.c
 
   map/instructions.c
   map/map.c

@@ -24,6 +24,7 @@ static const PassDefinition* const passes[] = {
     &convert_memrefs_pass,  &wrap_order_ops_pass,
     &emit_order_pass,       &sink_into_branches_pass,
     &expand_complex_pass,   &emulate_types_pass,
+    &expand_windows_pass,    &emit_windows_pass,
 };
 
 static const struct {
@@ -40,6 +41,7 @@ static const struct {
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-fold-copies,tc-respell-products,"
+     "tc-expand-window-operands,"
      "cse,tc-split-k,tc-wrap-order-ops,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},
@@ -47,6 +49,7 @@ static const struct {
      "tc-wrap-functions,tc-set-stage{stage=kernels}"},
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
+     "tc-emit-windows,"
      "tc-emit-contraction,tc-emit-order,tc-emit-points,tc-emit-loops,cse,canonicalize,"
      "tc-sink-into-branches),"
      "tc-set-stage{stage=vector}"},

@@ -22,6 +22,7 @@ extern const PassDefinition set_stage_pass;
 
 // graph/
 extern const PassDefinition fold_copies_pass;
+extern const PassDefinition expand_windows_pass;
 extern const PassDefinition respell_products_pass;
 extern const PassDefinition split_k_pass;
 extern const PassDefinition wrap_order_ops_pass;
@@ -39,6 +40,7 @@ extern const PassDefinition emit_elementwise_pass;
 extern const PassDefinition emit_contraction_pass;
 extern const PassDefinition emit_order_pass;
 extern const PassDefinition emit_points_pass;
+extern const PassDefinition emit_windows_pass;
 extern const PassDefinition emit_loops_pass;
 extern const PassDefinition sink_into_branches_pass;
 

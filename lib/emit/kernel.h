@@ -8,6 +8,8 @@
 #define HERO_NONE "none"
 #define HERO_REDUCE "reduce"
 #define HERO_CONTRACT "contract"
+#define HERO_CONV "conv"
+#define HERO_WINDOW "window"
 #define HERO_PACK "pack"
 #define HERO_POINTS "points"
 #define HERO_LOOPS "loops"

@@ -1,7 +1,9 @@
 // Gives each kernel the config that its emitter's cost model picks, and on a
 // CPU packs its constant weights to match.
+#include "emit/conv_config.h"
 #include "emit/elementwise.h"
 #include "emit/gpu_config.h"
+#include "emit/pool.h"
 #include "emit/prepack.h"
 #include "graph/graph.h"
 #include "passes.h"
@@ -25,7 +27,9 @@ static Op build_pack_kernel(const Contraction* c, const CpuConfig* config,
   Op kernel =
       build_kernel(&b, (OpArray){&pack, 1}, VALUES(result(pack, 0)), HERO_PACK);
   mlirOperationDestroy(pack);
-  set_attr(kernel, PREPARE_ATTR, mlirUnitAttrGet(b.context));
+  if (is_prepared(weight)) {
+    set_attr(kernel, PREPARE_ATTR, mlirUnitAttrGet(b.context));
+  }
   return kernel;
 }
 
@@ -51,6 +55,20 @@ static void keep_or_set_config(Op kernel, Attr config) {
   if (!get_attr(kernel, "config").ptr) set_attr(kernel, "config", config);
 }
 
+// Filters that arrive at run time are packed too, on each call.
+static bool configure_convolution(Convolution* v, const CpuModel* cpu) {
+  Op kernel = v->c.kernel.op;
+  set_attr(kernel, "hero", string_attr(context_of(kernel), HERO_CONV));
+  keep_or_set_config(kernel, choose_conv_config(v, cpu));
+  if (!apply_conv_config(v, cpu)) return false;
+  Value input = factor_input(&v->c, &v->c.rhs);
+  if (!mlirValueIsABlockArgument(input)) return true;
+  Value filters = operand(kernel, (int)mlirBlockArgumentGetArgNumber(input));
+  CpuConfig layout = filter_layout(v);
+  read_packed(&v->c, build_pack_kernel(&v->c, &layout, filters));
+  return true;
+}
+
 static bool configure_contraction(Op kernel, const Target* target) {
   Contraction c;
   if (!read_contraction(kernel, &c)) return false;
@@ -59,6 +77,8 @@ static bool configure_contraction(Op kernel, const Target* target) {
     keep_or_set_config(kernel, choose_gpu_config(&c, target->gpu, allow_tf32));
     return true;
   }
+  Convolution v;
+  if (match_convolution(&c, &v)) return configure_convolution(&v, target->cpu);
   Value weight = packable_weight(&c);
   keep_or_set_config(kernel, choose_cpu_config(&c, target->cpu, weight.ptr));
   CpuConfig config;
@@ -70,10 +90,18 @@ static bool configure_contraction(Op kernel, const Target* target) {
   return true;
 }
 
+static bool configure_window(Op kernel, const Target* target) {
+  Pool pool;
+  if (!read_pool(kernel, &pool)) return false;
+  keep_or_set_config(kernel, choose_pool_config(&pool, target));
+  return true;
+}
+
 static bool configure(Op kernel, const Target* target) {
   if (has_hero(kernel, HERO_CONTRACT)) {
     return configure_contraction(kernel, target);
   }
+  if (has_hero(kernel, HERO_WINDOW)) return configure_window(kernel, target);
   if (!has_hero(kernel, HERO_NONE) && !has_hero(kernel, HERO_REDUCE))
     return true;
   Kernel view;

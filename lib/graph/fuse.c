@@ -2,6 +2,7 @@
 // becomes a kernel's root, and takes in every producer that it can compute
 // exactly once for each of its own elements, up to and including one hero.
 #include "emit/contraction.h"
+#include "emit/window.h"
 #include "graph/graph.h"
 #include "ir/control.h"
 #include "passes.h"
@@ -35,6 +36,7 @@ static const Member* find_member(const Fusion* fusion, Op op) {
 static const char* hero_for(const Generic* generic) {
   if (!has_independent_results(generic)) return HERO_LOOPS;
   if (!is_fusable(generic)) return HERO_POINTS;
+  if (is_lanewise_window(generic)) return HERO_WINDOW;
   if (is_contraction(generic)) return HERO_CONTRACT;
   return generic->has_reduction ? HERO_REDUCE : HERO_NONE;
 }
@@ -138,7 +140,7 @@ static void gather_producers(Fusion* fusion) {
       continue;
     }
     producer.in_step = runs_in_step(fusion, &producer);
-    if (producer.in_step ||
+    if (producer.in_step || pads_only_windows(op) ||
         (computes_nothing(&producer.generic) && !is_extracted_from(op))) {
       add_member(fusion, &producer);
     }

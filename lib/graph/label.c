@@ -1,4 +1,5 @@
 #include "emit/contraction.h"
+#include "emit/window.h"
 #include "graph/graph.h"
 
 enum { MAX_NAMED_OPS = 4 };
@@ -32,7 +33,10 @@ static void append_ops(Text* label, Op kernel, Op skipped) {
   MlirStringRef named[MAX_NAMED_OPS];
   int count = 0;
   FOR_EACH_OP(generic, body_of(kernel)) {
-    if (!body_of(generic).ptr || same_op(generic, skipped)) continue;
+    if (!body_of(generic).ptr || same_op(generic, skipped) ||
+        pads_only_windows(generic)) {
+      continue;
+    }
     FOR_EACH_OP(op, body_of(generic)) {
       bool wanted = count < MAX_NAMED_OPS && result_count(op) > 0 &&
                     !op_is(op, "arith.constant");
@@ -60,12 +64,27 @@ static void append_contraction(Text* label, const Contraction* c) {
   append_ops(label, c->kernel.op, c->kernel.hero.op);
 }
 
+// False where the kernel has no window.
+static bool append_window(Text* label, Op kernel) {
+  Kernel view;
+  Window window;
+  if ((!has_hero(kernel, HERO_CONTRACT) && !has_hero(kernel, HERO_WINDOW)) ||
+      !read_kernel(kernel, &view) || !match_window(&view.hero, &window)) {
+    return false;
+  }
+  append_window_name(label, &view.hero, &window);
+  append_shape(label, type_of(result(kernel, 0)));
+  append_ops(label, kernel, view.hero.op);
+  return true;
+}
+
 void label_kernel(Op kernel) {
   Text label = {0};
   Contraction c;
-  if (has_hero(kernel, HERO_CONTRACT) && read_contraction(kernel, &c)) {
+  if (!append_window(&label, kernel) && has_hero(kernel, HERO_CONTRACT) &&
+      read_contraction(kernel, &c)) {
     append_contraction(&label, &c);
-  } else {
+  } else if (!label.data) {
     append_format(&label, "%s",
                   has_hero(kernel, HERO_NONE)
                       ? "elementwise"

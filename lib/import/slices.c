@@ -237,6 +237,18 @@ Value decompose_insert(Builder* b, Op op) {
   return insert(b, &window, op);
 }
 
+static void note_padding(Op generic, const Extents* low, const Extents* high) {
+  int64_t widths[2 * MAX_DIMS];
+  for (int dim = 0; dim < low->rank; dim++) {
+    if (!match_int(low->dims[dim], &widths[dim]) ||
+        !match_int(high->dims[dim], &widths[low->rank + dim])) {
+      return;
+    }
+  }
+  set_attr(generic, PADDING_ATTR,
+           i64_array_attr(context_of(generic), 2 * low->rank, widths));
+}
+
 Value decompose_pad(Builder* b, Op op) {
   Value source = operand(op, 0);
   Type type = type_of(result(op, 0));
@@ -251,6 +263,7 @@ Value decompose_pad(Builder* b, Op op) {
   }
   Indexed out =
       begin_indexed_into(b, (Values){0}, sized_empty(b, type, &window.whole));
+  note_padding(defining_op(out.tensor), &window.offsets, &high);
   return end_indexed(
       &out, overlay(&out, &window, source, inline_generator(&out, op)));
 }

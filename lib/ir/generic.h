@@ -14,6 +14,10 @@ typedef struct {
   bool has_reduction;
 } Generic;
 
+// On the generic that a tensor.pad of static widths becomes: the width before
+// each dimension, then that after each. The body says the same, at length.
+#define PADDING_ATTR "tc.padding"
+
 // False for any other op, a null one included.
 bool match_generic(Op op, Generic* out);
 MlirAffineMap indexing_map(Op generic, int operand_index);

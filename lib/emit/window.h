@@ -1,0 +1,50 @@
+// Recognizes a sliding window by what its maps index, whatever the op was
+// called: convolutions, pooling, and the sums of a local response norm.
+#ifndef TC_EMIT_WINDOW_H_
+#define TC_EMIT_WINDOW_H_
+
+#include "emit/kernel.h"
+
+// A dimension of the image is indexed by `first + stride * axis + dilation *
+// tap`, where `axis` is a parallel loop and `tap` a reduction. Either may be
+// NO_LOOP, and its coefficient is then 0.
+typedef struct {
+  int axis, tap;
+  int64_t first, stride, dilation;
+} WindowDim;
+
+typedef struct {
+  int input;  // the image, among the op's operands
+  int rank;
+  WindowDim dims[MAX_DIMS];
+  // How many results a contraction makes from the same elements of the image;
+  // 0 for any other body.
+  int64_t filters;
+} Window;
+
+// False unless the window has a static size, and the op is fusable.
+bool match_window(const Generic* generic, Window* out);
+// Whether enough filters share the image to make it a matrix product.
+bool is_dense_convolution(const Window* window);
+// Whether the op is a window that HERO_WINDOW takes: any other.
+bool is_lanewise_window(const Generic* generic);
+
+// Whether `op` pads a tensor with one value, and only windows read the result.
+// They then put the padding in as they read.
+bool pads_only_windows(Op op);
+
+// What a kernel's window slides over.
+typedef struct {
+  Value tensor;   // an argument of the kernel
+  Value padding;  // null where there is none
+  Sizes padded;
+  int64_t low[MAX_DIMS], high[MAX_DIMS];
+} Image;
+
+// False where the image is computed in the kernel by anything but a pad.
+bool match_image(const Generic* hero, const Window* window, Image* out);
+
+// As "conv_3x3", "depthwise_conv_5" or "max_pool_2x2".
+void append_window_name(Text* text, const Generic* hero, const Window* window);
+
+#endif  // TC_EMIT_WINDOW_H_
