@@ -45,7 +45,7 @@ Value scatter_window(Builder* b, Value part, Value whole,
     part = filled_tensor(b, tensor_type((Shape){0}, type_of(part)), part);
   }
   ScatterLayout layout = {0};
-  Value components[MAX_DIMS];
+  Value components[MAX_DIMS] = {0};
   for (int axis = 0; axis < part_dims->rank; axis++) {
     int dim = part_dims->loop[axis];
     int64_t known = 0;
