@@ -20,7 +20,6 @@ enum {
   BLOCK_STEPS = 288,
   // Each tile of N stages the image again, which this many products hide.
   PRODUCTS_PER_STAGED = 384,
-  ENOUGH_TASKS = 16,
   // Each row of a register tile keeps an address in a register.
   MAX_ROWS = 12,
   MAX_BOX_ELEMENTS = 1 << 24,
