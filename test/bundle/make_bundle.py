@@ -15,7 +15,7 @@ import numpy as np
 from tctest import compare, paths
 from tctest.builder import Case, module_text, plain_matmul
 from tctest.cases import make_case
-from tctest.kinds import KINDS, NOT_COMPILED
+from tctest.kinds import KINDS
 from tctest.tensors import TensorType
 from tctest.tools import compile_program
 
@@ -119,9 +119,8 @@ def main() -> int:
     parser.add_argument("--targets", nargs="+", default=targets)
     parser.add_argument("--shapes", nargs="+", default=_DEFAULT_SHAPES, metavar="MxNxK")
     parser.add_argument("--cases", type=int, default=60, help="how many, of the sweep")
-    kinds = [name for name in KINDS if name not in NOT_COMPILED]
     parser.add_argument(
-        "--kinds", nargs="*", choices=kinds, default=kinds, metavar="KIND"
+        "--kinds", nargs="*", choices=KINDS, default=[*KINDS], metavar="KIND"
     )
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()

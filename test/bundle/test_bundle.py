@@ -12,7 +12,7 @@ import pytest
 from tctest import paths
 
 TARGETS = ["sim:sm_80", "cpu"]
-KINDS = ["argmax", "conv_3x3_nchw"]
+KINDS = ["argmax", "conv_3x3_nchw", "sgd", "dynamic_softmax"]
 SWEEP_CASES, MATMULS = 5, 4
 CASES = SWEEP_CASES + len(KINDS)
 

@@ -7,7 +7,7 @@ import pytest
 
 from tctest.builder import module_text
 from tctest.in_process import Context, Device
-from tctest.kinds import IMAGES, KINDS, NOT_COMPILED, NOT_STREAMED, ROWS
+from tctest.kinds import IMAGES, KINDS, NOT_STREAMED, ROWS
 from tctest.tools import compile_program, device_of
 
 VENDORS = ["sim:sm_80", "sim:gfx942"]
@@ -27,7 +27,7 @@ def mismatch(context, case):
 
 @pytest.mark.parametrize("target", ["cpu", "cpu -O0", *VENDORS])
 def test_every_kind_matches_numpy(target, tmp_path):
-    cases = [kind.case() for name, kind in KINDS.items() if name not in NOT_COMPILED]
+    cases = [kind.case() for kind in KINDS.values()]
     context = compile_cases(cases, target, tmp_path)
     faults = {case.name: mismatch(context, case) for case in cases}
     assert {name: fault for name, fault in faults.items() if fault} == {}
@@ -56,7 +56,7 @@ def test_bandwidth_bound_kinds_stream(target, tmp_path, monkeypatch):
     cases = [
         kind.case(STREAMED_SHAPES[id(kind.family)])
         for name, kind in KINDS.items()
-        if kind.bandwidth_bound and name not in NOT_COMPILED | NOT_STREAMED
+        if kind.bandwidth_bound and name not in NOT_STREAMED
     ]
     context = compile_cases(cases, target, tmp_path)
     faults = {}

@@ -125,16 +125,7 @@ _ALL = [
 ]
 KINDS = {kind.name: kind for kind in _ALL}
 
-# What cannot pass yet. Remove an entry when its kind lands, and each set once empty.
-NOT_COMPILED = {
-    "sgd",
-    #
-    "embedding",
-    "gather",
-    #
-    "dynamic_matmul",
-    "dynamic_softmax",
-}
+# What cannot pass yet. Remove an entry when its kind lands, and the set once empty.
 NOT_STREAMED = {
     "row_sum",
     "row_max",
