@@ -94,6 +94,7 @@ add_library(tc_compiler STATIC
   graph/products.c
   graph/remarks.c
   graph/split_k.c
+  graph/split_rows.c
   graph/symbols.c
 
   emit/body.c

@@ -1,7 +1,8 @@
-// Makes each tc.scan, tc.sort, tc.top_k and tc.scatter a kernel.
+// Makes each tc.scan, tc.sort, tc.top_k and tc.scatter a kernel, or several.
 #include "emit/order.h"
 
 #include "graph/graph.h"
+#include "graph/split_rows.h"
 #include "passes.h"
 
 // The kernel reaches a target only through its result. One that it also reads
@@ -23,7 +24,8 @@ static void mark_updates(Op kernel, Op scatter) {
     }
     positions[i] = (int32_t)mlirBlockArgumentGetArgNumber(target);
   }
-  set_attr(kernel, UPDATES_ATTR, i32_array_attr(context_of(kernel), count, positions));
+  set_attr(kernel, UPDATES_ATTR,
+           i32_array_attr(context_of(kernel), count, positions));
 }
 
 static void wrap_block(MlirBlock block) {
@@ -32,7 +34,8 @@ static void wrap_block(MlirBlock block) {
     if (!is_order_op(op)) continue;
     Builder b = builder_before(op);
     ValueArray results = results_of(op);
-    Op kernel = build_kernel(&b, (OpArray){&op, 1}, VALUES_IN(results), order_hero(op));
+    Op kernel =
+        build_kernel(&b, (OpArray){&op, 1}, VALUES_IN(results), order_hero(op));
     if (op_is(op, "tc.scatter")) mark_updates(kernel, op);
     mlirOperationDestroy(op);
     free(results.items);
@@ -41,7 +44,16 @@ static void wrap_block(MlirBlock block) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  return on_each_block(module, wrap_block);
+  Target target;
+  bool ok = target_of(module, &target);
+  OpArray ops = collect_ops(module, NULL);
+  for (int i = 0; ok && i < ops.count; i++) {
+    if (!is_order_op(ops.items[i])) continue;
+    ok = verify_order_op(ops.items[i]);
+    if (ok && target.gpu) split_rows(ops.items[i], target.gpu);
+  }
+  free(ops.items);
+  return ok && on_each_block(module, wrap_block);
 }
 
 const PassDefinition wrap_order_ops_pass = {

@@ -143,10 +143,36 @@ static tc_status launch(tc_queue* handle, size_t kernel, const int64_t* grid,
   return NULL;
 }
 
-static tc_status copy(tc_queue* queue, tc_device_address to,
+enum { COPY_TO, COPY_FROM, COPY_SIZE, COPY_PIECE };
+
+static void copy_piece(const uint64_t* arguments, int64_t task,
+                       int64_t previous_task, void* scratch,
+                       uint32_t* error_word) {  // NOLINT(*-non-const-parameter)
+  (void)previous_task, (void)scratch, (void)error_word;
+  uint64_t piece = arguments[COPY_PIECE];
+  uint64_t start = (uint64_t)task * piece;
+  uint64_t rest = arguments[COPY_SIZE] - start;
+  memcpy(tc_host_pointer(arguments[COPY_TO] + start),
+         tc_host_pointer(arguments[COPY_FROM] + start),
+         rest < piece ? rest : piece);
+}
+
+// One thread cannot use all of memory's bandwidth, so a large copy is shared.
+static tc_status copy(tc_queue* handle, tc_device_address to,
                       tc_device_address from, size_t size) {
-  (void)queue;
-  memmove(tc_host_pointer(to), tc_host_pointer(from), size);
+  enum { LEAST_PIECE = 1 << 18 };
+  const cpu_queue* queue = (cpu_queue*)handle;
+  const cpu_device* device = queue->kernels->device;
+  size_t piece =
+      ((size / device->base.thread_count / LEAST_PIECE) + 1) * LEAST_PIECE;
+  if (size <= piece || (to < from + size && from < to + size)) {
+    memmove(tc_host_pointer(to), tc_host_pointer(from), size);
+    return NULL;
+  }
+  uint64_t arguments[] = {to, from, size, piece};
+  tc_cpu_job job = {.kernel = copy_piece, .arguments = arguments};
+  tc_thread_pool_run(device->pool, &job,
+                     (uint32_t)((size + piece - 1) / piece));
   return NULL;
 }
 

@@ -28,16 +28,32 @@ def same_bits(got, want):
     return got.shape == want.shape and got.tobytes() == want.tobytes()
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_values(mode, tmp_path):
-    context = load(all_programs(), mode, tmp_path)
-    wrong = [
+def wrong_calls(programs, mode, folder):
+    context = load(programs, mode, folder)
+    return [
         f"{name}, call {i}"
-        for name, program in all_programs().items()
+        for name, program in programs.items()
         for i, (inputs, wants) in enumerate(program.calls)
         if not all(map(same_bits, context.run(name, *inputs.values()), wants))
     ]
-    assert wrong == []
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_values(mode, tmp_path):
+    assert wrong_calls(all_programs(), mode, tmp_path) == []
+
+
+def test_long_rows_in_parts(tmp_path):
+    assert wrong_calls(order_cases.long_rows(), "sim:sm_80", tmp_path) == []
+
+
+def test_large_target_is_copied_by_several_threads(tmp_path):
+    shape, rows = (70001, 3), np.array([[70000], [35000]], np.int32)
+    program = order_cases.scatter("add", "f32", [0], 1, (shape, (2, 3), rows))
+    given, (want,) = program.calls[0]
+    module = compile_program(program.function("main"), tmp_path)
+    (got,) = module.run(*given.values(), flags=["--threads=3"])
+    assert same_bits(got, want)
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def awkward(shape: Shape, element: str) -> Array:
 
 def scan(
     op: str,
-    f: Callable[[Array, Array], Array],
+    f: np.ufunc,
     axis: int,
     inclusive: bool,
     *inputs: Array,
@@ -90,9 +90,7 @@ def scan(
         )
         if not inclusive:
             totals = np.concatenate([first[None].astype(totals.dtype), totals])[:-1]
-        for i in range(1, len(totals)):
-            totals[i : i + 1] = f(totals[i - 1 : i], totals[i : i + 1])
-        totals = totals.astype(x.dtype)
+        totals = f.accumulate(totals, dtype=totals.dtype).astype(x.dtype)
         last = np.asarray(totals[-1]) if len(totals) else first
         return {"x": x, "first": first}, [np.moveaxis(totals, 0, axis), last]
 
@@ -476,6 +474,24 @@ def scatters() -> Iterator[Program]:
     yield tensor_scatter((2, 3, 1, 4))
     yield tensor_scatter((2, 3, 4))
     yield scatter_into_its_updates()
+
+
+def long_rows() -> dict[str, Program]:
+    """Those that a GPU cuts into parts."""
+    length = 66000
+    x = whole((1, length))
+    totals = np.cumsum(np.concatenate([[[3]], x[:, :0:-1]], 1), 1)[:, ::-1]
+    region = _region("%a: f32, %b: f32", "%c = arith.addf %a, %b : f32; %c : f32", "tc")
+    return {
+        "backwards": Program(
+            "%r:1 = tc.scan {axis = 1, reverse} ins(%x, %first : !x, !first)"
+            f" outs(%x : !x) {region} -> !x",
+            ({"x": x, "first": np.full(1, 3, np.float32)}, [totals.astype(np.float32)]),
+        ),
+        "evenly": scan("addi", np.add, 0, True, awkward((1 << 16,), "i16")),
+        "best": sort_then_slice(2, 16500, 5),
+        "at_the_end": top_k("sgt", 0, (np.arange(16500, dtype=np.int16) // 2, 3), fill="-1"),
+    }
 
 
 def all_programs() -> dict[str, Program]:
