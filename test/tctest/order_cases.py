@@ -490,7 +490,9 @@ def long_rows() -> dict[str, Program]:
         ),
         "evenly": scan("addi", np.add, 0, True, awkward((1 << 16,), "i16")),
         "best": sort_then_slice(2, 16500, 5),
-        "at_the_end": top_k("sgt", 0, (np.arange(16500, dtype=np.int16) // 2, 3), fill="-1"),
+        "at_the_end": top_k(
+            "sgt", 0, (np.arange(16500, dtype=np.int16) // 2, 3), fill="-1"
+        ),
     }
 
 
