@@ -89,8 +89,8 @@ def Tc_KernelOp : Tc_Op<"kernel", [IsolatedFromAbove, Pure, SingleBlock]> {
     ```
 
     Inside, a dynamic tensor's encoding names the argument that holds each
-    dynamic extent: `tensor<?x8x?xf32, array<i32: 2, 3>>`. `result_extents` does
-    the same for the dynamic extents of all the results, in order.
+    dynamic extent: `tensor<?x8x?xf32, [2, 3]>`. `result_extents` does the
+    same for the dynamic extents of all the results, in order.
   }];
   let arguments = (ins StrAttr:$label, StrAttr:$hero,
       OptionalAttr<DictionaryAttr>:$config,

@@ -27,11 +27,13 @@ int64_t estimate(Size size) {
 }
 
 static uint16_t symbol_in(Attr encoding, int position) {
-  if (!encoding.ptr || !mlirAttributeIsADenseI32Array(encoding) ||
-      position >= mlirDenseArrayGetNumElements(encoding)) {
+  if (!encoding.ptr || !mlirAttributeIsAArray(encoding) ||
+      position >= mlirArrayAttrGetNumElements(encoding)) {
     return UNNAMED_SYMBOL;
   }
-  int32_t number = mlirDenseI32ArrayGetElement(encoding, position);
+  Attr entry = mlirArrayAttrGetElement(encoding, position);
+  int64_t number =
+      mlirAttributeIsAInteger(entry) ? mlirIntegerAttrGetValueInt(entry) : -1;
   return number >= 0 && number < UNNAMED_SYMBOL ? number + 1 : UNNAMED_SYMBOL;
 }
 

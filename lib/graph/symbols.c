@@ -120,13 +120,14 @@ static int32_t argument_for(Classes* classes, Value tensor, int dim) {
 static void encode(Classes* classes, Value tensor) {
   Type type = type_of(tensor);
   Shape shape = shape_of(type);
-  int32_t arguments[MAX_DIMS];
+  MlirContext context = mlirTypeGetContext(type);
+  Attr arguments[MAX_DIMS];
   int count = 0;
   for (int dim = 0; dim < shape.rank; dim++) {
     if (shape.dims[dim] != DYNAMIC) continue;
-    arguments[count++] = argument_for(classes, tensor, dim);
+    arguments[count++] = i64_attr(context, argument_for(classes, tensor, dim));
   }
-  Attr encoding = i32_array_attr(mlirTypeGetContext(type), count, arguments);
+  Attr encoding = mlirArrayAttrGet(context, count, arguments);
   mlirValueSetType(tensor, mlirRankedTensorTypeGet(shape.rank, shape.dims,
                                                    element_of(type), encoding));
 }

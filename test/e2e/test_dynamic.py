@@ -8,7 +8,7 @@ import pytest
 
 from tctest.in_process import CallError, Context, Device
 from tctest.snippets import integers
-from tctest.tools import compile_program, device_of
+from tctest.tools import call, compile_program, device_of
 
 PROGRAM = Path(__file__).parent / "Inputs/dynamic.mlir"
 SHAPES = [(0, 0), (0, 5), (5, 0), (1, 1), (3, 8), (7, 9), (33, 17)]
@@ -26,11 +26,11 @@ def run(request, tmp_path_factory):
     module = compile_program(PROGRAM, tmp_path_factory.mktemp("dynamic"), target, flags)
     context = Context(module.path, Device(device_of(target)))
 
-    def call(function, *inputs):
+    def run(function, *inputs):
         results = context.run(function, *map(np.asarray, inputs))
         return results[0] if len(results) == 1 else results
 
-    return call
+    return run
 
 
 def same(got, want):
@@ -131,9 +131,19 @@ MISMATCHES = {
 
 
 def test_mismatches_are_located_errors(run):
-    for message, call in MISMATCHES.items():
+    for message, arguments in MISMATCHES.items():
         with pytest.raises(CallError, match=rf"mlir:\d+:\d+: .*{re.escape(message)}"):
-            run(*call)
+            run(*arguments)
     with pytest.raises(CallError):
         run("pad", integers(4, 6), 2**40)
     same(run("add", integers(2, 2), integers(2, 2)), 2 * integers(2, 2))
+
+
+@pytest.mark.parametrize("stage", ["linalg", "kernels", "vector", "gpu"])
+def test_resuming_from_a_dump(stage, tmp_path):
+    source = tmp_path / "matmul.mlir"
+    source.write_text(PROGRAM.read_text().partition("func.func @matmul_i8")[0])
+    dump = call("tc-compile", source, "--target=sim:sm_80", f"--emit={stage}").stdout
+    a, b, c = integers(5, 9), integers(9, 7), integers(5, 7)
+    module = compile_program(dump, tmp_path, "sim:sm_80")
+    same(module.run(a, b, c, device="sim", function="matmul")[0], a @ b + c)
