@@ -92,10 +92,12 @@ add_library(tc_compiler STATIC
   graph/oracle.c
   graph/order.c
   graph/products.c
+  graph/reads.c
   graph/remarks.c
   graph/split_k.c
   graph/split_rows.c
   graph/symbols.c
+  graph/tables.c
 
   emit/body.c
   emit/config.c
@@ -133,6 +135,8 @@ add_library(tc_compiler STATIC
   emit/shuffles.c
   emit/size.c
   emit/space.c
+  emit/streaming.c
+  emit/transpose.c
   emit/warp.c
   emit/window.c
   emit/window_stage.c

@@ -25,6 +25,7 @@ static const PassDefinition* const passes[] = {
     &emit_order_pass,       &sink_into_branches_pass,
     &expand_complex_pass,   &emulate_types_pass,
     &expand_windows_pass,    &emit_windows_pass,
+    &direct_reads_pass, &tabulate_indices_pass, &emit_transpose_pass,
 };
 
 static const struct {
@@ -40,7 +41,9 @@ static const struct {
      "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
-     "linalg-generalize-named-ops,tc-fold-copies,tc-respell-products,"
+     "linalg-generalize-named-ops,tc-fold-copies,"
+     "tc-direct-reads,tc-tabulate-indices,"
+     "tc-respell-products,"
      "tc-expand-window-operands,"
      "cse,tc-split-k,tc-wrap-order-ops,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
@@ -49,6 +52,7 @@ static const struct {
      "tc-wrap-functions,tc-set-stage{stage=kernels}"},
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
+     "tc-emit-transpose,"
      "tc-emit-windows,"
      "tc-emit-contraction,tc-emit-order,tc-emit-points,tc-emit-loops,cse,canonicalize,"
      "tc-sink-into-branches),"

@@ -22,6 +22,8 @@ extern const PassDefinition set_stage_pass;
 
 // graph/
 extern const PassDefinition fold_copies_pass;
+extern const PassDefinition direct_reads_pass;
+extern const PassDefinition tabulate_indices_pass;
 extern const PassDefinition expand_windows_pass;
 extern const PassDefinition respell_products_pass;
 extern const PassDefinition split_k_pass;
@@ -37,6 +39,7 @@ extern const PassDefinition remark_kernels_pass;
 #define EMITTER_DIALECTS "arith func gpu llvm math scf tc vector"
 extern const PassDefinition outline_kernels_pass;
 extern const PassDefinition emit_elementwise_pass;
+extern const PassDefinition emit_transpose_pass;
 extern const PassDefinition emit_contraction_pass;
 extern const PassDefinition emit_order_pass;
 extern const PassDefinition emit_points_pass;

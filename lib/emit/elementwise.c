@@ -3,6 +3,7 @@
 #include "emit/config.h"
 #include "emit/evaluate.h"
 #include "emit/footprint.h"
+#include "emit/streaming.h"
 #include "passes.h"
 
 enum { ROWS, COLUMNS, STEPS };
@@ -17,6 +18,8 @@ enum {
   CPU_TASK_ELEMENTS = 1 << 14,
   // A count of tasks that is a multiple of this shares out evenly.
   CPU_TASK_UNIT = 8,
+  // With its operands, a larger result does not stay in the caches.
+  CPU_STREAMED_BYTES = 12 << 20,
   MAX_SEGMENTS = 8,
   // Code that costs more for an element is not worth repeating for the sake of
   // its loads.
@@ -41,6 +44,7 @@ typedef struct {
   Domain domain;
   Footprint footprint;
   Space space;
+  Value streams;
 } Sweep;
 
 // COLUMNS, along which the lanes lie, takes the first result's inner axes.
@@ -157,8 +161,8 @@ static Config cpu_config(const Sweep* sweep, const CpuModel* cpu) {
                    ceil_div(CPU_TASK_ELEMENTS, steps)};
   while (config.lanes / 2 >= count) config.lanes /= 2;
   if (is_known(size) && count > config.tile) {
-    config.tile = ceil_div(
-        count, round_up(ceil_div(count, config.tile), CPU_TASK_UNIT));
+    config.tile =
+        ceil_div(count, round_up(ceil_div(count, config.tile), CPU_TASK_UNIT));
   }
   config.tile = round_up(config.tile, config.lanes);
   return config;
@@ -205,6 +209,7 @@ static void emit_point(const Sweep* sweep, Value row, Value column,
       sweep->e, &sweep->space,
       (Point){{row, column}, COLUMNS, (int)lanes, clipped && lanes > 1});
   evaluator.domain = sweep->domain;
+  evaluator.streams = sweep->streams;
   evaluator.hoists_loads = !sweep->e->target.gpu;
   ValueArray sums = {0};
   if (sweep->kernel->hero.has_reduction) {
@@ -231,10 +236,11 @@ static Domain segment_domain(const Sweep* sweep, int64_t begin, int64_t end) {
   return domain;
 }
 
-static Segments find_segments(const Sweep* sweep, int64_t extent) {
-  Segments segments = {1, {0, extent}};
+static Segments find_segments(const Sweep* sweep, Size extent) {
+  Segments segments = {1, {0, extent.factor}};
   const Group* columns = &sweep->space.groups[COLUMNS];
-  if (columns->count != 1 || !sweep->footprint.has_extracts ||
+  if (columns->count != 1 || !is_known(extent) ||
+      !sweep->footprint.has_extracts ||
       sweep->footprint.cost > MAX_REPEATED_COST) {
     return segments;
   }
@@ -289,20 +295,21 @@ static void emit_segment(const Sweep* whole, Value row, int64_t begin,
   end_for(b, &loop);
   if (left == 0) return;
   Branch last = begin_if(b, compare_const(b, EQUAL, part, parts - 1));
+  sweep.streams = (Value){0};
   emit_tail(&sweep, row, end, left);
   end_if(b, &last);
 }
 
-static void emit_row(const Sweep* sweep, Value row, Value part) {
+static void emit_row(const Sweep* sweep, const Segments* segments, Value row,
+                     Value part) {
   Emitter* e = sweep->e;
   Builder* b = &e->b;
   Config config = sweep->config;
   Size columns = group_extent(&sweep->space, COLUMNS);
   if (is_known(columns)) {
-    Segments segments = find_segments(sweep, columns.factor);
-    for (int i = 0; columns.factor > 0 && i < segments.count; i++) {
-      emit_segment(sweep, row, segments.bounds[i], segments.bounds[i + 1], part,
-                   ceil_div(columns.factor, config.tile));
+    for (int i = 0; i < segments->count; i++) {
+      emit_segment(sweep, row, segments->bounds[i], segments->bounds[i + 1],
+                   part, ceil_div(columns.factor, config.tile));
     }
     return;
   }
@@ -331,12 +338,22 @@ static void emit_for_cpu(Sweep* sweep) {
   e->tasks = mul(b, tiles_down, parts);
   if (size_is(columns, 0)) return;
 
+  Segments segments = find_segments(sweep, columns);
+  bool is_aligned = true;
+  for (int i = 0; i < segments.count; i++) {
+    is_aligned &= segments.bounds[i] % sweep->config.lanes == 0;
+  }
+  if (is_aligned) {
+    sweep->streams = begin_streaming(e, sweep->kernel, &sweep->space, COLUMNS,
+                                     CPU_STREAMED_BYTES);
+  }
   Value task = e->task;
   Value part = take_dynamic_digit(b, &task, parts);
   Value top = mul(b, task, tile_rows);
   Loop row = begin_for(b, top, minimum(b, add(b, top, tile_rows), rows), 1);
-  emit_row(sweep, row.index, part);
+  emit_row(sweep, &segments, row.index, part);
   end_for(b, &row);
+  end_streaming(e, sweep->streams);
 }
 
 // A whole tile is straight-line code, so that its loads are issued together.
@@ -351,9 +368,9 @@ static void emit_gpu_tile(const Sweep* sweep, Value start) {
   Value first = add(b, start, mul_const(b, e->thread, config.lanes));
   bool divides = is_multiple(count, config.lanes);
   bool is_plain = divides && stride == config.tile;
-  Value inside = is_plain ? compare(b, LESS, first, end)
-                          : compare(b, LESS_EQUAL,
-                                    add_const(b, start, config.tile), end);
+  Value inside =
+      is_plain ? compare(b, LESS, first, end)
+               : compare(b, LESS_EQUAL, add_const(b, start, config.tile), end);
   Branch branch = begin_if(b, inside);
   for (int64_t at = 0; at < config.tile; at += stride) {
     emit_point(sweep, no_row, add_const(b, first, at), config.lanes, false);

@@ -64,7 +64,8 @@ Value evaluate(Evaluator* evaluator, Value tensor, const Coordinates* element) {
   if (!mlirValueIsABlockArgument(tensor)) {  // a tensor.empty
     return zero(b, lanes_type(evaluator, type_of(tensor)));
   }
-  Value lanes = load_lanes(evaluator, &(Place){.tensor = tensor, .offset = offset});
+  Value lanes =
+      load_lanes(evaluator, &(Place){.tensor = tensor, .offset = offset});
   PUSH(evaluator->known, (KnownElement){tensor, offset, lanes});
   return lanes;
 }
@@ -76,17 +77,21 @@ Value evaluate_init(Evaluator* evaluator, const Kernel* kernel, int index) {
   return evaluate(evaluator, operand(kernel->hero.op, output), &element);
 }
 
+Value evaluate_result(Evaluator* evaluator, const Kernel* kernel, int index) {
+  const Generic* root = &kernel->root;
+  Coordinates element =
+      operand_coordinates(root, root->input_count + index, &kernel->root_loops);
+  return evaluate(evaluator, result(root->op, index), &element);
+}
+
 void store_results(Evaluator* evaluator, const Kernel* kernel,
                    Values hero_results) {
   for (int i = 0; i < hero_results.count; i++) {
     remember_result(evaluator, &kernel->hero, &kernel->hero_loops, i,
                     hero_results.items[i]);
   }
-  const Generic* root = &kernel->root;
-  for (int i = 0; i < result_count(root->op); i++) {
-    Coordinates element =
-        operand_coordinates(root, root->input_count + i, &kernel->root_loops);
-    Value lanes = evaluate(evaluator, result(root->op, i), &element);
+  for (int i = 0; i < result_count(kernel->op); i++) {
+    Value lanes = evaluate_result(evaluator, kernel, i);
     Place place = {.tensor = result(kernel->op, i),
                    .offset = result_offset(kernel, i)};
     store_lanes(evaluator, &place, lanes);

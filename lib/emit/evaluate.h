@@ -24,6 +24,9 @@ typedef struct {
   // An emitter that never writes to its inputs' addresses may set this. What
   // all lanes share can then move out of its loops, loads included.
   bool hoists_loads;
+  // Where set, the condition under which whole vectors are stored past the
+  // caches. See streaming.h.
+  Value streams;
 } Evaluator;
 
 Evaluator evaluator_at(Emitter* e, const Space* space, Point point);
@@ -37,6 +40,8 @@ void evaluate_body(Evaluator* evaluator, const Generic* generic,
                    const Coordinates* loops, Values wanted, PointerMap* values);
 // The `outs` element of one of the hero's results.
 Value evaluate_init(Evaluator* evaluator, const Kernel* kernel, int index);
+// Of the kernel, once the hero's are known.
+Value evaluate_result(Evaluator* evaluator, const Kernel* kernel, int index);
 // Computes and stores the kernel's results, given the hero's; or given none,
 // where the hero has no reduction.
 void store_results(Evaluator* evaluator, const Kernel* kernel,

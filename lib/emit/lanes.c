@@ -1,6 +1,7 @@
 #include "emit/lanes.h"
 
 #include "emit/shuffles.h"
+#include "emit/streaming.h"
 
 // The runtime aligns a GPU's buffers this far.
 enum { GPU_BUFFER_ALIGNMENT = 16 };
@@ -279,6 +280,25 @@ Value to_storage(Builder* b, Value lanes) {
                                         : convert(b, lanes, stored);
 }
 
+static void store_run(Evaluator* evaluator, const Place* place, Value lanes,
+                      Value mask) {
+  enum { LEAST_STREAMED_BYTES = 16 };
+  Builder* b = &evaluator->e->b;
+  Value address = address_at(evaluator, place, first_offset(evaluator, place));
+  int64_t bytes = byte_size(type_of(lanes));
+  Branch branch = {0};
+  if (evaluator->streams.ptr && !mask.ptr && bytes >= LEAST_STREAMED_BYTES) {
+    branch = begin_if(b, evaluator->streams);
+    BUILD(b, "llvm.store", .operands = VALUES(lanes, address),
+          .attrs = ATTRS({"alignment",
+                          i64_attr(b->context, min64(bytes, CACHE_LINE_BYTES))},
+                         {"nontemporal", mlirUnitAttrGet(b->context)}));
+    begin_else(b, &branch);
+  }
+  masked_store(b, lanes, address, vector_alignment(evaluator, place), mask);
+  end_if(b, &branch);
+}
+
 void store_lanes(Evaluator* evaluator, const Place* place, Value lanes) {
   Builder* b = &evaluator->e->b;
   int64_t bytes = element_bytes(stored_type(place));
@@ -290,9 +310,7 @@ void store_lanes(Evaluator* evaluator, const Place* place, Value lanes) {
   }
   Value mask = mask_of(evaluator);
   if (step_of(evaluator, &place->offset) == 1) {
-    masked_store(b, lanes,
-                 address_at(evaluator, place, first_offset(evaluator, place)),
-                 vector_alignment(evaluator, place), mask);
+    store_run(evaluator, place, lanes, mask);
     return;
   }
   for (int lane = 0; lane < evaluator->point.lanes; lane++) {

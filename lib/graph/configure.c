@@ -5,6 +5,7 @@
 #include "emit/gpu_config.h"
 #include "emit/pool.h"
 #include "emit/prepack.h"
+#include "emit/transpose.h"
 #include "graph/graph.h"
 #include "passes.h"
 
@@ -97,6 +98,17 @@ static bool configure_window(Op kernel, const Target* target) {
   return true;
 }
 
+static bool becomes_transpose(const Kernel* kernel, const Target* target) {
+  if (get_attr(kernel->op, "config").ptr) return false;
+  Attr config = choose_transpose_config(kernel, target);
+  if (!config.ptr) return false;
+  set_attr(kernel->op, "config", config);
+  set_attr(kernel->op, "hero",
+           string_attr(context_of(kernel->op), HERO_TRANSPOSE));
+  label_kernel(kernel->op);
+  return true;
+}
+
 static bool configure(Op kernel, const Target* target) {
   if (has_hero(kernel, HERO_CONTRACT)) {
     return configure_contraction(kernel, target);
@@ -106,6 +118,7 @@ static bool configure(Op kernel, const Target* target) {
     return true;
   Kernel view;
   if (!read_kernel(kernel, &view)) return false;
+  if (becomes_transpose(&view, target)) return true;
   keep_or_set_config(kernel, choose_elementwise_config(&view, target));
   return true;
 }

@@ -60,9 +60,6 @@ typedef struct {
 Indexed begin_indexed(Builder* b, Values inputs, Type type);
 Indexed begin_indexed_into(Builder* b, Values inputs, Value empty);
 Value end_indexed(Indexed* indexed, Value element);
-Value iteration_index(Builder* body, int loop);
-// `at` has an index for each dimension. Legalizing clamps them.
-Value element_at(Builder* body, Value tensor, const Value* at);
 // What the region of a tensor.generate or tensor.pad yields at the position.
 Value inline_generator(Indexed* indexed, Op op);
 

@@ -49,17 +49,6 @@ static void guard_division(Op op) {
   mlirOperationSetOperand(op, 1, choose(&b, unsafe, one, y));
 }
 
-// Where a dynamic tensor turns out empty, all are 0: the runtime keeps that
-// place readable.
-static Extents last_indices(Builder* b, Value tensor) {
-  Extents last = extents_of(b, tensor);
-  Value any = min_const(b, total_extent(b, &last), 1);
-  for (int dim = 0; dim < last.rank; dim++) {
-    last.dims[dim] = mul(b, add_const(b, last.dims[dim], -1), any);
-  }
-  return last;
-}
-
 static void guard_extract(Op op) {
   Builder b = builder_before(op);
   Type source = type_of(operand(op, 0));

@@ -1,11 +1,6 @@
 // Tensors whose elements are a function of their position.
 #include "import/decompose.h"
 
-Value iteration_index(Builder* body, int loop) {
-  return BUILD_VALUE(body, index_type(body), "linalg.index",
-                     .attrs = ATTRS({"dim", i64_attr(body->context, loop)}));
-}
-
 static void read_position(Indexed* indexed) {
   Builder* body = &indexed->body;
   for (int dim = 0; dim < shape_of(type_of(indexed->tensor)).rank; dim++) {
@@ -30,14 +25,6 @@ Indexed begin_indexed_into(Builder* b, Values inputs, Value empty) {
 Value end_indexed(Indexed* indexed, Value element) {
   linalg_yield(&indexed->body, VALUES(element));
   return indexed->tensor;
-}
-
-Value element_at(Builder* body, Value tensor, const Value* at) {
-  Value operands[1 + MAX_DIMS] = {tensor};
-  int rank = shape_of(type_of(tensor)).rank;
-  for (int dim = 0; dim < rank; dim++) operands[1 + dim] = at[dim];
-  return BUILD_VALUE(body, element_of(type_of(tensor)), "tensor.extract",
-                     .operands = {1 + rank, operands});
 }
 
 Value inline_generator(Indexed* indexed, Op op) {

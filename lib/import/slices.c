@@ -165,15 +165,17 @@ Value leading_slice(Builder* b, Value tensor, Shape shape) {
   return slice(b, &window, tensor, type);
 }
 
+static bool is_moved(const Window* window, int dim) {
+  return !is_constant(window->offsets.dims[dim], 0) ||
+         !is_constant(window->strides.dims[dim], 1) || !spans(window, dim);
+}
+
 // Returns the part's index for the whole's `index`, and adds the conditions
 // under which there is one to `*inside`.
 static Value index_in_part(Builder* body, const Window* window, int dim,
                            Value index, Value* inside) {
   Value stride = window->strides.dims[dim];
-  if (is_constant(window->offsets.dims[dim], 0) && is_constant(stride, 1) &&
-      spans(window, dim)) {
-    return index;
-  }
+  if (!is_moved(window, dim)) return index;
   index = sub(body, index, window->offsets.dims[dim]);
   if (!is_constant(stride, 1)) {
     Value distance = index;
@@ -204,10 +206,35 @@ static Value overlay(Indexed* out, const Window* window, Value part,
                                    : element;
 }
 
+// Whether writing the part alone beats a pass over the whole, with which other
+// ops could fuse. What only a call knows is taken to be a small share.
+static bool is_small_part(const Window* window) {
+  enum { LEAST_WHOLE = 1024, SHARE_OF_ROWS = 4, SHARE_OF_ELEMENTS = 32 };
+  int rank = window->whole.rank;
+  Shape whole = shape_with(&window->whole);
+  Shape sizes = shape_with(&window->sizes);
+  double count = 1;
+  double share = 1;
+  for (int dim = 0; dim < rank; dim++) {
+    count *= whole.dims[dim] == DYNAMIC ? LEAST_WHOLE : (double)whole.dims[dim];
+    if (spans(window, dim)) continue;
+    bool is_known = whole.dims[dim] != DYNAMIC && sizes.dims[dim] != DYNAMIC;
+    share *= is_known
+                 ? (double)whole.dims[dim] / (double)max64(sizes.dims[dim], 1)
+                 : SHARE_OF_ROWS;
+    if (whole.dims[dim] == DYNAMIC && sizes.dims[dim] != DYNAMIC) {
+      share *= SHARE_OF_ELEMENTS;
+    }
+  }
+  return count >= LEAST_WHOLE &&
+         share >=
+             (is_moved(window, rank - 1) ? SHARE_OF_ELEMENTS : SHARE_OF_ROWS);
+}
+
 // Puts the op's first operand into its second.
 static Value insert(Builder* b, const Window* window, Op op) {
   Value whole = operand(op, 1);
-  bool scatters = window->whole.rank > 0 && is_state(whole);
+  bool scatters = window->whole.rank > 0 && (is_state(whole) || is_small_part(window));
   for (int dim = 0; dim < window->whole.rank; dim++) {
     scatters &= is_constant(window->strides.dims[dim], 1);
   }

@@ -15,7 +15,8 @@ static Value passed_on_from(Value tensor) {
   Value source = {0};
   if (op_is(op, "tensor.cast") || op_is(op, "tc.opaque")) {
     source = operand(op, 0);
-  } else if (is_order_op(op) || (op.ptr && op_in_dialect(op, "linalg") && body_of(op).ptr)) {
+  } else if (is_order_op(op) ||
+             (op.ptr && op_in_dialect(op, "linalg") && body_of(op).ptr)) {
     source = operand(op, operand_count(op) - result_count(op) +
                              (int)mlirOpResultGetResultNumber(tensor));
   }
@@ -150,4 +151,13 @@ Value empty_like(Builder* b, Value tensor, Type element) {
 Value cast_tensor(Builder* b, Value tensor, Type type) {
   if (same_type(type, type_of(tensor))) return tensor;
   return BUILD_VALUE(b, type, "tensor.cast", .operands = VALUES(tensor));
+}
+
+Extents last_indices(Builder* b, Value tensor) {
+  Extents last = extents_of(b, tensor);
+  Value any = min_const(b, total_extent(b, &last), 1);
+  for (int dim = 0; dim < last.rank; dim++) {
+    last.dims[dim] = mul(b, add_const(b, last.dims[dim], -1), any);
+  }
+  return last;
 }

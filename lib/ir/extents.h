@@ -18,6 +18,9 @@ Extents constant_extents(Builder* b, Shape shape);
 // Static where the extent is a constant.
 Shape shape_with(const Extents* extents);
 Value total_extent(Builder* b, const Extents* extents);
+// Where a dynamic tensor turns out empty, all are 0: the runtime keeps that
+// place readable.
+Extents last_indices(Builder* b, Value tensor);
 
 // These read only those of `extents` that are dynamic in `type`.
 Value sized_empty(Builder* b, Type type, const Extents* extents);

@@ -175,3 +175,28 @@ Value fill_tensor(Builder* b, Value tensor, Value scalar) {
 Value filled_tensor(Builder* b, Type type, Value scalar) {
   return fill_tensor(b, empty_tensor(b, type), scalar);
 }
+
+Value iteration_index(Builder* body, int loop) {
+  return BUILD_VALUE(body, index_type(body), "linalg.index",
+                     .attrs = ATTRS({"dim", i64_attr(body->context, loop)}));
+}
+
+Value element_at(Builder* body, Value tensor, const Value* at) {
+  Value operands[1 + MAX_DIMS] = {tensor};
+  int rank = shape_of(type_of(tensor)).rank;
+  for (int dim = 0; dim < rank; dim++) operands[1 + dim] = at[dim];
+  return BUILD_VALUE(body, element_of(type_of(tensor)), "tensor.extract",
+                     .operands = {1 + rank, operands});
+}
+
+void set_indexing_map(Op generic, int operand_index, MlirAffineMap map) {
+  int count = operand_count(generic);
+  Attr* maps = NEW(Attr, count);
+  for (int i = 0; i < count; i++) {
+    maps[i] = mlirAffineMapAttrGet(
+        i == operand_index ? map : indexing_map(generic, i));
+  }
+  set_attr(generic, "indexing_maps",
+           mlirArrayAttrGet(context_of(generic), count, maps));
+  free(maps);
+}

@@ -21,6 +21,7 @@ typedef struct {
 // False for any other op, a null one included.
 bool match_generic(Op op, Generic* out);
 MlirAffineMap indexing_map(Op generic, int operand_index);
+void set_indexing_map(Op generic, int operand_index, MlirAffineMap map);
 
 // A dimension that the loop indexes on its own: a static one where there is
 // any.
@@ -60,6 +61,10 @@ typedef struct {
 // operands' elements. The caller ends it with linalg_yield.
 Op build_generic(Builder* b, GenericSpec spec, Builder* body);
 void linalg_yield(Builder* body, Values values);
+Value iteration_index(Builder* body, int loop);
+// `at` has an index for each dimension. Legalizing clamps them; after that,
+// they must be in range.
+Value element_at(Builder* body, Value tensor, const Value* at);
 Value empty_tensor(Builder* b, Type type);
 // A linalg.fill of `tensor`, or of a new one of a static type.
 Value fill_tensor(Builder* b, Value tensor, Value scalar);

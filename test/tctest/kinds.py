@@ -137,10 +137,4 @@ NOT_STREAMED = {
     "group_norm",
     "global_average_pool",
     #
-    "transpose",
-    "to_nhwc",
-    "concat",
-    "concat_channels",
-    "pad",
-    "pad_image",
 }

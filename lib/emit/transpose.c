@@ -1,0 +1,537 @@
+#include "emit/transpose.h"
+
+#include "emit/config.h"
+#include "emit/footprint.h"
+#include "emit/lanes.h"
+#include "emit/order.h"
+#include "emit/shuffles.h"
+#include "emit/streaming.h"
+#include "emit/warp.h"
+#include "passes.h"
+
+// The first result is contiguous along COLUMNS, and the turned operands along
+// ROWS.
+enum { PLANES, ROWS, COLUMNS };
+
+enum {
+  MAX_TURNED = 4,
+  // x86 shuffles are cheap within this many bytes.
+  CPU_SQUARE_BYTES = 16,
+  CPU_TILE_SIDE = 64,
+  CPU_STRIP_ROWS = 1024,
+  CPU_TASK_ELEMENTS = 1 << 14,
+  // Up to this many rows are read with a stride, and not turned.
+  CPU_STRIDED_ROWS = 4,
+  // Up to this many columns are computed one by one, and then interleaved.
+  CPU_INTERLEAVED_COLUMNS = 7,
+  // Scattered lines leave the caches early, so streaming pays soon.
+  CPU_STREAMED_BYTES = 4 << 20,
+  MAX_REPEATED_COST = 200,
+  GPU_THREADS = 256,
+  GPU_LEAST_SIDE = 32,
+  GPU_SHORT_SIDE = 64,
+  GPU_MOST_TILE_ELEMENTS = 4096,
+};
+
+typedef struct {
+  int64_t tile_rows;
+  int64_t tile_columns;
+} Config;
+
+static const ConfigField fields[] = {
+    CONFIG_FIELD(Config, tile_rows, 1, 1 << 20),
+    CONFIG_FIELD(Config, tile_columns, 1, 1 << 20),
+    {0}};
+
+typedef struct {
+  Emitter* e;
+  const Kernel* kernel;
+  Config config;
+  Space space;
+  Size rows, columns;
+  int64_t cost;
+  int widest;  // of all elements, in bytes
+  int count;
+  Place turned[MAX_TURNED];
+  Value streams;
+} Plan;
+
+// The axis along which the offset grows by `stride`, or -1.
+static int axis_with_stride(const Space* space, const Offset* offset,
+                            Size stride) {
+  for (int axis = 0; axis < space->axes.rank; axis++) {
+    if (!size_is(space->axes.dims[axis], 1) &&
+        same_size(axis_stride(offset, axis), stride)) {
+      return axis;
+    }
+  }
+  return -1;
+}
+
+// Adds the axes along which `layout` is contiguous, for as long as no access
+// then needs a division.
+static void grow_group(Space* space, int group, const Offset* layout,
+                       const AccessArray* accesses, unsigned* taken) {
+  for (;;) {
+    int axis = axis_with_stride(space, layout, group_extent(space, group));
+    if (axis < 0 || *taken >> axis & 1) return;
+    Space grown = *space;
+    Group* members = &grown.groups[group];
+    memmove(members->axes + 1, members->axes, members->count++ * sizeof(int));
+    members->axes[0] = axis;
+    for (int i = 0; i < accesses->count; i++) {
+      Run runs[MAX_DIMS];
+      if (find_runs(&grown, &accesses->items[i].offset, group, runs) > 1)
+        return;
+    }
+    *space = grown;
+    *taken |= 1U << axis;
+  }
+}
+
+static bool lies_across(const Offset* offset, int row_axis, int column_axis) {
+  Size stride = axis_stride(offset, column_axis);
+  return row_axis >= 0 && size_is(axis_stride(offset, row_axis), 1) &&
+         (!is_known(stride) || llabs(stride.factor) > 1);
+}
+
+static void find_turned(Plan* p, const AccessArray* accesses) {
+  Space* space = &p->space;
+  const Offset* layout = &accesses->items[0].offset;
+  int column_axis = axis_with_stride(space, layout, known_size(1));
+  if (column_axis < 0) return;
+  int row_axis = -1;
+  AccessArray mapped = find_accesses(p->kernel);
+  for (int i = result_count(p->kernel->op); i < mapped.count; i++) {
+    const Access* input = &mapped.items[i];
+    if (p->count == 0) {
+      row_axis = axis_with_stride(space, &input->offset, known_size(1));
+    }
+    if (p->count < MAX_TURNED &&
+        lies_across(&input->offset, row_axis, column_axis)) {
+      p->turned[p->count++] =
+          (Place){.tensor = input->tensor, .offset = input->offset};
+    }
+  }
+  free(mapped.items);
+  if (p->count == 0) return;
+  unsigned taken = 1U << column_axis;
+  grow_group(space, ROWS, &p->turned[0].offset, accesses, &taken);
+  taken ^= 1U << column_axis;
+  grow_group(space, COLUMNS, layout, accesses, &taken);
+  for (int axis = 0; axis < space->axes.rank; axis++) {
+    if (!(taken >> axis & 1)) add_axis(space, PLANES, axis, layout);
+  }
+}
+
+// Its `count` is 0 where there is nothing to turn.
+static Plan make_plan(const Kernel* kernel) {
+  Plan p = {.kernel = kernel, .space.axes = loop_sizes(&kernel->hero)};
+  if (kernel->hero.has_reduction) return p;
+  Domain domain = whole_domain(&p.space.axes);
+  Footprint footprint = find_footprint(kernel, &domain);
+  find_turned(&p, &footprint.accesses);
+  p.rows = group_extent(&p.space, ROWS);
+  p.columns = group_extent(&p.space, COLUMNS);
+  p.cost = footprint.cost;
+  for (int i = 0; i < footprint.accesses.count; i++) {
+    Value tensor = footprint.accesses.items[i].tensor;
+    if (tensor.ptr)
+      p.widest = (int)max64(p.widest, element_bytes(type_of(tensor)));
+  }
+  free(footprint.accesses.items);
+  return p;
+}
+
+// A strip one line wide reads a few long runs, and fills each line of the
+// result at once. Where the rows are few, a wide tile is one run.
+static Config cpu_config(const Plan* p) {
+  int64_t rows = estimate(p->rows);
+  int64_t columns = estimate(p->columns);
+  int64_t line =
+      CACHE_LINE_BYTES / element_bytes(type_of(result(p->kernel->op, 0)));
+  if (rows <= CPU_TILE_SIDE) {
+    return (Config){CPU_TILE_SIDE,
+                    round_up(CPU_TASK_ELEMENTS / rows, CPU_TILE_SIDE)};
+  }
+  if (columns <= line ||
+      may_stream(p->kernel, &p->space, COLUMNS, CPU_STREAMED_BYTES)) {
+    return (Config){CPU_STRIP_ROWS, max64(line, CACHE_LINE_BYTES / 4)};
+  }
+  return (Config){CPU_TILE_SIDE, CPU_TILE_SIDE};
+}
+
+// An odd stride spreads a row of the result over the banks.
+static int64_t shared_stride(Config config) { return config.tile_rows | 1; }
+
+static int64_t shared_bytes(const Place* turned, Config config) {
+  return round_up(shared_stride(config) * config.tile_columns *
+                      element_bytes(type_of(turned->tensor)),
+                  16);
+}
+
+static bool fits_gpu(const Plan* p, Config config, const GpuModel* gpu) {
+  int64_t bytes = 0;
+  for (int i = 0; i < p->count; i++)
+    bytes += shared_bytes(&p->turned[i], config);
+  return bytes <= gpu->shared_bytes &&
+         config.tile_rows * config.tile_columns <= GPU_MOST_TILE_ELEMENTS;
+}
+
+// A short side is taken whole, so that the tile's runs follow each other in
+// memory.
+static int64_t gpu_side(Size side, Size other, const GpuModel* gpu) {
+  if (estimate(side) <= GPU_SHORT_SIDE) return estimate(side);
+  int64_t filling = ceil_div(4 * (int64_t)GPU_THREADS, estimate(other));
+  return round_up(filling, gpu->warp_size);
+}
+
+static Config gpu_config(const Plan* p, const GpuModel* gpu) {
+  Config config = {gpu_side(p->rows, p->columns, gpu),
+                   gpu_side(p->columns, p->rows, gpu)};
+  return fits_gpu(p, config, gpu) ? config
+                                  : (Config){GPU_LEAST_SIDE, GPU_LEAST_SIDE};
+}
+
+Attr choose_transpose_config(const Kernel* kernel, const Target* target) {
+  Plan p = make_plan(kernel);
+  // A plane that leaves most of a block idle is small enough for the caches.
+  if (p.count == 0 || estimate(size_times(p.rows, p.columns)) <
+                          (target->gpu ? GPU_THREADS / 2 : 1)) {
+    return mlirAttributeGetNull();
+  }
+  Config config = target->gpu ? gpu_config(&p, target->gpu) : cpu_config(&p);
+  return write_config(context_of(kernel->op), fields, &config, (NamedAttr){0});
+}
+
+typedef struct {
+  Value plane, row, column;
+} Corner;
+
+static Evaluator evaluator_for(const Plan* p, Corner at, int group, int lanes) {
+  Evaluator evaluator = evaluator_at(
+      p->e, &p->space, (Point){{at.plane, at.row, at.column}, group, lanes, 0});
+  evaluator.hoists_loads = !p->e->target.gpu;
+  return evaluator;
+}
+
+// `turned` has the lanes of each turned operand, or is null.
+static void finish_point(const Plan* p, Corner at, int lanes,
+                         const Value* turned) {
+  Evaluator evaluator = evaluator_for(p, at, COLUMNS, lanes);
+  evaluator.streams = p->streams;
+  for (int i = 0; turned && i < p->count; i++) {
+    PUSH(evaluator.known,
+         (KnownElement){p->turned[i].tensor, p->turned[i].offset, turned[i]});
+  }
+  store_results(&evaluator, p->kernel, (Values){0});
+  free_evaluator(&evaluator);
+}
+
+// The first element of the tile with this number.
+static Corner locate_tile(const Plan* p, Value tile) {
+  Emitter* e = p->e;
+  Builder* b = &e->b;
+  Config config = p->config;
+  Value down = max_const(b, tile_count(e, p->rows, config.tile_rows), 1);
+  Value across =
+      max_const(b, tile_count(e, p->columns, config.tile_columns), 1);
+  Corner corner;
+  corner.row =
+      mul_const(b, take_dynamic_digit(b, &tile, down), config.tile_rows);
+  corner.column =
+      mul_const(b, take_dynamic_digit(b, &tile, across), config.tile_columns);
+  corner.plane = tile;
+  return corner;
+}
+
+static Value count_tiles(const Plan* p) {
+  Emitter* e = p->e;
+  return mul(&e->b, size_value(e, group_extent(&p->space, PLANES)),
+             mul(&e->b, tile_count(e, p->rows, p->config.tile_rows),
+                 tile_count(e, p->columns, p->config.tile_columns)));
+}
+
+// CPU.
+
+// What one turn of the inner loop makes.
+typedef struct {
+  int rows;
+  int columns;
+  bool interleaves;
+} Block;
+
+// Fills `rows` with the block's rows of a turned operand.
+static void turn_block(const Plan* p, Place place, Corner at, Block block,
+                       Value* rows) {
+  Builder* b = &p->e->b;
+  Evaluator evaluator = evaluator_for(p, at, ROWS, block.rows);
+  Point next = {{[COLUMNS] = index_constant(p->e, 1)}, COLUMNS, 1, false};
+  next.position[PLANES] = next.position[ROWS] = index_constant(p->e, 0);
+  Value stride = offset_value(p->e, &p->space, &place.offset, &next);
+  next.position[COLUMNS] = next.position[ROWS];
+  stride = sub(b, stride, offset_value(p->e, &p->space, &place.offset, &next));
+  int squares = block.columns / block.rows;
+  for (int i = 0; i < block.rows; i++) {
+    Value pieces[MAX_LANES];
+    for (int square = 0; square < squares; square++) {
+      place.shift = mul_const(b, stride, square * block.rows + i);
+      pieces[square] = load_lanes(&evaluator, &place);
+    }
+    rows[i] = concatenate(b, pieces, squares);
+  }
+  transpose_squares(b, rows, block.rows);
+  free_evaluator(&evaluator);
+}
+
+static void emit_turned_block(const Plan* p, Corner at, Block block) {
+  if (block.rows == 1) {
+    finish_point(p, at, block.columns, NULL);
+    return;
+  }
+  Value rows[MAX_TURNED][CPU_SQUARE_BYTES];
+  for (int i = 0; i < p->count; i++) {
+    turn_block(p, p->turned[i], at, block, rows[i]);
+  }
+  for (int row = 0; row < block.rows; row++) {
+    Value turned[MAX_TURNED];
+    for (int i = 0; i < p->count; i++) turned[i] = rows[i][row];
+    finish_point(
+        p, (Corner){at.plane, add_const(&p->e->b, at.row, row), at.column},
+        block.columns, turned);
+  }
+}
+
+// Vector `index` of those that hold lane 0 of each column, then lane 1, and so
+// on.
+static Value interleaved(Builder* b, const Value* columns, Block block,
+                         int index) {
+  Value merged = columns[0];
+  for (int column = 0; column < block.columns; column++) {
+    int64_t mask[MAX_LANES];
+    for (int lane = 0; lane < block.rows; lane++) {
+      int at = index * block.rows + lane;
+      mask[lane] =
+          at % block.columns == column ? block.rows + at / block.columns : lane;
+    }
+    merged = shuffle(b, merged, columns[column], block.rows, mask);
+  }
+  return merged;
+}
+
+// The lanes lie along the rows, which follow each other in the one result.
+static void emit_interleaved_block(const Plan* p, Corner at, Block block) {
+  Emitter* e = p->e;
+  Value columns[CPU_INTERLEAVED_COLUMNS] = {0};
+  for (int column = 0; column < block.columns; column++) {
+    at.column = index_constant(e, column);
+    Evaluator evaluator = evaluator_for(p, at, ROWS, block.rows);
+    columns[column] = evaluate_result(&evaluator, p->kernel, 0);
+    free_evaluator(&evaluator);
+  }
+  at.column = index_constant(e, 0);
+  Evaluator evaluator = evaluator_for(p, at, COLUMNS, block.rows);
+  Place place = {.tensor = result(e->kernel, 0),
+                 .offset = result_offset(p->kernel, 0)};
+  for (int i = 0; i < block.columns; i++) {
+    place.shift = index_constant(e, (int64_t)i * block.rows);
+    store_lanes(&evaluator, &place, interleaved(&e->b, columns, block, i));
+  }
+  free_evaluator(&evaluator);
+}
+
+static int lanes_within(int lanes, Size extent) {
+  while (lanes > estimate(extent)) lanes /= 2;
+  return lanes;
+}
+
+static Block choose_block(const Plan* p) {
+  int lanes = p->e->target.cpu->vector_bytes / p->widest;
+  Offset layout = result_offset(p->kernel, 0);
+  int64_t columns = estimate(p->columns);
+  if (columns <= min64(CPU_INTERLEAVED_COLUMNS, lanes - 1) &&
+      columns <= p->config.tile_columns && result_count(p->kernel->op) == 1 &&
+      p->cost * columns <= MAX_REPEATED_COST && estimate(p->rows) >= lanes &&
+      lane_step(&p->space, &layout, ROWS, 1) == columns) {
+    return (Block){lanes, (int)columns, true};
+  }
+  Block block = {1, lanes_within(lanes, p->columns), false};
+  if (estimate(p->rows) > CPU_STRIDED_ROWS) {
+    int side = CPU_SQUARE_BYTES / element_bytes(type_of(p->turned[0].tensor));
+    block.rows = lanes_within((int)min64(side, block.columns), p->rows);
+  }
+  while (block.rows > 2 && p->cost * block.rows > MAX_REPEATED_COST) {
+    block.rows /= 2;
+  }
+  return block;
+}
+
+// Steps through a tile's side. The last step moves back to stay inside, and
+// repeats some results.
+static Value begin_side(Emitter* e, Loop* loop, Value first, int64_t tile,
+                        Size extent, int step) {
+  Builder* b = &e->b;
+  Value end = size_value(e, extent);
+  *loop = begin_for(b, first, minimum(b, add_const(b, first, tile), end), step);
+  if (is_multiple(extent, step) && tile % step == 0) return loop->index;
+  return minimum(b, loop->index, add_const(b, end, -step));
+}
+
+static void emit_blocks(const Plan* p, Corner tile, Block block) {
+  Emitter* e = p->e;
+  Loop rows;
+  Loop columns;
+  Corner at = {.plane = tile.plane};
+  at.row =
+      begin_side(e, &rows, tile.row, p->config.tile_rows, p->rows, block.rows);
+  at.column = begin_side(e, &columns, tile.column, p->config.tile_columns,
+                         p->columns, block.columns);
+  (block.interleaves ? emit_interleaved_block : emit_turned_block)(p, at,
+                                                                   block);
+  end_for(&e->b, &columns);
+  end_for(&e->b, &rows);
+}
+
+static void emit_for_cpu(Plan* p) {
+  Emitter* e = p->e;
+  Builder* b = &e->b;
+  Block block = choose_block(p);
+  if (!block.interleaves && p->config.tile_columns % block.columns == 0) {
+    p->streams =
+        begin_streaming(e, p->kernel, &p->space, COLUMNS, CPU_STREAMED_BYTES);
+  }
+  Value rows = size_value(e, p->rows);
+  Value columns = size_value(e, p->columns);
+  Value work = mul(b, min_const(b, rows, p->config.tile_rows),
+                   min_const(b, columns, p->config.tile_columns));
+  Loop tiles = begin_cpu_share(e, count_tiles(p), work);
+  Corner tile = locate_tile(p, tiles.index);
+  bool is_dynamic = !is_known(p->rows) || !is_known(p->columns);
+  Value fits = {0};
+  if (is_dynamic) {
+    fits = both(b, compare_const(b, GREATER_EQUAL, rows, block.rows),
+                compare_const(b, GREATER_EQUAL, columns, block.columns));
+  }
+  Branch branch = begin_if(b, fits);
+  emit_blocks(p, tile, block);
+  if (is_dynamic) {
+    begin_else(b, &branch);
+    emit_blocks(p, tile, (Block){1, 1, false});
+  }
+  end_if(b, &branch);
+  end_for(b, &tiles);
+  end_streaming(e, p->streams);
+}
+
+// GPU.
+
+// Threads take the tile's elements in the operand's order.
+static void fill_shared(const Plan* p, Corner tile, const Value* shared) {
+  Emitter* e = p->e;
+  Builder* b = &e->b;
+  Config config = p->config;
+  int64_t count = config.tile_rows * config.tile_columns;
+  for (int64_t first = 0; first < count; first += GPU_THREADS) {
+    Value column = add_const(b, e->thread, first);
+    Value row = take_digit(b, &column, config.tile_rows);
+    Corner at = {tile.plane, add(b, tile.row, row),
+                 add(b, tile.column, column)};
+    Value inside = {0};
+    if (first + GPU_THREADS > count) {
+      inside = compare_const(b, LESS, column, config.tile_columns);
+    }
+    if (!is_multiple(p->rows, config.tile_rows)) {
+      inside =
+          both(b, inside, compare(b, LESS, at.row, size_value(e, p->rows)));
+    }
+    if (!is_multiple(p->columns, config.tile_columns)) {
+      inside = both(b, inside,
+                    compare(b, LESS, at.column, size_value(e, p->columns)));
+    }
+    Branch branch = begin_if(b, inside);
+    Evaluator evaluator = evaluator_for(p, at, ROWS, 1);
+    Value slot = add(b, mul_const(b, column, shared_stride(config)), row);
+    for (int i = 0; i < p->count; i++) {
+      store_array(b, shared[i], slot, load_lanes(&evaluator, &p->turned[i]));
+    }
+    free_evaluator(&evaluator);
+    end_if(b, &branch);
+  }
+}
+
+// Now they take them in the result's order.
+static void drain_shared(const Plan* p, Corner tile, const Value* shared) {
+  Emitter* e = p->e;
+  Builder* b = &e->b;
+  Config config = p->config;
+  Loop each = begin_for(
+      b, e->thread, index_constant(e, config.tile_rows * config.tile_columns),
+      GPU_THREADS);
+  Value row = each.index;
+  Value column = take_digit(b, &row, config.tile_columns);
+  Corner at = {tile.plane, add(b, tile.row, row), add(b, tile.column, column)};
+  Branch inside =
+      begin_if(b, both(b, compare(b, LESS, at.row, size_value(e, p->rows)),
+                       compare(b, LESS, at.column, size_value(e, p->columns))));
+  Value slot = add(b, mul_const(b, column, shared_stride(config)), row);
+  Value turned[MAX_TURNED];
+  for (int i = 0; i < p->count; i++) {
+    turned[i] = load_array(b, element_of(type_of(p->turned[i].tensor)),
+                           shared[i], slot, 1);
+  }
+  finish_point(p, at, 1, turned);
+  end_if(b, &inside);
+  end_for(b, &each);
+}
+
+static void emit_for_gpu(const Plan* p) {
+  Emitter* e = p->e;
+  e->block_size = GPU_THREADS;
+  Value shared[MAX_TURNED];
+  for (int i = 0; i < p->count; i++) {
+    shared[i] = reserve_shared(e, shared_bytes(&p->turned[i], p->config));
+  }
+  Loop tiles = begin_block_share(e, count_tiles(p), MOST_BLOCKS);
+  Corner tile = locate_tile(p, tiles.index);
+  fill_shared(p, tile, shared);
+  barrier(&e->b);
+  drain_shared(p, tile, shared);
+  barrier(&e->b);
+  end_for(&e->b, &tiles);
+}
+
+static bool emit_transpose(Emitter* e) {
+  Kernel kernel;
+  if (!read_kernel(e->kernel, &kernel)) return false;
+  Plan plan = make_plan(&kernel);
+  plan.e = e;
+  if (plan.count == 0 || size_is(size_times(plan.rows, plan.columns), 0) ||
+      get_attr(e->kernel, OVERWRITES_ATTR).ptr) {
+    return error_at(location_of(e->kernel),
+                    "this kernel is no transpose into new memory; give it the "
+                    "hero \"" HERO_NONE "\"");
+  }
+  const GpuModel* gpu = e->target.gpu;
+  if (!read_config(e->kernel, fields, &plan.config) ||
+      !require(
+          e->kernel, !gpu || fits_gpu(&plan, plan.config, gpu),
+          "a tile has at most 4096 elements, and must fit shared memory")) {
+    return false;
+  }
+  if (gpu) {
+    emit_for_gpu(&plan);
+  } else {
+    emit_for_cpu(&plan);
+  }
+  return true;
+}
+
+static bool run(Op root, RunningPass* pass) {
+  return emit_kernels(root, pass, HERO_TRANSPOSE, emit_transpose);
+}
+
+const PassDefinition emit_transpose_pass = {
+    .name = "tc-emit-transpose",
+    .summary = "Emit tiled loops for kernels that change a tensor's layout",
+    .run = run,
+    .dialects = EMITTER_DIALECTS};
