@@ -43,7 +43,8 @@ static Value as_memref(Builder* b, Value address, Type shaped,
     descriptor =
         insert_field(b, descriptor, stride, 2, (int64_t[]){STRIDES, dim});
   }
-  return BUILD_VALUE(b, memref_for(shaped), "builtin.unrealized_conversion_cast",
+  return BUILD_VALUE(b, memref_for(shaped),
+                     "builtin.unrealized_conversion_cast",
                      .operands = VALUES(descriptor));
 }
 
@@ -107,7 +108,8 @@ static void emit_serial(Emitter* e, Op serial, PointerMap* copies) {
           .operands = VALUES(tensor),
           .attrs = ATTRS({"read_only", mlirUnitAttrGet(b->context)}));
     } else {
-      memref = kernel_memref(e, result(e->kernel, i - first_result), type_of(given));
+      memref =
+          kernel_memref(e, result(e->kernel, i - first_result), type_of(given));
       if (!defining_op(given).ptr) copy_into(b, tensor, memref);
     }
     map_value(copies, argument(body_of(serial), i), memref);
@@ -231,7 +233,8 @@ static bool emit_loops(Emitter* e) {
   Op module = mlirOperationGetParentOperation(function);
   finish_function(e);
   // The analysis that would spare some copies takes cubic time.
-  if (!lower_order_ops(function) || !bridge_run_nested(e->pass, module,
+  if (!lower_order_ops(function) ||
+      !bridge_run_nested(e->pass, module,
                          "one-shot-bufferize{copy-before-write=true}")) {
     return false;
   }

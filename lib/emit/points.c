@@ -21,27 +21,24 @@ typedef struct {
   PointerMap copies;
 } Walk;
 
-static Value offset_in(Builder* b, Walk* walk, Value tensor,
-                       const Value* indices) {
-  Emitter* e = walk->e;
+static Value offset_in(Emitter* e, Value tensor, Values indices) {
+  Builder* b = &e->b;
   Sizes sizes = sizes_of(type_of(tensor));
-  Builder outer = e->b;
-  e->b = *b;
   Value offset = index_constant(e, 0);
-  for (int dim = 0; dim < sizes.rank; dim++) {
+  for (int dim = 0; dim < indices.count; dim++) {
     offset = add(b, mul(b, offset, size_value(e, sizes.dims[dim])),
-                 convert(b, indices[dim], e->index));
+                 convert(b, indices.items[dim], e->index));
   }
-  e->b = outer;
   return offset;
 }
 
 // What the kernel's region makes by itself is a tensor.empty.
-static Value read_element(Builder* b, Walk* walk, Value tensor, Value offset) {
+static Value read_element(Emitter* e, Value tensor, Value offset) {
+  Builder* b = &e->b;
   Type element = element_of(type_of(tensor));
   if (!mlirValueIsABlockArgument(tensor)) return zero(b, element);
   return convert(
-      b, load_at(b, storage_type(element), address_of(walk->e, tensor), offset),
+      b, load_at(b, storage_type(element), address_of(e, tensor), offset),
       element);
 }
 
@@ -50,7 +47,8 @@ static Value operand_offset(Walk* walk, int index) {
   MlirAffineMap map = indexing_map(walk->generic.op, index);
   int loop_count = walk->extents.rank;
   Value indices[MAX_DIMS];
-  for (int dim = 0; dim < mlirAffineMapGetNumResults(map); dim++) {
+  int rank = (int)mlirAffineMapGetNumResults(map);
+  for (int dim = 0; dim < rank; dim++) {
     MlirAffineExpr expr = mlirAffineMapGetResult(map, dim);
     Attr one = mlirAffineMapAttrGet(
         mlirAffineMapGet(b->context, loop_count, 0, 1, &expr));
@@ -58,27 +56,31 @@ static Value operand_offset(Walk* walk, int index) {
                                .operands = {loop_count, walk->at},
                                .attrs = ATTRS({"map", one}));
   }
-  return offset_in(b, walk, operand(walk->generic.op, index), indices);
+  return offset_in(walk->e, operand(walk->generic.op, index),
+                   (Values){rank, indices});
 }
 
 static Value operand_element(Walk* walk, int index) {
   Value input = operand(walk->generic.op, index);
-  return is_tensor(input) ? read_element(&walk->e->b, walk, input,
-                                         operand_offset(walk, index))
-                          : mapped_value(&walk->copies, input);
+  return is_tensor(input)
+             ? read_element(walk->e, input, operand_offset(walk, index))
+             : mapped_value(&walk->copies, input);
 }
 
-static void turn_extracts_into_loads(Walk* walk) {
-  OpArray extracts = collect_ops(parent_of(&walk->e->b), "tensor.extract");
+static void turn_extracts_into_loads(Emitter* e) {
+  Builder outer = e->b;
+  OpArray extracts = collect_ops(parent_of(&outer), "tensor.extract");
   for (int i = 0; i < extracts.count; i++) {
-    Builder b = builder_before(extracts.items[i]);
+    e->b = builder_before(extracts.items[i]);
     ValueArray operands = operands_of(extracts.items[i]);
     Value tensor = operands.items[0];
-    Value offset = offset_in(&b, walk, tensor, operands.items + 1);
-    replace_op(extracts.items[i], read_element(&b, walk, tensor, offset));
+    Value offset =
+        offset_in(e, tensor, (Values){operands.count - 1, operands.items + 1});
+    replace_op(extracts.items[i], read_element(e, tensor, offset));
     free(operands.items);
   }
   free(extracts.items);
+  e->b = outer;
 }
 
 // Takes `results` from what they are before one iteration to after it.
@@ -102,19 +104,19 @@ static void emit_iteration(Walk* walk, Value* results) {
   }
 }
 
-static void emit_reductions_from(Walk* walk, int loop, Value* results) {
+static void emit_reductions(Walk* walk, Value* results) {
   Emitter* e = walk->e;
-  while (loop < walk->extents.rank && !walk->generic.is_reduction[loop]) loop++;
-  if (loop == walk->extents.rank) {
-    emit_iteration(walk, results);
-    return;
+  Loop steps[MAX_DIMS];
+  int depth = 0;
+  for (int loop = 0; loop < walk->extents.rank; loop++) {
+    if (!walk->generic.is_reduction[loop]) continue;
+    steps[depth] = begin_for_carrying(
+        &e->b, index_constant(e, 0), size_value(e, walk->extents.dims[loop]), 1,
+        result_count(walk->generic.op), results);
+    walk->at[loop] = convert(&e->b, steps[depth++].index, index_type(&e->b));
   }
-  Loop steps = begin_for_carrying(&e->b, index_constant(e, 0),
-                                  size_value(e, walk->extents.dims[loop]), 1,
-                                  result_count(walk->generic.op), results);
-  walk->at[loop] = convert(&e->b, steps.index, index_type(&e->b));
-  emit_reductions_from(walk, loop + 1, results);
-  end_for(&e->b, &steps);
+  emit_iteration(walk, results);
+  while (depth > 0) end_for(&e->b, &steps[--depth]);
 }
 
 static void emit_point(Walk* walk, Value position) {
@@ -133,11 +135,11 @@ static void emit_point(Walk* walk, Value position) {
   Value* results = NEW(Value, count);
   for (int i = 0; i < count; i++) {
     offsets[i] = operand_offset(walk, inputs + i);
-    results[i] = read_element(b, walk, operand(walk->generic.op, inputs + i),
-                              offsets[i]);
+    results[i] =
+        read_element(e, operand(walk->generic.op, inputs + i), offsets[i]);
   }
-  emit_reductions_from(walk, 0, results);
-  turn_extracts_into_loads(walk);
+  emit_reductions(walk, results);
+  turn_extracts_into_loads(e);
   for (int i = 0; i < count; i++) {
     store_at(b, to_storage(b, results[i]), address_of(e, result(e->kernel, i)),
              offsets[i]);

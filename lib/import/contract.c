@@ -139,7 +139,8 @@ static bool check_order_op(Op op) {
   if (!body_of(op).ptr) return true;
   FOR_EACH_OP(nested, body_of(op)) {
     if (is_control_op(nested)) {
-      return error_at(blame(nested), "a loop is not supported inside '%s'", op_name(op));
+      return error_at(blame(nested), "a loop is not supported inside '%s'",
+                      op_name(op));
     }
     if (!check_body_op(nested)) return false;
   }
@@ -198,7 +199,8 @@ static bool is_supported_op(Op op, Phase phase) {
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (op_is(op, names[i])) return true;
   }
-  return is_structured(op) || is_order_op(op) || is_scalar_op(op) || is_control_op(op) ||
+  return is_structured(op) || is_order_op(op) || is_scalar_op(op) ||
+         is_control_op(op) ||
          (phase == BEFORE_LEGALIZING && op_is(op, "tensor.splat"));
 }
 

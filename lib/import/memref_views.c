@@ -123,8 +123,9 @@ static Value read_reshaped(Builder* b, Op view, Value whole) {
 static Value write_reshaped(Builder* b, Op view, Value whole, Value part) {
   (void)view;
   Extents extents = extents_of(b, whole);
-  Value list = BUILD_VALUE(b, tensor_type((Shape){1, {extents.rank}}, index_type(b)),
-                           "tensor.from_elements", .operands = {extents.rank, extents.dims});
+  Value list = BUILD_VALUE(
+      b, tensor_type((Shape){1, {extents.rank}}, index_type(b)),
+      "tensor.from_elements", .operands = {extents.rank, extents.dims});
   return reshape(b, part, list, type_of(whole));
 }
 

@@ -49,12 +49,14 @@ static Value add_input(Op generic, Value home) {
 static Value add_serial_input(Op serial, Value home) {
   ValueArray operands = {0};
   PUSH(operands, home);
-  for (int i = 0; i < operand_count(serial); i++) PUSH(operands, operand(serial, i));
+  for (int i = 0; i < operand_count(serial); i++)
+    PUSH(operands, operand(serial, i));
   mlirOperationSetOperands(serial, operands.count, operands.items);
   free(operands.items);
   MlirBlock body = body_of(serial);
   Builder b = builder_before(mlirBlockGetFirstOperation(body));
-  Value memref = mlirBlockInsertArgument(body, 0, memref_for(type_of(home)), b.loc);
+  Value memref =
+      mlirBlockInsertArgument(body, 0, memref_for(type_of(home)), b.loc);
   return BUILD_VALUE(&b, element_of(type_of(home)), "memref.load",
                      .operands = VALUES(memref));
 }
@@ -75,8 +77,9 @@ static void read_from_homes(const PointerMap* homed, Op op) {
       if (!map_find(&inputs, used.ptr)) {
         bool is_serial = op_is(op, "tc.serial");
         if (!is_serial) op = generalize(op);
-        map_value(&inputs, used,
-                  (is_serial ? add_serial_input : add_input)(op, home_of(used)));
+        map_value(
+            &inputs, used,
+            (is_serial ? add_serial_input : add_input)(op, home_of(used)));
       }
       mlirOperationSetOperand(user, i, mapped_value(&inputs, used));
     }
@@ -114,7 +117,8 @@ static Op wrap_in_generic(PointerMap* homed, Op op) {
 // Whether a kernel can take the scalar from its home, in place of this use.
 static bool can_use_home(const PointerMap* needed, Op user) {
   user = host_ancestor(user);
-  return is_structured(user) || op_is(user, "tc.serial") || op_is(user, "func.return") ||
+  return is_structured(user) || op_is(user, "tc.serial") ||
+         op_is(user, "func.return") ||
          (is_scalar_op(user) && !map_find(needed, user.ptr));
 }
 

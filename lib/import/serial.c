@@ -59,19 +59,18 @@ static void hold(Buffers* buffers, int buffer, Value tensor) {
   buffers->current[buffer] = tensor;
 }
 
-// What an op passes on is the last of its operands. Frees `receivers`.
-static void receive(Buffers* buffers, ValueArray receivers, const int* passed,
-                    int passed_count) {
-  for (int i = 0; i < receivers.count; i++) {
-    if (!is_tensor(receivers.items[i])) continue;
-    hold(buffers, passed[passed_count - receivers.count + i],
-         receivers.items[i]);
+// The buffer of each operand of an op, or -1 for a scalar. What the op passes
+// on are the last of them.
+typedef ARRAY(int) Passed;
+
+// Frees `receivers`.
+static void receive(Buffers* buffers, ValueArray receivers, Passed passed) {
+  for (int i = receivers.count, j = passed.count; i-- > 0 && j-- > 0;) {
+    if (is_tensor(receivers.items[i]))
+      hold(buffers, passed.items[j], receivers.items[i]);
   }
   free(receivers.items);
 }
-
-// The buffer of each operand of an op, or -1 for a scalar.
-typedef ARRAY(int) Passed;
 
 static bool pass_on(const Buffers* buffers, Op op, Passed* out) {
   for (int i = 0; i < operand_count(op); i++) {
@@ -82,12 +81,9 @@ static bool pass_on(const Buffers* buffers, Op op, Passed* out) {
   return true;
 }
 
-static bool same_buffers(Passed yielded, Passed expected) {
-  for (int i = 0; i < yielded.count; i++) {
-    if (yielded.items[i] !=
-        expected.items[expected.count - yielded.count + i]) {
-      return false;
-    }
+static bool same_buffers(Passed x, Passed y) {
+  for (int i = x.count, j = y.count; i-- > 0 && j-- > 0;) {
+    if (x.items[i] != y.items[j]) return false;
   }
   return true;
 }
@@ -114,7 +110,7 @@ static bool follow_regions(Buffers* buffers, Op op, Passed entering) {
   for (int r = 0; ok && r < region_count(op) && region_block(op, r).ptr; r++) {
     MlirBlock block = region_block(op, r);
     Passed from = r == 0 ? entering : leaving[0];
-    receive(buffers, arguments_of(block), from.items, from.count);
+    receive(buffers, arguments_of(block), from);
     Op last = mlirBlockGetTerminator(block);
     ok = follow_block(buffers, block) && pass_on(buffers, last, &leaving[r]) &&
          passes_all_changes(buffers, before, leaving[r]) &&
@@ -122,7 +118,7 @@ static bool follow_regions(Buffers* buffers, Op op, Passed entering) {
           same_buffers(leaving[r], is_loop(op) ? entering : leaving[0]));
     memcpy(buffers->current, before, bytes);
   }
-  if (ok) receive(buffers, results_of(op), leaving[0].items, leaving[0].count);
+  if (ok) receive(buffers, results_of(op), leaving[0]);
   free(leaving[0].items);
   free(leaving[1].items);
   free(before);

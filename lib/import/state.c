@@ -129,7 +129,8 @@ static bool is_instance_of(Type known, Type type) {
   bool fits = actual.rank == declared.rank &&
               same_type(element_of(known), element_of(type));
   for (int dim = 0; fits && dim < actual.rank; dim++) {
-    fits = declared.dims[dim] == DYNAMIC || declared.dims[dim] == actual.dims[dim];
+    fits =
+        declared.dims[dim] == DYNAMIC || declared.dims[dim] == actual.dims[dim];
   }
   return fits;
 }
@@ -146,7 +147,8 @@ static bool declare_variable(Op global) {
           tensor_type((Shape){0}, mlirAttributeGetType(value)), value);
     }
     if (!is_instance_of(mlirAttributeGetType(value), type)) {
-      return error_at(blame(global), "the global @%s is %s, but its value is %s",
+      return error_at(blame(global),
+                      "the global @%s is %s, but its value is %s",
                       symbol_name(global), type_name(type).text,
                       type_name(mlirAttributeGetType(value)).text);
     }

@@ -201,9 +201,11 @@ static Value any_tensor(Builder* b, Type type) {
 static Value any_scalar(Builder* b, Type type) {
   if (is_complex(type)) {
     Value part = zero(b, mlirComplexTypeGetElementType(type));
-    return BUILD_VALUE(b, type, "complex.create", .operands = VALUES(part, part));
+    return BUILD_VALUE(b, type, "complex.create",
+                       .operands = VALUES(part, part));
   }
-  return cast(b, "builtin.unrealized_conversion_cast", zero(b, signless_type(type)), type);
+  return cast(b, "builtin.unrealized_conversion_cast",
+              zero(b, signless_type(type)), type);
 }
 
 static void lower_poison(Op op) {
