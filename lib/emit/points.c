@@ -122,7 +122,7 @@ static void emit_reductions(Walk* walk, Value* results) {
 static void emit_point(Walk* walk, Value position) {
   Emitter* e = walk->e;
   Builder* b = &e->b;
-  for (int loop = walk->extents.rank - 1; loop >= 0; loop--) {
+  for (int loop = walk->extents.rank; loop-- > 0;) {
     Value extent = size_value(e, walk->extents.dims[loop]);
     Value digit = walk->generic.is_reduction[loop]
                       ? index_constant(e, 0)
