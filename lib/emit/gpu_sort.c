@@ -31,6 +31,15 @@ static void end_each(Emitter* e, const Loop* loop) {
   barrier(&e->b);
 }
 
+// Those of the block that is being built.
+static void make_loads_volatile(Builder* b) {
+  FOR_EACH_OP(op, b->block) {
+    if (op_is(op, "llvm.load")) {
+      set_attr(op, "volatile_", mlirUnitAttrGet(b->context));
+    }
+  }
+}
+
 // Orders the pairs of places that are 2^bit apart, or with `mirrored` that lie
 // opposite in their group of twice that.
 static void order_pairs(const Sorter* s, const Table* table, Value count,
@@ -49,6 +58,11 @@ static void order_pairs(const Sorter* s, const Table* table, Value count,
   Branch inside = begin_if(b, compare(b, LESS, high, count));
   Record x = load_record(s, table, low);
   Record y = load_record(s, table, high);
+  // A lone pair has constant addresses, which LLVM would let every thread load
+  // while one stores.
+  if (is_known(s->rows.length) && s->rows.length.factor <= 3) {
+    make_loads_volatile(b);
+  }
   Branch swaps = begin_if(b, goes_before(s, &y, &x));
   store_record(s, table, low, &y);
   store_record(s, table, high, &x);
@@ -61,7 +75,8 @@ static void order_pairs(const Sorter* s, const Table* table, Value count,
 static void merge_steps(const Sorter* s, const Table* table, Value count,
                         Value level, Value top, int bottom) {
   Builder* b = &s->e->b;
-  Loop steps = begin_for(b, index_constant(s->e, 0), add_const(b, top, 1 - bottom), 1);
+  Loop steps =
+      begin_for(b, index_constant(s->e, 0), add_const(b, top, 1 - bottom), 1);
   Value bit = sub(b, top, steps.index);
   order_pairs(s, table, count, bit, compare(b, EQUAL, bit, level));
   end_for(b, &steps);
@@ -69,7 +84,8 @@ static void merge_steps(const Sorter* s, const Table* table, Value count,
 
 static void sort_tile(const GpuSort* g, Value count) {
   Emitter* e = g->s.e;
-  Loop levels = begin_for(&e->b, index_constant(e, 0), ceil_log2(&e->b, count), 1);
+  Loop levels =
+      begin_for(&e->b, index_constant(e, 0), ceil_log2(&e->b, count), 1);
   merge_steps(&g->s, &g->shared, count, levels.index, levels.index, 0);
   end_for(&e->b, &levels);
 }
@@ -77,7 +93,8 @@ static void sort_tile(const GpuSort* g, Value count) {
 static void read_tile(const GpuSort* g, Value first, Value count) {
   Emitter* e = g->s.e;
   Loop each = begin_each(e, count);
-  Record record = read_record(&g->s, g->start, add(&e->b, first, each.index), 1);
+  Record record =
+      read_record(&g->s, g->start, add(&e->b, first, each.index), 1);
   store_record(&g->s, &g->shared, each.index, &record);
   end_each(e, &each);
 }
@@ -104,7 +121,8 @@ static void filter_row(const GpuSort* g) {
   Value tile = index_constant(e, g->tile);
   read_tile(g, index_constant(e, 0), tile);
   Value count = tile;
-  Loop chunks = begin_for_carrying(b, tile, s->length, e->block_size, 1, &count);
+  Loop chunks =
+      begin_for_carrying(b, tile, s->length, e->block_size, 1, &count);
   Branch is_full = begin_if_carrying(
       b, compare_const(b, GREATER, count, g->tile - e->block_size), 1, &count);
   sort_tile(g, count);
@@ -112,8 +130,8 @@ static void filter_row(const GpuSort* g) {
   end_if(b, &is_full);
 
   Value position = add(b, chunks.index, e->thread);
-  Record record =
-      read_record(s, g->start, minimum(b, position, add_const(b, s->length, -1)), 1);
+  Record record = read_record(
+      s, g->start, minimum(b, position, add_const(b, s->length, -1)), 1);
   Record last = load_record(s, &g->shared, add_const(b, s->kept, -1));
   Value joins = both(b, compare(b, LESS, position, s->length),
                      goes_before(s, &record, &last));
@@ -129,9 +147,10 @@ static void filter_row(const GpuSort* g) {
   write_row(g, &g->shared);
 }
 
-// Moves `count` records between the tile and `all`, where they begin at `first`.
-static void copy_tile(const GpuSort* g, const Table* all, Value first, Value count,
-                      bool into_shared) {
+// Moves `count` records between the tile and `all`, where they begin at
+// `first`.
+static void copy_tile(const GpuSort* g, const Table* all, Value first,
+                      Value count, bool into_shared) {
   Emitter* e = g->s.e;
   Loop each = begin_each(e, count);
   Value at = add(&e->b, first, each.index);
@@ -162,11 +181,13 @@ static void sort_long_row(const GpuSort* g, const Table* all) {
   copy_tile(g, all, tiles.index, count, false);
   end_for(b, &tiles);
 
-  Loop levels = begin_for(b, index_constant(e, tile_bits), ceil_log2(b, s->length), 1);
+  Loop levels =
+      begin_for(b, index_constant(e, tile_bits), ceil_log2(b, s->length), 1);
   merge_steps(s, all, s->length, levels.index, levels.index, tile_bits);
   tiles = begin_tiles(g, &count);
   copy_tile(g, all, tiles.index, count, true);
-  merge_steps(s, &g->shared, count, levels.index, index_constant(e, tile_bits - 1), 0);
+  merge_steps(s, &g->shared, count, levels.index,
+              index_constant(e, tile_bits - 1), 0);
   copy_tile(g, all, tiles.index, count, false);
   end_for(b, &tiles);
   end_for(b, &levels);
@@ -183,8 +204,9 @@ static int64_t choose_tile(const Sorter* s) {
   if (!is_known(s->rows.length)) wanted *= 2;
   if (is_known(s->result_rows.length)) {
     // A filter sorts its tile a few times, and reads the row a block at a time.
-    wanted = min64(wanted, max64(4 * s->result_rows.length.factor,
-                                 min64(wanted / 8, 2 * (int64_t)LARGEST_BLOCK)));
+    wanted =
+        min64(wanted, max64(4 * s->result_rows.length.factor,
+                            min64(wanted / 8, 2 * (int64_t)LARGEST_BLOCK)));
   }
   return min64(power_of_two_above(max64(wanted, 2 * (int64_t)warp_size(s->e))),
                largest);
@@ -196,8 +218,9 @@ static Table block_workspace(const Sorter* s, Value* block_bytes) {
   Value capacity = round_up_const(b, s->length, 32);
   Type i64 = int_type(b, 64);
   *block_bytes = mul_const(b, convert(b, capacity, i64), s->record_bytes);
-  Value memory = element_address(b, add_workspace(e), int_type(b, 8),
-                                 mul(b, convert(b, e->task, i64), *block_bytes));
+  Value memory =
+      element_address(b, add_workspace(e), int_type(b, 8),
+                      mul(b, convert(b, e->task, i64), *block_bytes));
   return table_at(s, memory, capacity);
 }
 
@@ -210,19 +233,22 @@ void emit_gpu_sort(Emitter* e, Op op) {
   g.shared = table_at(s, reserve_shared(e, g.tile * s->record_bytes),
                       index_constant(e, g.tile));
   Size k = s->result_rows.length;
-  bool may_be_long = !is_known(s->rows.length) || s->rows.length.factor > g.tile;
+  bool may_be_long =
+      !is_known(s->rows.length) || s->rows.length.factor > g.tile;
   bool filters = is_known(k) && k.factor <= g.tile / 2;
   Value block_bytes = {0};
   Table all = {0};
   int64_t most_blocks = MOST_BLOCKS;
   if (may_be_long && !filters) {
     all = block_workspace(s, &block_bytes);
-    most_blocks = (int64_t)BLOCKS_PER_MULTIPROCESSOR * e->target.gpu->multiprocessors;
+    most_blocks =
+        (int64_t)BLOCKS_PER_MULTIPROCESSOR * e->target.gpu->multiprocessors;
   }
   Loop share = begin_block_share(e, size_value(e, s->rows.count), most_blocks);
   g.row = share.index;
   g.start = row_start(e, &s->rows, g.row);
-  Branch is_short = begin_if(b, compare_const(b, LESS_EQUAL, s->length, g.tile));
+  Branch is_short =
+      begin_if(b, compare_const(b, LESS_EQUAL, s->length, g.tile));
   sort_short_row(&g);
   if (may_be_long) {
     begin_else(b, &is_short);
@@ -235,6 +261,7 @@ void emit_gpu_sort(Emitter* e, Op op) {
   end_if(b, &is_short);
   end_for(b, &share);
   if (block_bytes.ptr) {
-    e->workspace_bytes = mul(b, convert(b, e->tasks, int_type(b, 64)), block_bytes);
+    e->workspace_bytes =
+        mul(b, convert(b, e->tasks, int_type(b, 64)), block_bytes);
   }
 }

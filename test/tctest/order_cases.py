@@ -248,6 +248,7 @@ def sorts() -> Iterator[Program]:
     yield sort("sge", 0, awkward((257,), "i64"))
     yield sort("slt", 0, awkward((19,), "i1"))
     yield sort("olt", 0, awkward((0, 3), "f32"))
+    yield sort("oge", 1, whole((3, 2), "f32"))
     yield sort("sle", 1, whole((2, 301), "i32", 50), body=by_difference("sle"))
     shapes = [(1, 2100), (2, 0), (0, 5), (3, 1), (2, 17)]
     yield sort("olt", 1, *(awkward(each, "f32") for each in shapes))
