@@ -91,6 +91,8 @@ int64_t taps_per_channel(const Convolution* v) {
 
 bool match_convolution(const Contraction* c, Convolution* out) {
   *out = (Convolution){.c = *c};
+  // One tap on one channel leaves no loop to sum along.
+  if (c->space.groups[GROUP_K].count == 0) return false;
   const Generic* hero = &c->kernel.hero;
   if (!match_window(hero, &out->window) ||
       !is_dense_convolution(&out->window) ||
