@@ -84,6 +84,7 @@ add_library(tc_compiler STATIC
   graph/expand_windows.c
   graph/fold.c
   graph/fuse.c
+  graph/fuse_rows.c
   graph/graph.c
   graph/hoist.c
   graph/in_place.c
@@ -94,12 +95,15 @@ add_library(tc_compiler STATIC
   graph/products.c
   graph/reads.c
   graph/remarks.c
+  graph/row_axes.c
+  graph/row_parts.c
   graph/split_k.c
   graph/split_rows.c
   graph/symbols.c
   graph/tables.c
 
   emit/body.c
+  emit/combiner.c
   emit/config.c
   emit/contract.c
   emit/contraction.c
@@ -111,6 +115,7 @@ add_library(tc_compiler STATIC
   emit/cpu_sort.c
   emit/cpu_tiles.c
   emit/cpu_pool.c
+  emit/cpu_rows.c
   emit/elementwise.c
   emit/emitter.c
   emit/evaluate.c
@@ -118,6 +123,7 @@ add_library(tc_compiler STATIC
   emit/footprint.c
   emit/gpu_config.c
   emit/gpu_contract.c
+  emit/gpu_rows.c
   emit/gpu_slab.c
   emit/gpu_sort.c
   emit/kernel.c
@@ -140,6 +146,13 @@ add_library(tc_compiler STATIC
   emit/warp.c
   emit/window.c
   emit/window_stage.c
+  emit/row_config.c
+  emit/row_cursor.c
+  emit/rows.c
+  emit/shuffles.c
+  emit/size.c
+  emit/space.c
+  emit/tally.c
 
   map/instructions.c
   map/map.c

@@ -13,6 +13,7 @@ static const PassDefinition* const passes[] = {
     &set_target_pass,       &set_stage_pass,
     &fold_copies_pass,      &respell_products_pass,
     &split_k_pass,          &fuse_pass,
+    &fuse_rows_pass,        &emit_rows_pass,
     &hoist_constants_pass,  &configure_kernels_pass,
     &wrap_functions_pass,   &remark_kernels_pass,
     &plan_in_place_pass,    &outline_kernels_pass,
@@ -45,7 +46,7 @@ static const struct {
      "tc-direct-reads,tc-tabulate-indices,"
      "tc-respell-products,"
      "tc-expand-window-operands,"
-     "cse,tc-split-k,tc-wrap-order-ops,tc-fuse,"
+     "cse,tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},
     {"tc-graph-O0", "Make each function one kernel of plain loops",
@@ -53,7 +54,7 @@ static const struct {
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
      "tc-emit-transpose,"
-     "tc-emit-windows,"
+     "tc-emit-windows,tc-emit-rows,"
      "tc-emit-contraction,tc-emit-order,tc-emit-points,tc-emit-loops,cse,canonicalize,"
      "tc-sink-into-branches),"
      "tc-set-stage{stage=vector}"},

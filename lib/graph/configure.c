@@ -5,6 +5,7 @@
 #include "emit/gpu_config.h"
 #include "emit/pool.h"
 #include "emit/prepack.h"
+#include "emit/row_config.h"
 #include "emit/transpose.h"
 #include "graph/graph.h"
 #include "passes.h"
@@ -114,6 +115,11 @@ static bool configure(Op kernel, const Target* target) {
     return configure_contraction(kernel, target);
   }
   if (has_hero(kernel, HERO_WINDOW)) return configure_window(kernel, target);
+  if (has_hero(kernel, HERO_ROWS)) {
+    Attr config = choose_row_config(kernel, target);
+    if (config.ptr) keep_or_set_config(kernel, config);
+    return config.ptr;
+  }
   if (!has_hero(kernel, HERO_NONE) && !has_hero(kernel, HERO_REDUCE))
     return true;
   Kernel view;

@@ -95,13 +95,6 @@ static bool runs_in_step(const Fusion* fusion, Member* producer) {
   return true;
 }
 
-// A fill, transpose or broadcast: free to repeat wherever it is read.
-static bool computes_nothing(const Generic* generic) {
-  return !generic->has_reduction &&
-         same_op(mlirBlockGetFirstOperation(body_of(generic->op)),
-                 terminator_of(generic->op));
-}
-
 // tensor.extract reads memory, so what it reads must be there.
 static bool is_extracted_from(Op op) {
   for (int i = 0; i < result_count(op); i++) {
@@ -110,6 +103,13 @@ static bool is_extracted_from(Op op) {
     }
   }
   return false;
+}
+
+bool is_free_to_repeat(const Generic* generic) {
+  return !generic->has_reduction && is_fusable(generic) &&
+         same_op(mlirBlockGetFirstOperation(body_of(generic->op)),
+                 terminator_of(generic->op)) &&
+         !is_extracted_from(generic->op);
 }
 
 static int64_t order_of(const Fusion* fusion, Op op) {
@@ -141,7 +141,7 @@ static void gather_producers(Fusion* fusion) {
     }
     producer.in_step = runs_in_step(fusion, &producer);
     if (producer.in_step || pads_only_windows(op) ||
-        (computes_nothing(&producer.generic) && !is_extracted_from(op))) {
+        is_free_to_repeat(&producer.generic)) {
       add_member(fusion, &producer);
     }
   }

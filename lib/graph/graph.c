@@ -21,12 +21,6 @@ bool on_each_block(Op module, void (*visit)(MlirBlock block)) {
   return true;
 }
 
-bool only_reshapes(Op op) {
-  return op_is(op, "tensor.expand_shape") ||
-         op_is(op, "tensor.collapse_shape") || op_is(op, "tensor.cast") ||
-         op_is(op, "tc.view");
-}
-
 static Value skip_reshapes(Value tensor) {
   while (only_reshapes(defining_op(tensor))) {
     tensor = operand(defining_op(tensor), 0);

@@ -10,12 +10,15 @@ OpArray functions_in(Op module);
 // that cannot fail, and returns true.
 bool on_each_block(Op module, void (*visit)(MlirBlock block));
 
-// Whether its result is its first operand's memory, under another type.
-bool only_reshapes(Op op);
 // The value whose memory holds `tensor`: reshapes and tc.opaque move nothing.
 Value storage_of(Value tensor);
 // Whether `tensor` is a weight, or is computed when the module is prepared.
 bool is_prepared(Value tensor);
+
+// Whether tc-fuse-rows takes it.
+bool is_row_reduction(const Generic* generic);
+// A fill, transpose or broadcast, which any kernel that reads it may repeat.
+bool is_free_to_repeat(const Generic* generic);
 
 // Builds a tc.kernel of copies of `ops`, given in order, and makes the users of
 // `results` outside them use the kernel's. The ops are left, unused.

@@ -1,4 +1,5 @@
 #include "emit/contraction.h"
+#include "emit/rows.h"
 #include "emit/window.h"
 #include "graph/graph.h"
 
@@ -78,9 +79,27 @@ static bool append_window(Text* label, Op kernel) {
   return true;
 }
 
+// The sizes are the number of rows and their length.
+static void append_rows(Text* label, Op kernel) {
+  Rows* rows = read_rows(kernel, true);
+  if (!rows) return;
+  const char* kind = rows_kind(rows);
+  append_format(label, "%s_", kind);
+  append_size(label, group_extent(&rows->space, ROWS));
+  append_format(label, "x");
+  append_size(label, group_extent(&rows->space, TERMS));
+  append_format(label, "_%s",
+                type_name(rows->reducers[0].how.term_types[0]).text);
+  if (strncmp(kind, "reduce", strlen("reduce")) == 0) {
+    append_ops(label, kernel, (Op){0});
+  }
+  free_rows(rows);
+}
+
 void label_kernel(Op kernel) {
   Text label = {0};
   Contraction c;
+  if (has_hero(kernel, HERO_ROWS)) append_rows(&label, kernel);
   if (!append_window(&label, kernel) && has_hero(kernel, HERO_CONTRACT) &&
       read_contraction(kernel, &c)) {
     append_contraction(&label, &c);

@@ -1,8 +1,20 @@
 // --remarks: what became of the program's ops.
 #include "emit/config.h"
+#include "emit/rows.h"
 #include "graph/graph.h"
 #include "passes.h"
 #include "target/target.h"
+
+static void append_passes(Text* text, Op kernel) {
+  Rows* rows =
+      read_rows(kernel, dictionary_int(get_attr(kernel, "config"), "online", 0));
+  if (!rows) return;
+  int passes = rows->passes + rows->has_wide_results;
+  append_format(text, ", in %d %s %s rows", passes,
+                passes == 1 ? "pass" : "passes",
+                rows->is_across ? "across" : "along");
+  free_rows(rows);
+}
 
 static void remark_on(Op kernel, const Target* target) {
   int fused = 0;
@@ -20,6 +32,8 @@ static void remark_on(Op kernel, const Target* target) {
     append_format(&text, ", as scalar code for each result");
   } else if (has_hero(kernel, HERO_REDUCE)) {
     append_format(&text, ", as a plain loop for each result");
+  } else if (has_hero(kernel, HERO_ROWS)) {
+    append_passes(&text, kernel);
   }
   Attr config = get_attr(kernel, "config");
   if (config.ptr) {

@@ -61,13 +61,20 @@ static void unite_loops(Classes* classes, Op generic) {
   }
 }
 
-// A tensor.empty has its extents as operands. Any other op's results have those
-// of its last operands, its `outs`.
+// A tensor.empty has its extents as operands, and a fused reshape keeps each
+// dynamic one. Any other op's results have those of its last operands, its
+// `outs`.
 static void unite_result(Classes* classes, Op op, int index) {
   Value made = result(op, index);
   Shape shape = shape_of(type_of(made));
   for (int dim = 0, next = 0; dim < shape.rank; dim++) {
     if (shape.dims[dim] != DYNAMIC) continue;
+    if (only_reshapes(op)) {
+      Value source = operand(op, 0);
+      while (!is_dynamic_dim(source, next)) next++;
+      unite(classes, source, next++, made, dim);
+      continue;
+    }
     if (!op_is(op, "tensor.empty")) {
       int init = operand_count(op) - result_count(op) + index;
       unite(classes, operand(op, init), dim, made, dim);

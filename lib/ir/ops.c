@@ -64,6 +64,12 @@ bool defined_inside(Value value, Op op) {
   return parent.ptr != NULL;
 }
 
+bool only_reshapes(Op op) {
+  return op_is(op, "tensor.expand_shape") ||
+         op_is(op, "tensor.collapse_shape") || op_is(op, "tensor.cast") ||
+         op_is(op, "tc.view");
+}
+
 Attr constant_attr(Value value) {
   Op op = defining_op(value);
   return op_is(op, "arith.constant") ? get_attr(op, "value")

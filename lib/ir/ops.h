@@ -55,6 +55,9 @@ bool is_used(Op op);
 // Whether `value` is made inside one of the regions of `op`.
 bool defined_inside(Value value, Op op);
 
+// Whether its result is its first operand's memory, under another type.
+bool only_reshapes(Op op);
+
 // The attribute of an arith.constant; null for any other value.
 Attr constant_attr(Value value);
 // Whether `value` is a scalar integer constant, and if so which.

@@ -7,7 +7,7 @@ import pytest
 
 from tctest.builder import module_text
 from tctest.in_process import Context, Device
-from tctest.kinds import IMAGES, KINDS, NOT_STREAMED, ROWS
+from tctest.kinds import IMAGES, KINDS, ROWS
 from tctest.tools import compile_program, device_of
 
 VENDORS = ["sim:sm_80", "sim:gfx942"]
@@ -56,7 +56,7 @@ def test_bandwidth_bound_kinds_stream(target, tmp_path, monkeypatch):
     cases = [
         kind.case(STREAMED_SHAPES[id(kind.family)])
         for name, kind in KINDS.items()
-        if kind.bandwidth_bound and name not in NOT_STREAMED
+        if kind.bandwidth_bound
     ]
     context = compile_cases(cases, target, tmp_path)
     faults = {}

@@ -124,17 +124,3 @@ _ALL = [
     ),
 ]
 KINDS = {kind.name: kind for kind in _ALL}
-
-# What cannot pass yet. Remove an entry when its kind lands, and the set once empty.
-NOT_STREAMED = {
-    "row_sum",
-    "row_max",
-    "argmax",
-    "softmax",
-    "softmax_op",
-    "layer_norm",
-    "batch_norm_training",
-    "group_norm",
-    "global_average_pool",
-    #
-}
