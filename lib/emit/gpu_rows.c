@@ -1,10 +1,12 @@
-// Row kernels on a GPU. Some threads of a block share each row, and each tallies
-// every so-manyth vector of it. They merge their tallies by shuffles within a
-// warp, and through shared memory between warps, so that all of them know the
-// results. A row that fits stays in registers from one pass to the next.
+// Row kernels on a GPU. Some threads of a block share each row, and each
+// tallies every so-manyth vector of it. They merge their tallies by shuffles
+// within a warp, and through shared memory between warps, so that all of them
+// know the results. A row that fits stays in registers from one pass to the
+// next.
 #include "emit/config.h"
 #include "emit/row_config.h"
 #include "emit/row_cursor.h"
+#include "emit/warp.h"
 
 // HIP needs grid * block to fit 32 bits; past this, blocks loop.
 enum { MAX_BLOCKS = 1 << 20 };
@@ -13,7 +15,6 @@ typedef struct {
   Emitter* e;
   const Rows* rows;
   RowConfig config;
-  int64_t warp_size;
   Value threads;  // that share a row
   Value seat;     // among those
   Value place;    // of the row in the block
@@ -24,44 +25,18 @@ typedef struct {
 
 // Merging.
 
-static Value shuffle_word(Builder* b, Value word, int64_t bit, int64_t width) {
-  Type i32 = int_type(b, 32);
-  Op op = BUILD(
-      b, "gpu.shuffle",
-      .operands =
-          VALUES(word, int_constant(b, i32, bit), int_constant(b, i32, width)),
-      .results = TYPES(i32, int_type(b, 1)),
-      .attrs = ATTRS({"mode", parse_attr(b->context, "#gpu<shuffle_mode xor>")}));
-  return result(op, 0);
-}
-
-// The `x` of the lane whose number differs from this one's in `bit`.
-static Value from_partner(const Team* team, Value x, int64_t bit) {
-  Builder* b = &team->e->b;
-  Type type = type_of(x);
-  Type integer = int_type(b, bit_width(type));
-  Value bits = is_float(type) ? bitcast(b, x, integer) : convert(b, x, integer);
-  if (bit_width(type) <= 32) {
-    bits = convert(b, bits, int_type(b, 32));
-    bits = convert(b, shuffle_word(b, bits, bit, team->warp_size), integer);
-  } else {
-    Value pair = bitcast(b, bits, vector_type(2, int_type(b, 32)));
-    Value low = shuffle_word(b, extract_lane(b, pair, 0), bit, team->warp_size);
-    Value high = shuffle_word(b, extract_lane(b, pair, 1), bit, team->warp_size);
-    bits = bitcast(b, from_lanes(b, VALUES(low, high)), integer);
-  }
-  return is_float(type) ? bitcast(b, bits, type) : convert(b, bits, type);
-}
-
 static void merge_in_warp(const Team* team, Tallies* tallies) {
+  Emitter* e = team->e;
   int64_t first = team->rows->is_across ? team->config.rows : 1;
-  int64_t end = min64(first * team->config.threads, team->warp_size);
+  int64_t end = min64(first * team->config.threads, warp_size(e));
   for (int64_t bit = first; bit < end; bit *= 2) {
     Tallies other = *tallies;
+    Value partner =
+        binary(&e->b, "arith.xori", lane_id(e), index_constant(e, bit));
     for (int i = 0; i < other.count; i++) {
-      other.values[i] = from_partner(team, tallies->values[i], bit);
+      other.values[i] = from_lane(e, tallies->values[i], partner);
     }
-    merge_in(&team->e->b, tallies, &other);
+    merge_in(&e->b, tallies, &other);
   }
 }
 
@@ -77,22 +52,20 @@ static Exchange plan_exchange(const Team* team) {
   Emitter* e = team->e;
   Builder* b = &e->b;
   if (team->rows->is_across) {
-    int64_t step = max64(team->config.rows, team->warp_size);
+    int64_t step = max64(team->config.rows, warp_size(e));
     return (Exchange){.own = e->thread,
                       .first = team->place,
                       .count = index_constant(e, e->block_size / step),
                       .step = step,
                       .size = e->block_size};
   }
-  Value count = div_const(b, team->threads, team->warp_size);
-  return (Exchange){
-      .own = div_const(b, e->thread, team->warp_size),
-      .writes =
-          compare_const(b, EQUAL, mod_const(b, e->thread, team->warp_size), 0),
-      .first = mul(b, team->place, count),
-      .count = count,
-      .step = 1,
-      .size = e->block_size / team->warp_size};
+  Value count = div_const(b, team->threads, warp_size(e));
+  return (Exchange){.own = warp_id(e),
+                    .writes = compare_const(b, EQUAL, lane_id(e), 0),
+                    .first = mul(b, team->place, count),
+                    .count = count,
+                    .step = 1,
+                    .size = e->block_size / warp_size(e)};
 }
 
 static void merge_between_warps(const Team* team, Tallies* tallies) {
@@ -107,8 +80,8 @@ static void merge_between_warps(const Team* team, Tallies* tallies) {
   int64_t bytes = 0;
   for (int i = 0; i < tallies->count; i++) {
     arrays[i] = byte_address(b, shared, bytes);
-    bytes += round_up(
-        exchange.size * element_bytes(type_of(tallies->values[i])), 8);
+    bytes +=
+        round_up(exchange.size * element_bytes(type_of(tallies->values[i])), 8);
   }
   e->shared_bytes = max64(e->shared_bytes, bytes);
   Branch writer = begin_if(b, exchange.writes);
@@ -116,7 +89,7 @@ static void merge_between_warps(const Team* team, Tallies* tallies) {
     store_at(b, to_storage(b, tallies->values[i]), arrays[i], exchange.own);
   }
   end_if(b, &writer);
-  BUILD(b, "gpu.barrier");
+  barrier(b);
   *tallies = empty_tallies(b, team->rows, tallies->pass, 1);
   Value end =
       add(b, exchange.first, mul_const(b, exchange.count, exchange.step));
@@ -130,7 +103,7 @@ static void merge_between_warps(const Team* team, Tallies* tallies) {
   }
   merge_in(b, tallies, &other);
   end_for(b, &slot);
-  BUILD(b, "gpu.barrier");
+  barrier(b);
 }
 
 // Visiting the terms.
@@ -206,14 +179,14 @@ static void stream_row(Team* team, Tallies* tallies) {
   Builder* b = &e->b;
   int64_t lanes = team->config.lanes;
   Share share = share_of_terms(e, team->rows, &team->row.evaluator.point, TERMS,
-                               team->warp_size * lanes);
+                               warp_size(e) * lanes);
   Value round = mul_const(b, team->threads, lanes);
   Value length = max_const(b, sub(b, share.end, share.begin), 0);
   Value own = mul_const(b, team->seat, lanes);
   Value start = add(b, share.begin, own);
-  Value next =
-      stream_batches(team, start, index_constant(e, 0), divide(b, length, round),
-                     (int)team->config.batch, tallies);
+  Value next = stream_batches(team, start, index_constant(e, 0),
+                              divide(b, length, round), (int)team->config.batch,
+                              tallies);
   Value reach = add_const(b, sub(b, add(b, length, round), own), -1);
   stream_batches(team, start, next, divide(b, reach, round), 1, tallies);
 }
@@ -245,7 +218,7 @@ static bool check_config(const Team* team) {
   Size terms = group_extent(&team->rows->space, TERMS);
   int64_t block_size = team->e->block_size;
   int64_t held = config->batch * config->threads * config->lanes;
-  return require(kernel, block_size >= team->warp_size && block_size <= 1024,
+  return require(kernel, block_size >= warp_size(team->e) && block_size <= 1024,
                  "a block has from a warp to 1024 threads") &&
          require(kernel, is_multiple(terms, config->lanes),
                  "lanes must divide the length of a row") &&
@@ -260,14 +233,12 @@ bool emit_gpu_rows(Emitter* e, const Rows* rows, RowConfig config) {
   Team team = {.e = e,
                .rows = rows,
                .config = config,
-               .warp_size = e->target.gpu->warp_size,
                .threads = index_constant(e, config.threads)};
   e->block_size = config.rows * config.threads;
   if (!check_config(&team)) return false;
   Size terms = group_extent(&rows->space, TERMS);
   Value block_size = index_constant(e, e->block_size);
-  if (!rows->is_across && !is_known(terms) &&
-      config.threads >= team.warp_size) {
+  if (!rows->is_across && !is_known(terms) && config.threads >= warp_size(e)) {
     Value is_long =
         compare_const(b, GREATER, size_value(e, terms), GPU_SHORT_ROW);
     team.threads = choose(b, is_long, block_size, team.threads);
@@ -293,8 +264,8 @@ bool emit_gpu_rows(Emitter* e, const Rows* rows, RowConfig config) {
     row = minimum(b, row, add_const(b, count, -1));
   }
   Value start = index_constant(e, 0);
-  team.row = cursor_at(e, rows, (Point){{start, row, start, start}, ROWS, 1, false},
-                       NULL);
+  team.row = cursor_at(
+      e, rows, (Point){{start, row, start, start}, ROWS, 1, false}, NULL);
   emit_row(&team);
   free_cursor(&team.row);
   end_for(b, &tile);

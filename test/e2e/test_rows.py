@@ -189,8 +189,20 @@ FUSED = {
         0,
         -STARTS,
     ),
-    "maxnum": (reduction, op("arith.maxnumf", np.fmax), specials((8, 9), "f16"), 1, NAN),
-    "minnum": (reduction, op("arith.minnumf", np.fmin), specials((8, 9), "f64"), 1, NAN),
+    "maxnum": (
+        reduction,
+        op("arith.maxnumf", np.fmax),
+        specials((8, 9), "f16"),
+        1,
+        NAN,
+    ),
+    "minnum": (
+        reduction,
+        op("arith.minnumf", np.fmin),
+        specials((8, 9), "f64"),
+        1,
+        NAN,
+    ),
     "minsi": (reduction, op("arith.minsi", np.minimum), BYTES, 1, 0),
     "maxui": (
         reduction,
@@ -206,7 +218,9 @@ FUSED = {
     "last_argmin": (reduction, LAST_ARGMIN, specials((11, 1100)), 1, STARTS),
     "unsigned_argmin": (
         reduction,
-        picks("%p = arith.cmpi ult, %a, %b : T", lambda a, b: unsigned(a) < unsigned(b)),
+        picks(
+            "%p = arith.cmpi ult, %a, %b : T", lambda a, b: unsigned(a) < unsigned(b)
+        ),
         BYTES,
         1,
         -1,

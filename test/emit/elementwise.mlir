@@ -29,10 +29,10 @@ func.func @huge(%x: tensor<5000000000xf16>) -> tensor<5000000000xf16> {
   return %0 : tensor<5000000000xf16>
 }
 
-// CPU-LABEL: module @reduce_16_f32_maximum
+// CPU-LABEL: module @reduce_16_f32_div
 // CPU: scf.for {{.*}} iter_args({{.*}}) -> (vector<8xf32>)
-// CPU: arith.maximumf {{.*}} : vector<8xf32>
-func.func @column_maximum(%x: tensor<9x16xf32>, %init: tensor<16xf32>) -> tensor<16xf32> {
-  %0 = linalg.reduce { arith.maximumf } ins(%x : tensor<9x16xf32>) outs(%init : tensor<16xf32>) dimensions = [0]
+// CPU: arith.divf {{.*}} : vector<8xf32>
+func.func @column_quotient(%x: tensor<9x16xf32>, %init: tensor<16xf32>) -> tensor<16xf32> {
+  %0 = linalg.reduce { arith.divf } ins(%x : tensor<9x16xf32>) outs(%init : tensor<16xf32>) dimensions = [0]
   return %0 : tensor<16xf32>
 }
