@@ -14,10 +14,16 @@ static const ConfigField fields[] = {
 
 enum {
   // Each reads all its filters, and repeats the rows around it.
-  BAND_PIXELS = 512,
-  MIN_BAND_PIXELS = 96,
-  // The steps of K in a block. Its filters then mostly stay in the L1 cache.
-  BLOCK_STEPS = 288,
+  BAND_PIXELS = 256,
+  MIN_BAND_PIXELS = 128,
+  CACHE_SHARES = 4,
+  // So that a block is whole cache lines where channels are contiguous.
+  CHANNEL_UNIT = 16,
+  // The steps of K in a block. A panel's filters and the next panel's then fit
+  // the L1 cache.
+  BLOCK_STEPS = 144,
+  // Beside them are the lines of the stage that a register tile reads.
+  BLOCK_CHANNELS = 64,
   // Each tile of N stages the image again, which this many products hide.
   PRODUCTS_PER_STAGED = 384,
   // Each row of a register tile keeps an address in a register.
@@ -107,6 +113,11 @@ bool match_convolution(const Contraction* c, Convolution* out) {
   while (has_planar_result(out) &&
          lane_step(&out->c.space, &layout, GROUP_M, INT32_MAX) != 1) {
     narrow_band(&out->c);
+  }
+  // That is a matmul, whose emitter wastes lanes only on small planes.
+  if (is_pointwise(&out->window) && !out->image.padding.ptr &&
+      !(has_planar_result(out) && estimate(out->c.m) <= BAND_PIXELS)) {
+    return false;
   }
   Op source = factor_source(&out->c, &out->c.rhs);
   return out->c.space.groups[GROUP_M].count > 0 && !out->c.lhs.reads_more &&
@@ -198,42 +209,58 @@ static void choose_register_tile(Convolution* v, const CpuModel* cpu) {
   }
 }
 
-// The sums and a staged block share the L2 cache with the filters that stream
-// through it.
-static void choose_blocks(Convolution* v, const CpuModel* cpu) {
+// The elements that the sums may take, and likewise a staged block. They share
+// the L2 cache with the next block and the filters that stream through it.
+static int64_t cache_room(const Convolution* v, const CpuModel* cpu) {
+  return cpu->l2_bytes / CACHE_SHARES / element_bytes(v->c.sum_type);
+}
+
+static void choose_channels(Convolution* v, int64_t limit) {
+  if (v->channel_axis == NO_LOOP) return;
+  int64_t channels = extent_along(v, v->channel_axis);
+  int64_t unit = limit >= CHANNEL_UNIT ? CHANNEL_UNIT : 1;
+  v->config.tile_k =
+      min64(channels, unit * even_tile(ceil_div(channels, unit), limit / unit));
+  plan_band(v);
+}
+
+static void choose_filters(Convolution* v, const CpuModel* cpu) {
   ConvConfig* config = &v->config;
-  int64_t room = cpu->l2_bytes / 4 / element_bytes(v->c.sum_type);
-  int64_t staged = v->box.elements;
-  int64_t taps = taps_per_channel(v);
-  if (v->channel_axis != NO_LOOP) {
-    int64_t channels = extent_along(v, v->channel_axis);
-    int64_t most = min64(BLOCK_STEPS / taps, 2 * room / staged);
-    int64_t unit = most >= 16 ? 16 : 1;
-    config->tile_k = min64(
-        channels, unit * even_tile(ceil_div(channels, unit), most / unit));
-  }
+  int64_t panel_sums = config->tile_m * config->register_n;
   int64_t panels = ceil_div(v->c.n.factor, config->register_n);
-  int64_t least = ceil_div(PRODUCTS_PER_STAGED * staged,
-                           taps * config->tile_m * config->register_n);
-  int64_t count = even_tile(panels, room / config->tile_m / config->register_n);
+  int64_t least = ceil_div(PRODUCTS_PER_STAGED * v->box.elements,
+                           config->tile_k * taps_per_channel(v) * panel_sums);
+  int64_t count = even_tile(panels, cache_room(v, cpu) / panel_sums);
   config->tile_n = count * config->register_n;
-  while (task_count(v) < ENOUGH_TASKS && count >= 2 * least) {
+  // The fewer the tasks, the more staging it is worth to have twice as many.
+  while (task_count(v) < ENOUGH_TASKS && count > 1 &&
+         count * ENOUGH_TASKS >= 4 * least * task_count(v)) {
     count = even_tile(panels, ceil_div(count, 2));
     config->tile_n = count * config->register_n;
   }
 }
 
+static Convolution plan(const Convolution* whole, const CpuModel* cpu,
+                        int64_t pixels) {
+  Convolution v = with_bands(whole, pixels);
+  int64_t fitting = 2 * cache_room(&v, cpu) / v.box.elements;
+  int64_t most = min64(BLOCK_STEPS / taps_per_channel(&v), BLOCK_CHANNELS);
+  choose_channels(&v, min64(max64(most, CHANNEL_UNIT), fitting));
+  choose_register_tile(&v, cpu);
+  choose_filters(&v, cpu);
+  return v;
+}
+
 Attr choose_conv_config(const Convolution* whole, const CpuModel* cpu) {
-  Convolution v;
-  int64_t limit = BAND_PIXELS;
-  do {
-    v = with_bands(whole, limit);
-    choose_register_tile(&v, cpu);
-    choose_blocks(&v, cpu);
-    limit /= 2;
-  } while (limit > 0 &&
-           (v.box.elements > cpu->l2_bytes ||
-            (task_count(&v) < ENOUGH_TASKS / 2 && limit >= MIN_BAND_PIXELS)));
+  int64_t pixels = BAND_PIXELS;
+  Convolution v = plan(whole, cpu, pixels);
+  while (pixels > MIN_BAND_PIXELS
+             ? v.box.elements > cache_room(&v, cpu) ||
+                   task_count(&v) < ENOUGH_TASKS / 2
+             : pixels > 1 && v.box.elements > cpu->l2_bytes) {
+    pixels /= 2;
+    v = plan(whole, cpu, pixels);
+  }
   return write_config(context_of(v.c.kernel.op), fields, &v.config,
                       (NamedAttr){0});
 }

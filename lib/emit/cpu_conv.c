@@ -53,7 +53,7 @@ static Value stage_lanes(const Stage* stage, Value lanes) {
   return evaluate_factor(stage->e, c, &c->lhs, point, lanes);
 }
 
-// The first task's digits say which filters, so that neighbours share a band.
+// Neighbouring tasks share a band, and differ in their filters.
 static Place locate(const Task* t, Value number) {
   Emitter* e = t->e;
   Builder* b = t->b;
@@ -78,25 +78,15 @@ static Place locate(const Task* t, Value number) {
   return place;
 }
 
-// Where a position of the group's axes from `first` on lies in the stage.
-static Value staged_offset(const Task* t, int group, int first, Value number) {
-  const Group* axes = &t->c->space.groups[group];
-  Value offset = index_constant(t->e, 0);
-  for (int i = axes->count - 1; i >= first; i--) {
-    int axis = axes->axes[i];
-    Value digit = take_digit(t->b, &number, t->v->box.tile[axis]);
-    offset = add(t->b, offset, mul_const(t->b, digit, t->v->box.stride[axis]));
-  }
-  return offset;
-}
-
 // Rows of a register tile that lie past the band repeat its first pixels.
 static void list_pixels(const Task* t) {
   Builder* b = t->b;
   Loop pixel = begin_for(b, index_constant(t->e, 0),
                          index_constant(t->e, t->padded_pixels), 1);
-  store_at(b, staged_offset(t, GROUP_M, 0, pixel.index), t->pixel_offsets,
-           pixel.index);
+  store_at(
+      b,
+      box_offset(b, &t->v->box, &t->c->space.groups[GROUP_M], 0, pixel.index),
+      t->pixel_offsets, pixel.index);
   end_for(b, &pixel);
 }
 
@@ -105,9 +95,7 @@ typedef struct {
   Value pixel;
   Value* rows;  // addresses in the stage
   Value* sums;
-  // The part of the next panel that it fetches, and how many lines of that for
-  // each turn of the innermost loop.
-  Value ahead;
+  Value ahead;  // the part of the next panel that it fetches; may be null
 } Tile;
 
 static Value filter_address(const Task* t, Value n, Value channel) {
@@ -123,7 +111,7 @@ static Value filter_address(const Task* t, Value n, Value channel) {
 static void multiply_step(const Task* t, const Tile* tile, Value filters,
                           Value step, Value staged) {
   Builder* b = t->b;
-  Value rhs[MAX_LANES * 4];
+  Value* rhs = NEW(Value, t->vectors);
   Value first = mul_const(b, step, t->v->config.register_n);
   for (int v = 0; v < t->vectors; v++) {
     Value input = load_at(b, vector_type(t->lanes, t->filters.element), filters,
@@ -139,6 +127,17 @@ static void multiply_step(const Task* t, const Tile* tile, Value filters,
       *sum = mul_add(b, lhs, rhs[v], *sum);
     }
   }
+  free(rhs);
+}
+
+static int64_t band_tiles(const Task* t) {
+  return ceil_div(band_pixels(t->v), t->rows);
+}
+
+// The bytes of the next panel that a tile fetches for each step of K.
+static int64_t prefetch_pace(const Task* t) {
+  return ceil_div(t->v->config.register_n * element_bytes(t->filters.element),
+                  band_tiles(t));
 }
 
 // The tiles that share a panel each fetch a part of the next one, a little on
@@ -147,8 +146,7 @@ static void prefetch_filters(const Task* t, const Tile* tile, Value step,
                              int64_t steps) {
   if (!tile->ahead.ptr) return;
   Builder* b = t->b;
-  int64_t bytes = t->v->config.register_n * element_bytes(t->filters.element);
-  int64_t pace = ceil_div(bytes, ceil_div(band_pixels(t->v), t->rows));
+  int64_t pace = prefetch_pace(t);
   Value at =
       element_address(b, tile->ahead, int_type(b, 8), mul_const(b, step, pace));
   for (int64_t i = 0; i < steps * pace; i += LINE_BYTES) {
@@ -183,8 +181,8 @@ static void multiply_from(const Task* t, const Tile* tile, int depth,
     prefetch_filters(t, tile, step, turn * inner);
     Value filters = filter_address(t, t->n, t->channel);
     for (int64_t i = 0; i < turn * inner; i++) {
-      Value tap =
-          staged_offset(t, GROUP_K, depth + 1, index_constant(t->e, i % inner));
+      Value tap = box_offset(b, &t->v->box, k, depth + 1,
+                             index_constant(t->e, i % inner));
       multiply_step(t, tile, filters, add_const(b, step, i),
                     add(b, staged, add_const(b, tap, i / inner * stride)));
     }
@@ -217,18 +215,12 @@ static Value is_last_block(const Task* t) {
                        t->channels - t->block_channels);
 }
 
-static bool exceeds_cache(const Task* t, Value tensor) {
-  Type type = type_of(tensor);
-  return estimate(total_size(type)) >
-         t->e->target.cpu->l2_bytes / 2 / element_bytes(type);
-}
-
 // A panel's results are stored at once, which would wait for every line. In a
 // planar result, the pixels take turns at the filters.
 static void prefetch_results(const Task* t, const Tile* tile) {
   Builder* b = t->b;
   Value tensor = result(t->e->kernel, 0);
-  if (!exceeds_cache(t, tensor)) return;
+  if (!exceeds_cache(tensor, t->e->target.cpu)) return;
   Type element = storage_type(type_of(tensor));
   Offset layout = result_offset(&t->c->kernel, 0);
   int64_t panel = t->v->config.register_n;
@@ -251,10 +243,10 @@ static void prefetch_results(const Task* t, const Tile* tile) {
 }
 
 static void prefetch_image(const Task* t, Value tile_number) {
-  if (!exceeds_cache(t, t->v->image.tensor)) return;
+  if (!exceeds_cache(t->v->image.tensor, t->e->target.cpu)) return;
   Builder* b = t->b;
   const ConvConfig* config = &t->v->config;
-  int64_t tiles = ceil_div(band_pixels(t->v), t->rows);
+  int64_t tiles = band_tiles(t);
   Value panel =
       div_const(b, sub(b, t->n, t->place.n_begin), config->register_n);
   prefetch_stage(&t->stage, t->next_block.first,
@@ -283,11 +275,10 @@ static void multiply_panel(const Task* t) {
   Loop number = begin_for(b, start, ceil_div_const(b, t->pixels, t->rows), 1);
   Tile tile = {mul_const(b, number.index, t->rows), NEW(Value, t->rows),
                NEW(Value, count), (Value){0}};
-  if (exceeds_cache(t, factor_input(t->c, &t->c->rhs))) {
-    int64_t bytes = t->v->config.register_n * element_bytes(t->filters.element);
-    int64_t pace = ceil_div(bytes, ceil_div(band_pixels(t->v), t->rows));
-    tile.ahead = element_address(b, ahead, int_type(b, 8),
-                                 mul_const(b, number.index, steps * pace));
+  if (exceeds_cache(factor_input(t->c, &t->c->rhs), t->e->target.cpu)) {
+    tile.ahead =
+        element_address(b, ahead, int_type(b, 8),
+                        mul_const(b, number.index, steps * prefetch_pace(t)));
   }
   prefetch_image(t, number.index);
   prefetch_results(t, &tile);

@@ -1,13 +1,16 @@
-// Lanewise windows on a CPU. A task stages a box of the image, and covers the
-// results that it holds with vectors, a few rows at a time.
+// Lanewise windows on a CPU. A task covers a box of the results with vectors, a
+// few rows at a time. Where the window slides along the lanes, as in NCHW, it
+// stages what it reads. Otherwise a vector is all image or all padding, and is
+// read in place.
 #include <math.h>
 
-#include "emit/config.h"
 #include "emit/pool.h"
 #include "emit/shuffles.h"
 #include "emit/window_stage.h"
 
 enum {
+  IN_PLACE_RESULTS = 1 << 13,
+  PREFETCH_BYTES = 2 << 10,
   STAGED_BYTES = 24 << 10,
   // What starting another run of the image costs, in bytes of a long one.
   RUN_START_BYTES = 128,
@@ -22,9 +25,12 @@ typedef struct {
   const Pool* pool;
   int lane_axis, row_axis;
   int lanes, rows;
-  bool is_staged;
   Image image;
   Stage stage;
+  // Null where the image must be evaluated.
+  Value (*read)(const ImageReader* reader, int row, Value outer, int64_t inner);
+  Value padding;  // a row of it in the scratch, for reading in place
+  bool clipped;   // the vectors in hand
   Value first[MAX_DIMS], end[MAX_DIMS];  // of the task, along each loop
   Value at[MAX_DIMS];                    // where the loops stand
 } Task;
@@ -38,19 +44,33 @@ static Type image_element(const Pool* pool) {
   return element_of(type_of(operand(pool->kernel.hero.op, pool->window.input)));
 }
 
+static bool reads_in_place(const Pool* pool) {
+  const WindowDim* inner = &pool->window.dims[pool->window.rank - 1];
+  Image image;
+  return inner->stride == 1 && inner->tap == NO_LOOP &&
+         match_image(&pool->kernel.hero, &pool->window, &image) &&
+         image.low[pool->window.rank - 1] == 0 &&
+         image.high[pool->window.rank - 1] == 0;
+}
+
 // A tile is whole vectors and rows.
 static int64_t unit_of(const Pool* pool, int axis) {
   if (axis == axis_of(pool, POOL_LANES)) return pool->config.lanes;
   return axis == axis_of(pool, POOL_ROWS) ? pool->config.rows : 1;
 }
 
-// The time that staging takes for each result, in elements copied.
-static double staging_cost(const Pool* pool, const Box* box) {
-  const Sizes* loops = &pool->space.axes;
+static double results_in(const Pool* pool, const Box* box) {
   double results = 1;
-  for (int axis = 0; axis < loops->rank; axis++) {
-    results *= (double)box->tile[axis];
+  for (int axis = 0; axis < pool->space.axes.rank; axis++) {
+    if (!pool->kernel.hero.is_reduction[axis])
+      results *= (double)box->tile[axis];
   }
+  return results;
+}
+
+// The time that reading takes for each result. In place, the border of a box
+// comes from the cache.
+static double reading_cost(const Pool* pool, const Box* box, bool in_place) {
   Sizes image =
       sizes_of(type_of(operand(pool->kernel.hero.op, pool->window.input)));
   double copied = 1;
@@ -61,7 +81,8 @@ static double staging_cost(const Pool* pool, const Box* box) {
     if (is_whole) run *= (double)box->size[dim];
     is_whole &= box->size[dim] + 1 >= estimate(image.dims[dim]);
   }
-  return copied / results * (1 + (RUN_START_BYTES / run));
+  double copies = in_place ? 1 : copied / results_in(pool, box);
+  return copies * (1 + (RUN_START_BYTES / run));
 }
 
 // Of equal tiles, the largest that are at most about half as long.
@@ -86,7 +107,9 @@ static Box choose_box(const Pool* pool) {
         round_up(min64(tile[axis], pool->config.tile), unit_of(pool, axis));
   }
   Box box = plan_box(&pool->window, tile);
-  while (box.elements > pool->config.tile) {
+  bool in_place = reads_in_place(pool);
+  while ((in_place ? results_in(pool, &box) : (double)box.elements) >
+         (double)pool->config.tile) {
     Box best = box;
     double least = INFINITY;
     for (int axis = 0; axis < hero->loops.rank; axis++) {
@@ -94,7 +117,7 @@ static Box choose_box(const Pool* pool) {
       if (hero->is_reduction[axis] || box.stride[axis] == 0) continue;
       tile[axis] = halved(pool, axis, tile[axis]);
       Box smaller = plan_box(&pool->window, tile);
-      double cost = staging_cost(pool, &smaller);
+      double cost = reading_cost(pool, &smaller, in_place);
       if (tile[axis] < box.tile[axis] && cost < least) {
         least = cost;
         best = smaller;
@@ -132,8 +155,14 @@ PoolConfig plan_cpu_pool(const Pool* pool, const CpuModel* cpu) {
   PoolConfig config = {.lanes = cpu->vector_bytes / widest};
   int64_t columns = estimate(group_extent(&pool->space, POOL_LANES));
   while (config.lanes / 2 >= columns) config.lanes /= 2;
+  // Memory takes a few streams of stores faster than more.
+  int64_t most = exceeds_cache(result(hero->op, 0), cpu) ? 2 : 4;
   config.rows = choose_rows(group_extent(&pool->space, POOL_ROWS),
-                            4 / result_count(hero->op));
+                            most / result_count(hero->op));
+  if (reads_in_place(pool)) {
+    config.tile = IN_PLACE_RESULTS;
+    return config;
+  }
   // A wide window needs a box that is not mostly its border.
   int64_t one[MAX_DIMS];
   for (int axis = 0; axis < hero->loops.rank; axis++) {
@@ -145,29 +174,16 @@ PoolConfig plan_cpu_pool(const Pool* pool, const CpuModel* cpu) {
   return config;
 }
 
-static int64_t tap_offset(const Task* t, int64_t tap) {
-  const Group* taps = &t->pool->space.groups[POOL_TAPS];
-  const Box* box = &t->stage.box;
-  int64_t offset = 0;
-  for (int i = taps->count - 1; i >= 0; i--) {
-    int axis = taps->axes[i];
-    offset += tap % box->tile[axis] * box->stride[axis];
-    tap /= box->tile[axis];
-  }
-  return offset;
+static Value tap_offset(const Task* t, Value tap) {
+  return box_offset(t->b, &t->stage.box, &t->pool->space.groups[POOL_TAPS], 0,
+                    tap);
 }
 
 // Where the loops stand in the box, at the tap `outer`.
 static Value staged_address(const Task* t, Value outer) {
   Builder* b = t->b;
   const Box* box = &t->stage.box;
-  const Group* taps = &t->pool->space.groups[POOL_TAPS];
-  Value offset = index_constant(t->e, 0);
-  for (int i = taps->count - 1; i >= 0; i--) {
-    int axis = taps->axes[i];
-    Value digit = take_digit(b, &outer, box->tile[axis]);
-    offset = add(b, offset, mul_const(b, digit, box->stride[axis]));
-  }
+  Value offset = tap_offset(t, outer);
   for (int axis = 0; axis < t->pool->space.axes.rank; axis++) {
     if (!t->at[axis].ptr) continue;
     Value steps = sub(b, t->at[axis], t->first[axis]);
@@ -189,7 +205,8 @@ static Value read_staged(const ImageReader* reader, int row, Value outer,
   const Task* t = reader->source;
   const Box* box = &t->stage.box;
   Value address = staged_address(t, outer);
-  int64_t offset = tap_offset(t, inner);
+  int64_t offset = 0;
+  match_int(tap_offset(t, index_constant(t->e, inner)), &offset);
   if (row > 0) offset += row * box->stride[t->row_axis];
   int64_t stride = box->stride[t->lane_axis];
   if (stride == 1 || t->lanes == 1) {
@@ -208,6 +225,74 @@ static Value read_staged(const ImageReader* reader, int row, Value outer,
   for (int i = 0; i < t->lanes; i++) mask[i] = phase + (i * stride);
   Value all = load_staged(t, address, offset - phase, t->lanes * stride);
   return shuffle(t->b, all, all, t->lanes, mask);
+}
+
+// Where the loop `axis` of the window stands, at the tap `outer + inner`.
+static Value tap_position(const Task* t, int axis, Value outer, int64_t inner) {
+  const Group* taps = &t->pool->space.groups[POOL_TAPS];
+  for (int i = taps->count - 1;; i--) {
+    int64_t extent = t->stage.box.tile[taps->axes[i]];
+    Value digit = take_digit(t->b, &outer, extent);
+    if (taps->axes[i] == axis) return add_const(t->b, digit, inner % extent);
+    inner /= extent;
+  }
+}
+
+// Where a row's tap has the task's first lane: in the image, or in the padding.
+// That does not depend on the vector, so it leaves their loop.
+static Value tap_address(const Task* t, int row, Value outer, int64_t inner) {
+  Builder* b = t->b;
+  const Image* image = &t->image;
+  Value offset = index_constant(t->e, 0);
+  Value inside = {0};
+  for (int i = 0; i < t->pool->window.rank; i++) {
+    const WindowDim* dim = &t->pool->window.dims[i];
+    Value extent = image_extent(t->e, image, i);
+    Value steps = index_constant(t->e, dim->first - image->low[i]);
+    if (dim->tap != NO_LOOP) {
+      Value tap = tap_position(t, dim->tap, outer, inner);
+      steps = add(b, steps, mul_const(b, tap, dim->dilation));
+    }
+    Value index = steps;
+    if (dim->axis != NO_LOOP) {
+      Value at = (dim->axis == t->lane_axis ? t->first : t->at)[dim->axis];
+      steps =
+          add_const(b, steps, dim->axis == t->row_axis ? row * dim->stride : 0);
+      index = add(b, mul_const(b, at, dim->stride), steps);
+    }
+    // Every result lies at or after the first.
+    int64_t least = -1;
+    match_int(steps, &least);
+    if (image->low[i] > 0 && least < 0) {
+      inside = both(b, inside, compare_const(b, GREATER_EQUAL, index, 0));
+    }
+    if (image->high[i] > 0) {
+      inside = both(b, inside, compare(b, LESS, index, extent));
+    }
+    offset = add(b, mul(b, offset, extent), index);
+  }
+  Value address = element_address(b, address_of(t->e, image->tensor),
+                                  t->stage.element, offset);
+  return inside.ptr ? choose(b, inside, address, t->padding) : address;
+}
+
+static Value read_in_place(const ImageReader* reader, int row, Value outer,
+                           int64_t inner) {
+  const Task* t = reader->source;
+  Builder* b = t->b;
+  Type type = t->stage.element;
+  Value column = t->at[t->lane_axis];
+  Point point = {{[POOL_LANES] = column}, POOL_LANES, t->lanes, t->clipped};
+  Value address = element_address(b, tap_address(t, row, outer, inner), type,
+                                  sub(b, column, t->first[t->lane_axis]));
+  // The last tap is the one that reads new lines.
+  if (inner + 1 == group_extent(&t->pool->space, POOL_TAPS).factor &&
+      exceeds_cache(t->image.tensor, t->e->target.cpu)) {
+    prefetch(b, byte_address(b, address, PREFETCH_BYTES));
+  }
+  return masked_load(b, t->lanes > 1 ? vector_type(t->lanes, type) : type,
+                     address, element_bytes(type),
+                     lane_mask(t->e, &t->pool->space, &point));
 }
 
 static Value outer_position(const Task* t) {
@@ -252,6 +337,17 @@ static void store_row(const Task* t, Point point, const Value* sums,
   }
 }
 
+// The hardware does not see the stream in rows that are stored by turns.
+static void prefetch_result(const Task* t, const Point* point) {
+  Value tensor = result(t->e->kernel, 0);
+  if (!exceeds_cache(tensor, t->e->target.cpu)) return;
+  Offset layout = result_offset(&t->pool->kernel, 0);
+  Value address = element_address(
+      t->b, address_of(t->e, tensor), storage_type(type_of(tensor)),
+      offset_value(t->e, &t->pool->space, &layout, point));
+  prefetch(t->b, byte_address(t->b, address, PREFETCH_BYTES));
+}
+
 static void make_vectors(const Task* t, int rows, const VectorLoop* column) {
   Builder* b = t->b;
   Value outer = outer_position(t);
@@ -259,14 +355,13 @@ static void make_vectors(const Task* t, int rows, const VectorLoop* column) {
   for (int i = 0; i < rows; i++) {
     Value row = t->row_axis == NO_LOOP ? index_constant(t->e, 0)
                                        : add_const(b, t->at[t->row_axis], i);
-    points[i] = (Point){{outer, row, column->position},
-                        POOL_LANES,
-                        t->lanes,
-                        column->clipped && t->lanes > 1};
+    points[i] = (Point){
+        {outer, row, column->position}, POOL_LANES, t->lanes, t->clipped};
+    prefetch_result(t, &points[i]);
   }
-  ImageReader reader = {read_staged, t};
+  ImageReader reader = {t->read, t};
   ValueArray sums =
-      fold_taps(t->e, t->pool, points, rows, t->is_staged ? &reader : NULL);
+      fold_taps(t->e, t->pool, points, rows, t->read ? &reader : NULL);
   for (int i = 0; i < rows; i++) {
     store_row(t, points[i], &sums.items[i * sums.count / rows], column->width);
   }
@@ -280,6 +375,7 @@ static void make_rows(Task* t, int rows) {
                        t->pool->space.axes.dims[axis], t->lanes);
        next_vectors(t->b, &column);) {
     t->at[axis] = column.position;
+    t->clipped = column.clipped && t->lanes > 1;
     make_vectors(t, rows, &column);
   }
 }
@@ -349,6 +445,35 @@ static void locate_task(Task* t) {
   }
 }
 
+static Value reserve(const Task* t, int64_t count) {
+  return reserve_scratch(
+      t->e, index_constant(t->e, count * element_bytes(t->stage.element)));
+}
+
+static void fill_padding_row(Task* t) {
+  Builder* b = t->b;
+  int64_t length = t->stage.box.tile[t->lane_axis];
+  t->padding = reserve(t, length);
+  Value lanes = splat(b, padding_value(t->e, &t->image), t->lanes);
+  Branch is_first = begin_if(b, compare_const(b, LESS, t->e->previous_task, 0));
+  Loop at = begin_for(b, index_constant(t->e, 0), index_constant(t->e, length),
+                      t->lanes);
+  store_at(b, lanes, t->padding, at.index);
+  end_for(b, &at);
+  end_if(b, &is_first);
+}
+
+static void prepare_reading(Task* t) {
+  if (reads_in_place(t->pool)) {
+    t->read = read_in_place;
+    if (t->image.padding.ptr) fill_padding_row(t);
+  } else if (t->stage.box.elements <= MAX_BOX_ELEMENTS) {
+    t->read = read_staged;
+    t->stage.memory = reserve(t, t->stage.box.elements + MAX_SHUFFLED_STRIDE);
+    fill_stage(&t->stage, t->first);
+  }
+}
+
 bool emit_cpu_pool(Emitter* e, const Pool* pool) {
   Task t = {.e = e,
             .b = &e->b,
@@ -364,13 +489,8 @@ bool emit_cpu_pool(Emitter* e, const Pool* pool) {
                     .box = choose_box(pool),
                     .element = image_element(pool)};
   locate_task(&t);
-  t.is_staged = t.stage.box.elements <= MAX_BOX_ELEMENTS &&
-                match_image(&pool->kernel.hero, &pool->window, &t.image);
-  if (t.is_staged) {
-    int64_t elements = t.stage.box.elements + MAX_SHUFFLED_STRIDE;
-    t.stage.memory = reserve_scratch(
-        e, index_constant(e, elements * element_bytes(t.stage.element)));
-    fill_stage(&t.stage, t.first);
+  if (match_image(&pool->kernel.hero, &pool->window, &t.image)) {
+    prepare_reading(&t);
   }
   make_from(&t, 0);
   return true;

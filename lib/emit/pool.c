@@ -3,7 +3,6 @@
 #include "emit/config.h"
 #include "emit/conv_config.h"
 #include "passes.h"
-
 enum {
   MAX_UNROLLED_TAPS = 25,
   GPU_BLOCK_SIZE = 256,

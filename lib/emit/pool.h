@@ -15,7 +15,8 @@ enum { MAX_POOL_ROWS = 8 };
 typedef struct {
   int64_t lanes;
   int64_t rows;  // neighbouring vectors, which share what they load
-  // The most elements that a CPU task stages; the threads of a GPU's block.
+  // The most elements that a CPU task stages, or where it stages none the most
+  // results. On a GPU, the threads of a block.
   int64_t tile;
 } PoolConfig;
 

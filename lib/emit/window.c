@@ -28,7 +28,23 @@ static bool read_dim(const Generic* generic, const Index* index, unsigned* seen,
   return true;
 }
 
-static bool slides_over(const Generic* generic, int input, Window* out) {
+// As a 1x1 convolution does. Coordinates leave such loops out.
+static bool adds_single_tap(const Generic* generic, int input) {
+  MlirAffineMap map = indexing_map(generic->op, input);
+  for (intptr_t i = 0; i < mlirAffineMapGetNumResults(map); i++) {
+    MlirAffineExpr sum = mlirAffineMapGetResult(map, i);
+    for (int loop = 0; loop < generic->loops.rank; loop++) {
+      if (generic->is_reduction[loop] && generic->loops.dims[loop] == 1 &&
+          mlirAffineExprIsAAdd(sum) &&
+          mlirAffineExprIsFunctionOfDim(sum, loop)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+static bool read_dims(const Generic* generic, int input, Window* out) {
   if (!is_tensor(operand(generic->op, input)) ||
       !has_uses(argument(body_of(generic->op), input))) {
     return false;
@@ -37,13 +53,20 @@ static bool slides_over(const Generic* generic, int input, Window* out) {
   Coordinates element = operand_coordinates(generic, input, &loops);
   *out = (Window){.input = input, .rank = element.rank};
   unsigned seen = 0;
-  bool slides = false;
   for (int i = 0; i < element.rank; i++) {
-    WindowDim* dim = &out->dims[i];
-    if (!read_dim(generic, &element.dims[i], &seen, dim)) return false;
+    if (!read_dim(generic, &element.dims[i], &seen, &out->dims[i]))
+      return false;
+  }
+  return true;
+}
+
+bool is_pointwise(const Window* window) {
+  bool slides = false;
+  for (int i = 0; i < window->rank; i++) {
+    const WindowDim* dim = &window->dims[i];
     slides |= dim->stride > 1 || (dim->stride > 0 && dim->dilation > 0);
   }
-  return slides;
+  return !slides;
 }
 
 static int64_t count_filters(const Generic* generic, int image) {
@@ -79,15 +102,21 @@ bool match_window(const Generic* generic, Window* out) {
     }
   }
   for (int input = 0; input < generic->input_count; input++) {
-    if (!slides_over(generic, input, out)) continue;
+    if (!read_dims(generic, input, out) ||
+        (is_pointwise(out) && !adds_single_tap(generic, input))) {
+      continue;
+    }
     out->filters = count_filters(generic, input);
-    return has_small_reach(generic, out);
+    return has_small_reach(generic, out) &&
+           (!is_pointwise(out) || is_dense_convolution(out));
   }
   return false;
 }
 
 bool is_dense_convolution(const Window* window) {
-  return window->filters >= MIN_DENSE_FILTERS;
+  // Lanes along the pixels would be gathered.
+  bool channels_last = window->dims[window->rank - 1].axis == NO_LOOP;
+  return window->filters >= (channels_last ? 2 : MIN_DENSE_FILTERS);
 }
 
 bool is_lanewise_window(const Generic* generic) {

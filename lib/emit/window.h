@@ -24,6 +24,8 @@ typedef struct {
 
 // False unless the window has a static size, and the op is fusable.
 bool match_window(const Generic* generic, Window* out);
+// Whether it is a 1x1 convolution that skips nothing.
+bool is_pointwise(const Window* window);
 // Whether enough filters share the image to make it a matrix product.
 bool is_dense_convolution(const Window* window);
 // Whether the op is a window that HERO_WINDOW takes: any other.

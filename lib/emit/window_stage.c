@@ -1,7 +1,5 @@
 #include "emit/window_stage.h"
 
-#include "emit/evaluate.h"
-
 enum {
   LINE_BYTES = 64,
   MAX_UNROLLED_VECTORS = 8,
@@ -33,6 +31,22 @@ Box plan_box(const Window* window, const int64_t tile[MAX_DIMS]) {
     box.elements = box.size[i] * box.pitch[i];
   }
   return box;
+}
+
+Value box_offset(Builder* b, const Box* box, const Group* group, int first,
+                 Value position) {
+  Value offset = mul_const(b, position, 0);
+  for (int i = group->count - 1; i >= first; i--) {
+    int axis = group->axes[i];
+    Value digit = take_digit(b, &position, box->tile[axis]);
+    offset = add(b, offset, mul_const(b, digit, box->stride[axis]));
+  }
+  return offset;
+}
+
+Value image_extent(Emitter* e, const Image* image, int dim) {
+  return add_const(&e->b, size_value(e, image->padded.dims[dim]),
+                   -(image->low[dim] + image->high[dim]));
 }
 
 // A box at one place in its image.
@@ -89,14 +103,12 @@ static bool is_constant(Value value, int64_t wanted) {
 }
 
 static Placement place(const Stage* stage, const Value* first) {
-  const Image* image = stage->image;
   const Box* box = &stage->box;
   Builder* b = &stage->e->b;
   Placement p = {.stage = stage, .b = b, .run_dim = stage->window->rank - 1};
   Value stride = index_constant(stage->e, 1);
   for (int i = stage->window->rank - 1; i >= 0; i--) {
-    Value extent = add_const(b, size_value(stage->e, image->padded.dims[i]),
-                             -(image->low[i] + image->high[i]));
+    Value extent = image_extent(stage->e, stage->image, i);
     place_dim(&p, i, first, extent);
     p.stride[i] = stride;
     stride = mul(b, stride, extent);
@@ -187,54 +199,85 @@ static void fill_dim(const Placement* p, int dim, RunEnds ends) {
             sub(b, index_constant(p->stage->e, box->size[dim] * pitch), end));
 }
 
+Value padding_value(Emitter* e, const Image* image) {
+  Attr known = constant_attr(image->padding);
+  return known.ptr ? constant(&e->b, known) : address_of(e, image->padding);
+}
+
 void fill_stage(const Stage* stage, const Value first[MAX_DIMS]) {
   Placement p = place(stage, first);
   // Without padding, only lanes whose results are dropped read past the image.
   p.padding = zero(p.b, stage->element);
   if (stage->image->padding.ptr) {
-    Space space = {0};
-    Evaluator evaluator = evaluator_at(stage->e, &space, (Point){.lanes = 1});
-    p.padding =
-        converted(stage, evaluate(&evaluator, stage->image->padding, NULL));
-    free_evaluator(&evaluator);
+    p.padding = converted(stage, padding_value(stage->e, stage->image));
   }
   Value start = index_constant(stage->e, 0);
   fill_dim(&p, 0, (RunEnds){start, start});
+}
+
+bool exceeds_cache(Value tensor, const CpuModel* cpu) {
+  Type type = type_of(tensor);
+  return estimate(total_size(type)) > cpu->l2_bytes / element_bytes(type);
+}
+
+// The cache lines of a box, as nested loops, the innermost first.
+typedef struct {
+  int count;
+  int64_t extent[MAX_DIMS + 1];
+  Value stride[MAX_DIMS + 1];
+} Lines;
+
+static Lines find_lines(const Placement* p, int64_t line) {
+  const Box* box = &p->stage->box;
+  // Rows that the box covers follow one another, whatever their padding.
+  int dim = p->stage->window->rank - 1;
+  int64_t run = box->size[dim];
+  int64_t stride = 0;
+  while (dim > 0 && box->step[dim - 1] == 1 &&
+         match_int(p->stride[dim - 1], &stride) && 8 * run >= 7 * stride) {
+    run = stride * box->size[--dim];
+  }
+  Lines lines = {1, {ceil_div(run, line)}, {index_constant(p->stage->e, line)}};
+  while (dim-- > 0) {
+    lines.extent[lines.count] = box->size[dim];
+    lines.stride[lines.count++] =
+        mul_const(p->b, p->stride[dim], box->step[dim]);
+  }
+  return lines;
 }
 
 void prefetch_stage(const Stage* stage, const Value first[MAX_DIMS], Value part,
                     int64_t parts) {
   Placement p = place(stage, first);
   Builder* b = p.b;
-  const Box* box = &stage->box;
   Type type = element_of(type_of(stage->image->tensor));
-  int64_t line = LINE_BYTES / element_bytes(type);
-  // Rows that the box covers follow one another, whatever their padding.
-  int run_dim = stage->window->rank - 1;
-  int64_t run = box->size[run_dim];
-  int64_t stride = 0;
-  while (run_dim > 0 && box->step[run_dim - 1] == 1 &&
-         match_int(p.stride[run_dim - 1], &stride) && run + line >= stride) {
-    run = stride * box->size[--run_dim];
+  Lines lines = find_lines(&p, LINE_BYTES / element_bytes(type));
+  Value offset = index_constant(stage->e, 0);
+  for (int dim = 0; dim < stage->window->rank; dim++) {
+    offset = add(b, offset, mul(b, p.origin[dim], p.stride[dim]));
   }
-  int64_t run_lines = ceil_div(run, line);
-  int64_t lines = run_lines;
-  for (int dim = 0; dim < run_dim; dim++) lines *= box->size[dim];
-  int64_t share = ceil_div(lines, parts);
-  Value begin = mul_const(b, part, share);
-  Loop each =
-      begin_for(b, begin, min_const(b, add_const(b, begin, share), lines), 1);
-  Value number = each.index;
-  Value offset = mul_const(b, take_digit(b, &number, run_lines), line);
-  for (int dim = stage->window->rank - 1; dim >= 0; dim--) {
-    Value index = p.origin[dim];
-    if (dim < run_dim) {
-      Value digit = take_digit(b, &number, box->size[dim]);
-      index = add(b, index, mul_const(b, digit, box->step[dim]));
-    }
-    offset = add(b, offset, mul(b, index, p.stride[dim]));
+  // The parts share out the outer loops, as far as they go.
+  int64_t pieces[MAX_DIMS + 1];
+  int64_t used = 1;
+  for (int i = lines.count - 1; i >= 0; i--) {
+    pieces[i] = min64(lines.extent[i], parts / used);
+    used *= pieces[i];
+  }
+  Branch has_share = begin_if(b, compare_const(b, LESS, part, used));
+  for (int i = 0; i < lines.count; i++) {
+    lines.extent[i] = ceil_div(lines.extent[i], pieces[i]);
+    Value piece =
+        mul_const(b, take_digit(b, &part, pieces[i]), lines.extent[i]);
+    offset = add(b, offset, mul(b, piece, lines.stride[i]));
+  }
+  Loop loops[MAX_DIMS + 1];
+  for (int i = lines.count - 1; i >= 0; i--) {
+    loops[i] = begin_for(b, index_constant(stage->e, 0),
+                         index_constant(stage->e, lines.extent[i]), 1);
+    offset = add(b, offset, mul(b, loops[i].index, lines.stride[i]));
   }
   prefetch(b, element_address(b, address_of(stage->e, stage->image->tensor),
                               type, offset));
-  end_for(b, &each);
+  for (int i = 0; i < lines.count; i++) end_for(b, &loops[i]);
+  end_if(b, &has_share);
 }

@@ -30,8 +30,20 @@ typedef struct Stage {
   const void* user;  // for `convert`
 } Stage;
 
+// Where a position lies in the box, when it counts through the group's axes
+// from `first` on.
+Value box_offset(Builder* b, const Box* box, const Group* group, int first,
+                 Value position);
+
+// Of the image without its padding.
+Value image_extent(Emitter* e, const Image* image, int dim);
+// Of an image that has padding.
+Value padding_value(Emitter* e, const Image* image);
+
 // `first` holds where the box starts along each loop: a multiple of its tile.
 void fill_stage(const Stage* stage, const Value first[MAX_DIMS]);
+// Whether the tensor is so large that fetching it ahead pays.
+bool exceeds_cache(Value tensor, const CpuModel* cpu);
 // Fetches one of `parts` equal parts of what fill_stage would read. The box may
 // lie outside the image.
 void prefetch_stage(const Stage* stage, const Value first[MAX_DIMS], Value part,
