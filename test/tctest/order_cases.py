@@ -120,7 +120,7 @@ def reversed_scan_of_two(shape: Shape, axis: int) -> Program:
     return Program(
         f"%r:2 = tc.scan {{axis = {axis}, reverse}} ins(%x, %y, %a, %b : !x, !y, !a, !b)"
         f" outs(%x, %y : !x, !y) {region} -> !r",
-        (dict(x=x, y=y, a=a, b=b), [want(a, x, np.add), want(b, y, np.bitwise_xor)]),
+        ({"x": x, "y": y, "a": a, "b": b}, [want(a, x, np.add), want(b, y, np.bitwise_xor)]),
     )
 
 
@@ -230,7 +230,7 @@ def sort_by_table() -> Program:
     return Program(
         f"%r:1 = {EXT}.sort dimension(1) outs(%x : !x) {_region('%a: i32, %b: i32', body)} -> !x",
         (
-            dict(x=x, table=table, one=whole((), "i32")),
+            {"x": x, "table": table, "one": whole((), "i32")},
             [np.take_along_axis(x, order, 1)],
         ),
     )
