@@ -1,6 +1,7 @@
 """Scan, sort, top-k and scatter against NumPy, bit for bit."""
 
 import functools
+import json
 
 import numpy as np
 import pytest
@@ -92,3 +93,50 @@ def test_extents_that_differ_fail_the_call(tmp_path):
         context.run("scatter", t, u, i[:2], m)
     with pytest.raises(CallError, match=r"expected at most 3 in dimension 1 .* got 4"):
         context.run("scatter", t[:, :3].copy(), u, i, m)
+
+
+CACHE = """
+ml_program.global private mutable @cache : tensor<512x64xf32>
+func.func @main(%row: tensor<1x64xf32>, %at: tensor<1xi32>) -> tensor<64xf32> {
+  %old = ml_program.global_load @cache : tensor<512x64xf32>
+  %new = iree_linalg_ext.scatter dimension_map = [0] unique_indices(false)
+      ins(%row, %at : tensor<1x64xf32>, tensor<1xi32>)
+      outs(%old : tensor<512x64xf32>) {
+  ^bb0(%a: f32, %b: f32):
+    %c = arith.addf %a, %b : f32
+    iree_linalg_ext.yield %c : f32
+  } -> tensor<512x64xf32>
+  ml_program.global_store @cache = %new : tensor<512x64xf32>
+  %r = tensor.extract_slice %new[7, 0] [1, 64] [1, 1]
+      : tensor<512x64xf32> to tensor<64xf32>
+  return %r : tensor<64xf32>
+}
+"""
+
+
+def launches_in(counters):
+    return list(map(json.loads, counters.read_text().splitlines()))
+
+
+def test_cache_update_writes_only_its_row(tmp_path, monkeypatch):
+    context = Context(compile_program(CACHE, tmp_path, "sim:sm_80").path, Device("sim"))
+    monkeypatch.setenv("TC_SIM_COUNTERS", str(tmp_path / "counters"))
+    row = whole((1, 64))
+    for at in (7, 8, 7):
+        (got,) = context.run("main", row, np.array([at], np.int32))
+    assert (got == 2 * row[0]).all()
+    written = {x["global_bytes_written"] for x in launches_in(tmp_path / "counters")}
+    assert written == {row.nbytes}
+
+
+def test_scans_are_coalesced_and_read_once(tmp_path, monkeypatch):
+    x = whole((40, 1280))
+    programs = {
+        f"along_{axis}": order_cases.scan("addf", np.add, axis, True, x)
+        for axis in (0, 1)
+    }
+    monkeypatch.setenv("TC_SIM_COUNTERS", str(tmp_path / "counters"))
+    assert wrong_calls(programs, "sim:sm_80", tmp_path) == []
+    scans = [x for x in launches_in(tmp_path / "counters") if "scan" in x["kernel"]]
+    assert [each["uncoalesced_requests"] for each in scans] == [0, 0]
+    assert all(each["global_bytes_read"] < 2 * x.nbytes for each in scans)

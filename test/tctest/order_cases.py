@@ -118,9 +118,13 @@ def reversed_scan_of_two(shape: Shape, axis: int) -> Program:
         "tc",
     )
     return Program(
-        f"%r:2 = tc.scan {{axis = {axis}, reverse}} ins(%x, %y, %a, %b : !x, !y, !a, !b)"
+        f"%r:2 = tc.scan {{axis = {axis}, reverse}}"
+        " ins(%x, %y, %a, %b : !x, !y, !a, !b)"
         f" outs(%x, %y : !x, !y) {region} -> !r",
-        ({"x": x, "y": y, "a": a, "b": b}, [want(a, x, np.add), want(b, y, np.bitwise_xor)]),
+        (
+            {"x": x, "y": y, "a": a, "b": b},
+            [want(a, x, np.add), want(b, y, np.bitwise_xor)],
+        ),
     )
 
 
@@ -207,7 +211,8 @@ def sort_then_slice(rows: int, length: int, k: int) -> Program:
     window = f"[0, 0] [{rows}, {k}] [1, 1]"
     return Program(
         f"""{_positions("y", 2, 1)}
-        %s:2 = tm_tensor.sort dimension(1) outs(%x, %positions : !x, !y) {region} -> !x, !y
+        %s:2 = tm_tensor.sort dimension(1) outs(%x, %positions : !x, !y)
+        {region} -> !x, !y
         %v = tensor.extract_slice %s#0{window} : !x to !r0
         %w = tensor.extract_slice %s#1{window} : !y to !r1
         %r:2 = util.optimization_barrier %v, %w : !r""",
@@ -228,7 +233,8 @@ def sort_by_table() -> Program:
     %w = arith.addi %v, %none : i32; %c = arith.cmpi slt, %u, %w : i32; %c : i1"""
     order = np.argsort(table[x], 1, kind="stable")
     return Program(
-        f"%r:1 = {EXT}.sort dimension(1) outs(%x : !x) {_region('%a: i32, %b: i32', body)} -> !x",
+        f"%r:1 = {EXT}.sort dimension(1) outs(%x : !x)"
+        f" {_region('%a: i32, %b: i32', body)} -> !x",
         (
             {"x": x, "table": table, "one": whole((), "i32")},
             [np.take_along_axis(x, order, 1)],
@@ -398,7 +404,8 @@ def scatter(
         the_map = f"{{dimension_map = array<i64: {numbers}>}}"
     return Program(
         f"%r:1 = {dialect}.scatter {the_map} unique_indices({str(unique).lower()})"
-        f" ins({'%u, %i, %m : !u, !i, !m' if masked else '%u, %i : !u, !i'}) outs(%t : !t)"
+        f" ins({'%u, %i, %m : !u, !i, !m' if masked else '%u, %i : !u, !i'})"
+        " outs(%t : !t)"
         f" {_region('%a: $t, %b: $t', COMBINERS[mode][0], dialect)} -> !t",
         *(call(*each) for each in calls),
     )
@@ -432,7 +439,8 @@ def tensor_scatter(u: Shape) -> Program:
     want = given["t"].copy()
     want[:, [4, 0]] = given["u"].reshape(2, 3, 4).swapaxes(0, 1)
     return Program(
-        "%r:1 = tensor.scatter %u into %t[%i] scatter_dims([1]) unique : (!u, !t, !i) -> !t",
+        "%r:1 = tensor.scatter %u into %t[%i] scatter_dims([1]) unique"
+        " : (!u, !t, !i) -> !t",
         (given, [want]),
     )
 

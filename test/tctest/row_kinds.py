@@ -194,10 +194,10 @@ def gather(f: Exporter, shape: Shape) -> Case:
 
 
 def scatter(f: Exporter, shape: Shape, adds: bool) -> Case:
-    """Into half of a table's rows. Only the rows that are added to repeat."""
+    """Into half of a table's rows, none twice: ONNX Runtime's threads would race."""
     data, count = Data(), shape[0] // 2
     table, updates = data.whole(shape), data.whole((count, shape[1]))
-    rows = data.generator.choice(shape[0], (count, 1), replace=adds).astype(np.int32)
+    rows = data.generator.choice(shape[0], (count, 1), replace=False).astype(np.int32)
     want = table.copy()
     for row, update in zip(rows[:, 0], updates, strict=True):
         want[row] = want[row] + update if adds else update
