@@ -5,6 +5,7 @@
 
 enum {
   RADIX = 256,
+  MOST_KEY_BYTES = 8,
   // Counting takes quadratic time, and beats a radix sort up to this many
   // vectors.
   MOST_COUNTED_VECTORS = 24,
@@ -383,7 +384,7 @@ void emit_cpu_sort(Emitter* e, Op op) {
   const Sorter* s = &c.s;
   c.lanes = vector_lanes(e, s->types[s->sort.has_comparator ? POSITION : KEY]);
   c.counts = reserve_scratch(
-      e, index_constant(e, (int64_t)RADIX * sizeof(int64_t) * sizeof(int64_t)));
+      e, index_constant(e, (int64_t)RADIX * MOST_KEY_BYTES * sizeof(int64_t)));
   Value capacity =
       add_const(b, round_up_const(b, s->length, FILTER_LANES), FILTER_LANES);
   Value bytes = mul_const(b, capacity, s->record_bytes);

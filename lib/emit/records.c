@@ -41,11 +41,14 @@ static Value float_key(Builder* b, Value x, KeyOrder order) {
   Value bits = cast(b, "arith.bitcast", x, int_type(b, width));
   Type type = type_of(bits);
   int64_t largest = largest_signed(width);
-  Value magnitude = binary(b, "arith.andi", bits, int_constant(b, type, largest));
+  Value magnitude =
+      binary(b, "arith.andi", bits, int_constant(b, type, largest));
   Value negated = sub(b, zero(b, type), magnitude);
-  Value is_low = compare_const(b, order.descending ? GREATER_EQUAL : LESS, bits, 0);
-  Value infinity = cast(b, "arith.bitcast", float_constant(b, type_of(x), INFINITY),
-                        element_of(type));
+  Value is_low =
+      compare_const(b, order.descending ? GREATER_EQUAL : LESS, bits, 0);
+  Value infinity =
+      cast(b, "arith.bitcast", float_constant(b, type_of(x), INFINITY),
+           element_of(type));
   return choose(b, compare(b, GREATER, magnitude, infinity),
                 int_constant(b, type, order.nan_first ? -largest : largest),
                 choose(b, is_low, negated, magnitude));
@@ -57,8 +60,9 @@ static Value integer_key(Builder* b, Value x, KeyOrder order) {
           ? cast(b, "arith.extui", x, stored)
           : convert(b, x, stored);
   int64_t flipped = order.as_unsigned ? ~largest_signed(bit_width(stored)) : 0;
-  return binary(b, "arith.xori", x,
-                int_constant(b, type_of(x), order.descending ? ~flipped : flipped));
+  return binary(
+      b, "arith.xori", x,
+      int_constant(b, type_of(x), order.descending ? ~flipped : flipped));
 }
 
 Record read_record(const Sorter* s, Value start, Value position, int lanes) {
@@ -76,7 +80,8 @@ Record read_record(const Sorter* s, Value start, Value position, int lanes) {
   }
   if (!s->sort.has_comparator) {
     Value x = record.fields[KEY];
-    Value key = (is_float(type_of(x)) ? float_key : integer_key)(b, x, s->sort.order);
+    Value key =
+        (is_float(type_of(x)) ? float_key : integer_key)(b, x, s->sort.order);
     record.fields[KEY] = convert(b, key, s->types[KEY]);
   }
   return record;
@@ -115,23 +120,26 @@ void write_results(const Sorter* s, Value row, Value rank, Value position) {
                    mul(b, convert(b, position, e->index), stride));
   Value to = add(b, row_start(e, &s->result_rows, row), mul(b, rank, stride));
   for (int i = 0; i < result_count(op); i++) {
-    Value element = i < s->sort.count
-                        ? load_elements(e, operand(op, i), from, 1)
-                        : convert(b, position, element_of(type_of(result(op, i))));
+    Value element =
+        i < s->sort.count
+            ? load_elements(e, operand(op, i), from, 1)
+            : convert(b, position, element_of(type_of(result(op, i))));
     store_elements(e, result(op, i), to, element);
   }
 }
 
 Value ceil_log2(Builder* b, Value count) {
   Value zeros = unary(b, "math.ctlz", max_const(b, add_const(b, count, -1), 0));
-  return sub(b, int_constant(b, type_of(count), bit_width(type_of(count))), zeros);
+  return sub(b, int_constant(b, type_of(count), bit_width(type_of(count))),
+             zeros);
 }
 
 Table table_at(const Sorter* s, Value memory, Value capacity) {
   Table table = {0};
   for (int i = 0; i < s->field_count; i++) {
     table.arrays[i] = memory;
-    memory = element_address(&s->e->b, memory, storage_type(s->types[i]), capacity);
+    memory =
+        element_address(&s->e->b, memory, storage_type(s->types[i]), capacity);
   }
   return table;
 }

@@ -45,7 +45,8 @@ void write_results(const Sorter* s, Value row, Value rank, Value position);
 // How many times runs of one record double before they hold `count`.
 Value ceil_log2(Builder* b, Value count);
 
-// Within `capacity * record_bytes` at `memory`. The capacity is a multiple of 8.
+// Within `capacity * record_bytes` at `memory`. The capacity is a multiple
+// of 8.
 Table table_at(const Sorter* s, Value memory, Value capacity);
 Value load_field(const Sorter* s, const Table* table, int field, Value at,
                  int lanes);

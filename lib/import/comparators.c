@@ -28,7 +28,8 @@ static Relation relate(Sample x, Sample y) {
 
 static bool run_comparison(Trial* trial, Op op) {
   // In the order of arith's CmpFPredicate and CmpIPredicate.
-  static const int floats[] = {0, 2, 4, 6, 1, 3, 5, 7, 10, 12, 14, 9, 11, 13, 8, 15};
+  static const int floats[] = {0,  2,  4,  6, 1,  3,  5, 7,
+                               10, 12, 14, 9, 11, 13, 8, 15};
   static const int integers[] = {2, 5, 1, 3, 4, 6, 1, 3, 4, 6};
   enum { FIRST_SIGNED = 2, FIRST_UNSIGNED = 6 };
   int64_t predicate = mlirIntegerAttrGetValueInt(get_attr(op, "predicate"));
@@ -74,7 +75,8 @@ static bool holds(Trial* trial, Op op, Sample first, Sample second) {
   trial->samples[1] = second;
   FOR_EACH_OP(nested, body_of(op)) {
     if (same_op(nested, yield) || op_is(nested, "arith.constant")) continue;
-    Type type = result_count(nested) == 1 ? type_of(result(nested, 0)) : (Type){0};
+    Type type =
+        result_count(nested) == 1 ? type_of(result(nested, 0)) : (Type){0};
     trial->failed |= !same_type(type, type_of(operand(yield, 0)));
     if (trial->failed) return false;
     bool bit = run_op(trial, nested);

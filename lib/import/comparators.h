@@ -4,8 +4,8 @@
 
 #include "ir/order.h"
 
-// The region of `op` takes pairs of scalars and yields an i1. Returns which pair
-// it orders, or -1. A NaN goes first if the comparator puts it ahead of a
+// The region of `op` takes pairs of scalars and yields an i1. Returns which
+// pair it orders, or -1. A NaN goes first if the comparator puts it ahead of a
 // number, and otherwise last.
 int match_key_order(Op op, KeyOrder* order);
 

@@ -15,10 +15,13 @@ static bool flag_of(Op op, const char* name) {
 
 static bool read_axis(Op op, int* axis) {
   int64_t given = mlirIntegerAttrGetValueInt(get_attr(op, "dimension"));
+  if (given < 0 || given >= rank_of(operand(op, 0))) {
+    error_at(blame(op), "%s: dimension %lld is out of range", op_name(op),
+             (long long)given);
+    return false;
+  }
   *axis = (int)given;
-  return (given >= 0 && given < rank_of(operand(op, 0))) ||
-         error_at(blame(op), "%s: dimension %lld is out of range", op_name(op),
-                  (long long)given);
+  return true;
 }
 
 // MLIR does not know IREE's yield for a terminator, so tc's replaces it.
@@ -65,7 +68,8 @@ static void copy_region(Builder* body, Op op) {
 // Extents that are dynamic on either side are checked later, where they matter.
 static bool check_like(Op op, Value outs, Shape wanted, Type element) {
   Shape given = shape_of(type_of(outs));
-  bool fits = given.rank == wanted.rank && same_type(element_type(outs), element);
+  bool fits =
+      given.rank == wanted.rank && same_type(element_type(outs), element);
   for (int dim = 0; fits && dim < given.rank; dim++) {
     fits = given.dims[dim] == wanted.dims[dim] || given.dims[dim] == DYNAMIC ||
            wanted.dims[dim] == DYNAMIC;
@@ -273,7 +277,7 @@ static Ranked keep_if_ahead(Builder* b, const TopK* top, Ranked best) {
   int count = best.index.ptr ? 2 : 1;
   Value inputs[] = {best.value, top->held.value, best.index, top->held.index};
   Type elements[] = {element_type(best.value),
-                     element_type(inputs[2 * (count - 1)])};
+                     element_type(count == 2 ? best.index : best.value)};
   Value extent = extent_of(b, top->input.value, top->spec.axis);
   Builder body;
   Op generic = map_over(b, (Values){2 * count, inputs}, best.value,
@@ -288,8 +292,8 @@ static Ranked keep_if_ahead(Builder* b, const TopK* top, Ranked best) {
                 ranks_ahead(&body, top, (Ranked){at[0], at[2]},
                             (Ranked){at[1], has_index ? at[3] : (Value){0}}));
   }
-  for (int i = 0; i < count; i++) {
-    at[i] = choose(&body, wins, at[2 * i], at[(2 * i) + 1]);
+  for (int i = 0; i < 2 * count; i += 2) {
+    at[i / 2] = choose(&body, wins, at[i], at[i + 1]);
   }
   linalg_yield(&body, (Values){count, at});
   return ranked_results(generic);
@@ -321,9 +325,11 @@ static bool check_top_k(const TopK* top) {
     return false;
   }
   shape.dims[top->spec.axis] = DYNAMIC;
-  return check_like(op, top->held.value, shape, element_type(top->input.value)) &&
-         (!index.ptr || check_like(op, index, shape_of(type_of(top->held.value)),
-                                   element_type(index)));
+  return check_like(op, top->held.value, shape,
+                    element_type(top->input.value)) &&
+         (!index.ptr ||
+          check_like(op, index, shape_of(type_of(top->held.value)),
+                     element_type(index)));
 }
 
 static Ranked ranked_operands(Op op, int first, int count) {

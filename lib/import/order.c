@@ -25,9 +25,12 @@ bool counts_along(Value tensor, int axis) {
 static int64_t leading_extent(Op slice, int axis) {
   bool leads =
       op_is(slice, "tensor.extract_slice") &&
-      mlirDenseI64ArrayGetElement(get_attr(slice, "static_offsets"), axis) == 0 &&
+      mlirDenseI64ArrayGetElement(get_attr(slice, "static_offsets"), axis) ==
+          0 &&
       mlirDenseI64ArrayGetElement(get_attr(slice, "static_strides"), axis) == 1;
-  return leads ? mlirDenseI64ArrayGetElement(get_attr(slice, "static_sizes"), axis) : DYNAMIC;
+  return leads ? mlirDenseI64ArrayGetElement(get_attr(slice, "static_sizes"),
+                                             axis)
+               : DYNAMIC;
 }
 
 // How many of the sorted elements are ever read; DYNAMIC where all may be.
@@ -59,13 +62,14 @@ static void replace_sorted(Builder* b, Value old, Value sorted, bool is_cut) {
   free(whole.items);
 }
 
-// Exporters spell an argsort as a sort that carries positions along, and a top-k
-// as the start of that.
+// Exporters spell an argsort as a sort that carries positions along, and a
+// top-k as the start of that.
 static void simplify_sort(const Sort* sort) {
   Op op = sort->op;
   Builder b = builder_before(op);
   ValueArray inputs = operands_of(op);
-  SortSpec spec = {{sort->count, inputs.items}, sort->axis, .order = sort->order};
+  SortSpec spec = {
+      {sort->count, inputs.items}, sort->axis, .order = sort->order};
   Value last = inputs.items[sort->count - 1];
   if (sort->has_positions) {
     spec.positions = element_of(type_of(result(op, sort->count)));
@@ -79,7 +83,8 @@ static void simplify_sort(const Sort* sort) {
     spec.k = int_constant(&b, index_type(&b), read);
     // The slices' own checks will no longer see the length.
     Value length = extent_of(&b, inputs.items[0], sort->axis);
-    require_shapes(&b, compare(&b, LESS_EQUAL, spec.k, length), VALUES(spec.k, length),
+    require_shapes(&b, compare(&b, LESS_EQUAL, spec.k, length),
+                   VALUES(spec.k, length),
                    "a slice takes {} of the {} elements that are sorted");
   }
   if (spec.k.ptr || spec.inputs.count < sort->count) {
@@ -112,9 +117,12 @@ static void require_rule(Op op, const ExtentRule* rule) {
   Value want = rule->other.ptr
                    ? extent_of(&b, rule->other, rule->other_dim)
                    : int_constant(&b, index_type(&b), rule->other_dim);
-  if (same_value(got, want) || (constant_attr(got).ptr && constant_attr(want).ptr)) return;
-  require_shapes(&b, compare(&b, rule->may_be_less ? LESS_EQUAL : EQUAL, got, want),
-                 VALUES(want, got), "%s: expected %s{} in dimension %d of %s, got {}",
+  if (same_value(got, want) ||
+      (constant_attr(got).ptr && constant_attr(want).ptr))
+    return;
+  require_shapes(
+      &b, compare(&b, rule->may_be_less ? LESS_EQUAL : EQUAL, got, want),
+      VALUES(want, got), "%s: expected %s{} in dimension %d of %s, got {}",
       strchr(op_name(op), '.') + 1, rule->may_be_less ? "at most " : "",
       rule->dim, type_name(type_of(rule->tensor)).text);
 }

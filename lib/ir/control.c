@@ -81,7 +81,8 @@ void end_for(Builder* b, const Loop* loop) {
 static void enter_carrying(Builder* b, const Loop* loop, int region) {
   TypeArray types = types_of((Values){loop->carried_count, loop->carried});
   *b = add_block(loop->op, region, TYPES_IN(types));
-  for (int i = 0; i < types.count; i++) loop->carried[i] = argument(b->block, i);
+  for (int i = 0; i < types.count; i++)
+    loop->carried[i] = argument(b->block, i);
   free(types.items);
 }
 
@@ -98,7 +99,8 @@ Loop begin_while(Builder* b, int count, Value* carried) {
 void continue_if(Builder* b, const Loop* loop, Value condition) {
   ValueArray operands = {0};
   PUSH(operands, condition);
-  for (int i = 0; i < loop->carried_count; i++) PUSH(operands, loop->carried[i]);
+  for (int i = 0; i < loop->carried_count; i++)
+    PUSH(operands, loop->carried[i]);
   BUILD(b, "scf.condition", .operands = VALUES_IN(operands));
   free(operands.items);
   enter_carrying(b, loop, 1);
@@ -117,7 +119,8 @@ Branch begin_if(Builder* b, Value condition) {
   return begin_if_carrying(b, condition, 0, NULL);
 }
 
-Branch begin_if_carrying(Builder* b, Value condition, int count, Value* carried) {
+Branch begin_if_carrying(Builder* b, Value condition, int count,
+                         Value* carried) {
   Branch branch = {.outside = *b, .carried_count = count, .carried = carried};
   if (!condition.ptr) return branch;
   TypeArray types = types_of((Values){count, carried});
@@ -134,7 +137,8 @@ Branch begin_if_carrying(Builder* b, Value condition, int count, Value* carried)
 
 void begin_else(Builder* b, const Branch* branch) {
   BUILD(b, "scf.yield", .operands = {branch->carried_count, branch->carried});
-  MlirBlock block = mlirRegionGetFirstBlock(mlirOperationGetRegion(branch->op, 1));
+  MlirBlock block =
+      mlirRegionGetFirstBlock(mlirOperationGetRegion(branch->op, 1));
   if (!block.ptr) {
     *b = add_block(branch->op, 1, (Types){0});
     return;

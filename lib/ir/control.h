@@ -39,8 +39,8 @@ Loop begin_for_carrying(Builder* b, Value begin, Value end, int64_t step,
                         int count, Value* carried);
 void end_for(Builder* b, const Loop* loop);
 
-// The builder is first in the test, and continue_if moves it to the body. end_for
-// ends the loop, which has no index.
+// The builder is first in the test, and continue_if moves it to the body.
+// end_for ends the loop, which has no index.
 Loop begin_while(Builder* b, int count, Value* carried);
 void continue_if(Builder* b, const Loop* loop, Value condition);
 
@@ -61,7 +61,8 @@ typedef struct {
 // A null condition is true, and builds nothing.
 Branch begin_if(Builder* b, Value condition);
 // Either side may change the variables in `carried`, as a loop's body does.
-Branch begin_if_carrying(Builder* b, Value condition, int count, Value* carried);
+Branch begin_if_carrying(Builder* b, Value condition, int count,
+                         Value* carried);
 void begin_else(Builder* b, const Branch* branch);
 void end_if(Builder* b, const Branch* branch);
 

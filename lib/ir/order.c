@@ -21,10 +21,10 @@ Scan read_scan(Op op) {
 
 static bool is_associative_op(Op op) {
   static const char* const names[] = {
-      "arith.addf",     "arith.addi",     "arith.andi",    "arith.maximumf",
-      "arith.maxnumf",  "arith.maxsi",    "arith.maxui",   "arith.minimumf",
-      "arith.minnumf",  "arith.minsi",    "arith.minui",   "arith.mulf",
-      "arith.muli",     "arith.ori",      "arith.xori",
+      "arith.addf",    "arith.addi",  "arith.andi",  "arith.maximumf",
+      "arith.maxnumf", "arith.maxsi", "arith.maxui", "arith.minimumf",
+      "arith.minnumf", "arith.minsi", "arith.minui", "arith.mulf",
+      "arith.muli",    "arith.ori",   "arith.xori",
   };
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (op_is(op, names[i])) return true;
@@ -86,8 +86,8 @@ bool is_indexed_axis(const ScatterLayout* layout, int64_t axis) {
 
 // Extents.
 
-// Operands `first` up to `end` have the shape of `model`, but along `free_axis`,
-// which they may lack.
+// Operands `first` up to `end` have the shape of `model`, but along
+// `free_axis`, which they may lack.
 static void match_shapes(ExtentRules* rules, Op op, int first, int end,
                          Value model, int free_axis) {
   for (int i = first; i < end; i++) {
@@ -108,13 +108,13 @@ static void match_scatter_shapes(ExtentRules* rules, Op op) {
   Value indices = operand(op, scatter.count);
   Value target = operand(op, scatter.count + 1);
   match_shapes(rules, op, 1, scatter.count, updates, NO_AXIS);
-  match_shapes(rules, op, scatter.count + 2, operand_count(op), target, NO_AXIS);
+  match_shapes(rules, op, scatter.count + 2, operand_count(op), target,
+               NO_AXIS);
   for (int dim = 0; dim < rank_of(indices); dim++) {
-    PUSH(*rules,
-         dim < layout->index_rank
-             ? (ExtentRule){indices, dim, updates, (int)layout->index_dims[dim],
-                            false}
-             : (ExtentRule){indices, dim, {0}, layout->depth, false});
+    PUSH(*rules, dim < layout->index_rank
+                     ? (ExtentRule){indices, dim, updates,
+                                    (int)layout->index_dims[dim], false}
+                     : (ExtentRule){indices, dim, {0}, layout->depth, false});
   }
   for (int dim = 0; dim < rank_of(updates); dim++) {
     int64_t axis = layout->window_axes[dim];
@@ -147,8 +147,8 @@ ExtentRules extent_rules(Op op) {
 // IREE's.
 
 static bool expect(Op op, bool holds, const char* rule) {
-  return holds ||
-         error_at(location_of(op), "%s: %s", strchr(op_name(op), '.') + 1, rule);
+  return holds || error_at(location_of(op), "%s: %s",
+                           strchr(op_name(op), '.') + 1, rule);
 }
 
 static bool verify_extent(Op op, const ExtentRule* rule) {
@@ -325,7 +325,8 @@ static bool has_low_ranks(Op op) {
 }
 
 bool verify_order_op(Op op) {
-  if (!expect(op, has_low_ranks(op), "a tensor's rank is too high") || !expect(op, has_result_for_each_output(op),
+  if (!expect(op, has_low_ranks(op), "a tensor's rank is too high") ||
+      !expect(op, has_result_for_each_output(op),
               "it needs inputs, and a result like each of its outs") ||
       !expect(op, result_count(op) <= MAX_ORDERED, "it has too many tensors")) {
     return false;

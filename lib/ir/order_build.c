@@ -60,8 +60,8 @@ Op build_scan(Builder* b, Values inputs, Values firsts, int axis, bool reverse,
   append_values(&operands, inputs);
   append_values(&operands, firsts);
   for (int i = 0; i < inputs.count; i++) {
-    PUSH(operands, empty_like(b, inputs.items[0],
-                              element_of(type_of(inputs.items[i]))));
+    PUSH(operands,
+         empty_like(b, inputs.items[0], element_of(type_of(inputs.items[i]))));
   }
   Op op = build_order_op(b, "tc.scan", operands, inputs.count,
                          ATTRS({"axis", i64_attr(b->context, axis)},
