@@ -21,6 +21,7 @@ enum {
   // With its operands, a larger result does not stay in the caches.
   CPU_STREAMED_BYTES = 12 << 20,
   MAX_SEGMENTS = 8,
+  MAX_UNROLLED_VECTORS = 6,
   // Code that costs more for an element is not worth repeating for the sake of
   // its loads.
   MAX_REPEATED_COST = 100,
@@ -83,23 +84,6 @@ static bool steps_evenly(const Sweep* sweep, int lanes) {
   return true;
 }
 
-// Rows are as long as they can be with no division in the inner loop. Where
-// that would leave most lanes of costly code idle, all is one row, and some
-// reads are gathers.
-static void divide_into_rows(Sweep* sweep) {
-  for (int row_axes = 1; !steps_evenly(sweep, INT32_MAX) &&
-                         sweep->space.groups[COLUMNS].count > 1;
-       row_axes++) {
-    sweep->space = divide_axes(sweep->kernel, row_axes);
-  }
-  if ((sweep->kernel->hero.has_reduction ||
-       sweep->footprint.cost > MAX_NARROW_COST) &&
-      2 * estimate(group_extent(&sweep->space, COLUMNS)) <
-          sweep->config.lanes) {
-    sweep->space = divide_axes(sweep->kernel, 0);
-  }
-}
-
 // Of the tensors in which lanes have their own elements. A CPU would rather
 // split a vector of indices than narrow that of the results.
 static int widest_element(const Sweep* sweep, bool counts_indices) {
@@ -114,6 +98,23 @@ static int widest_element(const Sweep* sweep, bool counts_indices) {
     }
   }
   return widest;
+}
+
+// Rows are as long as they can be with no division in the inner loop. Where
+// that would leave most lanes of costly code idle, all is one row, and some
+// reads are gathers.
+static void divide_into_rows(Sweep* sweep) {
+  for (int row_axes = 1; !steps_evenly(sweep, INT32_MAX) &&
+                         sweep->space.groups[COLUMNS].count > 1;
+       row_axes++) {
+    sweep->space = divide_axes(sweep->kernel, row_axes);
+  }
+  if ((sweep->kernel->hero.has_reduction ||
+       sweep->footprint.cost > MAX_NARROW_COST) &&
+      2 * estimate(group_extent(&sweep->space, COLUMNS)) <
+          sweep->e->target.cpu->vector_bytes / widest_element(sweep, false)) {
+    sweep->space = divide_axes(sweep->kernel, 0);
+  }
 }
 
 // Where a thread's lanes are not one aligned access, its neighbours' elements
@@ -153,12 +154,24 @@ static Config gpu_config(const Sweep* sweep, const GpuModel* gpu) {
   return config;
 }
 
+// Several registers' worth of lanes fill each other's waits in a math function.
+static int cpu_lanes(const Sweep* sweep, const CpuModel* cpu) {
+  int widest = widest_element(sweep, false);
+  const Footprint* footprint = &sweep->footprint;
+  if (!footprint->has_math || footprint->gathered_axes ||
+      sweep->kernel->hero.has_reduction ||
+      footprint->cost > MAX_REPEATED_COST) {
+    return cpu->vector_bytes / widest;
+  }
+  int registers = 2 * footprint->cost > MAX_REPEATED_COST ? 2 : 4;
+  return registers * cpu->vector_bytes / (int)max64(widest, 4);
+}
+
 static Config cpu_config(const Sweep* sweep, const CpuModel* cpu) {
   Size size = group_extent(&sweep->space, COLUMNS);
   int64_t count = max64(1, estimate(size));
   int64_t steps = max64(1, estimate(group_extent(&sweep->space, STEPS)));
-  Config config = {cpu->vector_bytes / widest_element(sweep, false),
-                   ceil_div(CPU_TASK_ELEMENTS, steps)};
+  Config config = {cpu_lanes(sweep, cpu), ceil_div(CPU_TASK_ELEMENTS, steps)};
   while (config.lanes / 2 >= count) config.lanes /= 2;
   if (is_known(size) && count > config.tile) {
     config.tile =
@@ -288,11 +301,21 @@ static void emit_segment(const Sweep* whole, Value row, int64_t begin,
   int64_t lanes = min64(sweep.config.lanes, power_of_two_within(end - begin));
   int64_t left = (end - begin) % lanes;
   int64_t share = round_up(ceil_div(end - begin - left, parts), lanes);
-  Value first = add_const(b, mul_const(b, part, share), begin);
-  Loop loop = begin_for(
-      b, first, min_const(b, add_const(b, first, share), end - left), lanes);
-  emit_point(&sweep, row, loop.index, lanes, false);
-  end_for(b, &loop);
+  int64_t vectors = share / lanes;
+  if (parts == 1 && vectors <= MAX_UNROLLED_VECTORS &&
+      !sweep.footprint.has_math && !sweep.kernel->hero.has_reduction &&
+      vectors * sweep.footprint.cost <= MAX_REPEATED_COST) {
+    // What does not depend on the row then stays in registers.
+    for (int64_t at = begin; at < end - left; at += lanes) {
+      emit_point(&sweep, row, index_constant(sweep.e, at), lanes, false);
+    }
+  } else {
+    Value first = add_const(b, mul_const(b, part, share), begin);
+    Loop loop = begin_for(
+        b, first, min_const(b, add_const(b, first, share), end - left), lanes);
+    emit_point(&sweep, row, loop.index, lanes, false);
+    end_for(b, &loop);
+  }
   if (left == 0) return;
   Branch last = begin_if(b, compare_const(b, EQUAL, part, parts - 1));
   sweep.streams = (Value){0};

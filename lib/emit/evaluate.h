@@ -21,8 +21,8 @@ typedef struct {
   ARRAY(KnownElement) known;
   // An emitter may narrow this to where the point lies, which settles more.
   Domain domain;
-  // An emitter that never writes to its inputs' addresses may set this. What
-  // all lanes share can then move out of its loops, loads included.
+  // An emitter that writes only to its results may set this. LLVM can then move
+  // loads out of its loops, with what is computed from them.
   bool hoists_loads;
   // Where set, the condition under which whole vectors are stored past the
   // caches. See streaming.h.

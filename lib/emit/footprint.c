@@ -22,6 +22,18 @@ static void note_extract(Footprint* footprint, const Facts* facts, Op extract) {
        (Access){tensor, row_major_offset(type_of(tensor), &element)});
 }
 
+static bool is_math_function(Op op) {
+  static const char* const instructions[] = {
+      "math.absf",  "math.absi", "math.ceil",      "math.copysign",
+      "math.floor", "math.fma",  "math.roundeven", "math.rsqrt",
+      "math.sqrt",  "math.trunc"};
+  bool is_function = op_in_dialect(op, "math");
+  for (int i = 0; is_function && i < COUNT_OF(instructions); i++) {
+    is_function = !op_is(op, instructions[i]);
+  }
+  return is_function;
+}
+
 static void note_op(Footprint* footprint, const Facts* facts, Op op) {
   if (op_is(op, "tensor.extract")) {
     note_extract(footprint, facts, op);
@@ -33,7 +45,8 @@ static void note_op(Footprint* footprint, const Facts* facts, Op op) {
     if (made->cut && is_power_of_two(made->axes)) {
       footprint->cuts[__builtin_ctz(made->axes)] = made->cut;
     }
-    footprint->cost += op_in_dialect(op, "math") ? MATH_FUNCTION_COST : 1;
+    footprint->has_math |= is_math_function(op);
+    footprint->cost += is_math_function(op) ? MATH_FUNCTION_COST : 1;
   }
   for (int i = 0; i < operand_count(op); i++) {
     const Fact* input = fact_of(facts, operand(op, i));

@@ -14,6 +14,7 @@ typedef struct {
   // The axes along which an extract's indices follow no line.
   unsigned gathered_axes;
   bool has_extracts;
+  bool has_math;  // such as math.exp, with its long chain of dependent ops
   // Roughly, the instructions for one element.
   int64_t cost;
   // Where above 0, a place along each axis at which a clamp or a comparison

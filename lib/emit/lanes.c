@@ -116,11 +116,33 @@ static int64_t vector_alignment(const Evaluator* evaluator,
   return min64(GPU_BUFFER_ALIGNMENT, bytes * (bits & -bits));
 }
 
+// Whether a result may be stored in the memory of this argument of the kernel.
+static bool is_donor(Op kernel, Value tensor) {
+  Attr donors = get_attr(kernel, OVERWRITES_ATTR);
+  if (!donors.ptr || !mlirAttributeIsADenseI32Array(donors)) return false;
+  bool found = false;
+  for (int i = 0; i < mlirDenseArrayGetNumElements(donors); i++) {
+    found |= mlirDenseI32ArrayGetElement(donors, i) ==
+             mlirBlockArgumentGetArgNumber(tensor);
+  }
+  return found;
+}
+
+static Value load_whole(Evaluator* evaluator, const Place* place, Type type,
+                        Value index, int64_t alignment) {
+  Builder* b = &evaluator->e->b;
+  Value loaded = load(b, type, address_at(evaluator, place, index), alignment);
+  if (evaluator->hoists_loads &&
+      !is_donor(evaluator->e->kernel, place->tensor)) {
+    set_attr(defining_op(loaded), "invariant", mlirUnitAttrGet(b->context));
+  }
+  return loaded;
+}
+
 static Value load_element(Evaluator* evaluator, const Place* place,
                           Value index) {
   Type stored = stored_type(place);
-  return load(&evaluator->e->b, stored, address_at(evaluator, place, index),
-              element_bytes(stored));
+  return load_whole(evaluator, place, stored, index, element_bytes(stored));
 }
 
 static Value load_lane(Evaluator* evaluator, const Place* place, int lane) {
@@ -129,8 +151,8 @@ static Value load_lane(Evaluator* evaluator, const Place* place, int lane) {
 
 static Value load_run(Evaluator* evaluator, const Place* place, Value index) {
   Type stored = stored_type(place);
-  return load(&evaluator->e->b, lanes_type(evaluator, stored),
-              address_at(evaluator, place, index), element_bytes(stored));
+  return load_whole(evaluator, place, lanes_type(evaluator, stored), index,
+                    element_bytes(stored));
 }
 
 // Loads whole vectors from the lowest lane's element up to the highest one's,
@@ -160,11 +182,6 @@ static Value load_shared_element(Evaluator* evaluator, const Place* place) {
   Builder* b = &evaluator->e->b;
   Value element =
       load_element(evaluator, place, first_offset(evaluator, place));
-  // What the kernel overwrites, no two lanes read.
-  if (evaluator->hoists_loads && evaluator->point.lanes > 1 &&
-      !evaluator->point.clipped) {
-    set_attr(defining_op(element), "invariant", mlirUnitAttrGet(b->context));
-  }
   return spread(evaluator,
                 convert(b, element, element_of(type_of(place->tensor))));
 }
@@ -176,7 +193,11 @@ Value load_lanes(Evaluator* evaluator, const Place* place) {
   if (step == 0) return load_shared_element(evaluator, place);
   int64_t reach = min64(MAX_SHUFFLED_STEP, point->lanes / 2);
   Value lanes;
-  if (step == 1) {
+  if (step == 1 && !point->clipped) {
+    lanes = load_whole(
+        evaluator, place, lanes_type(evaluator, stored_type(place)),
+        first_offset(evaluator, place), vector_alignment(evaluator, place));
+  } else if (step == 1) {
     lanes = masked_load(
         b, lanes_type(evaluator, stored_type(place)),
         address_at(evaluator, place, first_offset(evaluator, place)),
@@ -190,32 +211,39 @@ Value load_lanes(Evaluator* evaluator, const Place* place) {
   return convert(b, lanes, element_of(type_of(place->tensor)));
 }
 
-// LLVM uses the CPU's gather instruction where that is fast.
-static Value gather(Evaluator* evaluator, const Place* place, Value first,
-                    Value distances) {
-  Builder* b = &evaluator->e->b;
-  Type stored = stored_type(place);
-  Value addresses = element_address(b, address_at(evaluator, place, first),
-                                    stored, distances);
-  mlirValueSetType(addresses, lanes_type(evaluator, type_of(addresses)));
-  Value all = int_constant(b, lanes_type(evaluator, int_type(b, 1)), 1);
-  return BUILD_VALUE(
-      b, lanes_type(evaluator, stored), "llvm.intr.masked.gather",
-      .operands = VALUES(addresses, all),
-      .attrs =
-          ATTRS({"alignment", i32_attr(b->context, element_bytes(stored))}));
+static Value load_each(Builder* b, Type stored, Value base, Value distances) {
+  ValueArray lanes = {0};
+  for (int i = 0; i < element_count(type_of(distances)); i++) {
+    Value distance =
+        cast(b, "arith.extui", extract_lane(b, distances, i), int_type(b, 64));
+    PUSH(lanes, load_at(b, stored, base, distance));
+  }
+  Value vector = from_lanes(b, VALUES_IN(lanes));
+  free(lanes.items);
+  return vector;
 }
 
-// LLVM makes one permutation of this.
-static Value permute(Builder* b, Value vector, Value sources) {
-  Value lanes[MAX_LANES];
-  int count = (int)element_count(type_of(vector));
-  for (int i = 0; i < count; i++) {
-    lanes[i] =
-        BUILD_VALUE(b, element_of(type_of(vector)), "llvm.extractelement",
-                    .operands = VALUES(vector, extract_lane(b, sources, i)));
+// No distance is negative. Before AVX-512, the gather instruction is no faster
+// than a load for each lane.
+static Value gather(Evaluator* evaluator, const Place* place, Value first,
+                    Value distances) {
+  enum { GATHERING_VECTOR_BYTES = 64 };
+  Builder* b = &evaluator->e->b;
+  const CpuModel* cpu = evaluator->e->target.cpu;
+  Type stored = stored_type(place);
+  Value base = address_at(evaluator, place, first);
+  if (!cpu || cpu->vector_bytes < GATHERING_VECTOR_BYTES ||
+      element_bytes(stored) < 4) {
+    return load_each(b, stored, base, distances);
   }
-  return from_lanes(b, (Values){count, lanes});
+  Value addresses = element_address(b, base, stored, distances);
+  Type type = with_element(type_of(distances), stored);
+  mlirValueSetType(addresses, with_element(type, type_of(addresses)));
+  Value all = int_constant(b, with_element(type, int_type(b, 1)), 1);
+  return BUILD_VALUE(
+      b, type, "llvm.intr.masked.gather", .operands = VALUES(addresses, all),
+      .attrs =
+          ATTRS({"alignment", i32_attr(b->context, element_bytes(stored))}));
 }
 
 static Value all_lanes(Builder* b, Value condition) {
@@ -224,26 +252,56 @@ static Value all_lanes(Builder* b, Value condition) {
       .attrs = ATTRS({"kind", parse_attr(b->context, "#vector.kind<and>")}));
 }
 
-// An upsampling, or a clamped border, finds all its elements in one vector.
+// Lane i of the result is lane sources[i] of `window`, which has as many
+// elements as a register has 32-bit words.
+static Value permute(Emitter* e, Value window, Value sources) {
+  Builder* b = &e->b;
+  Type element = element_of(type_of(window));
+  Type bits = int_type(b, bit_width(element));
+  int width = (int)element_count(type_of(window));
+  int count = (int)element_count(type_of(sources));
+  int64_t mask[MAX_LANES];
+  for (int i = 0; i < width; i++) mask[i] = i % count;
+  Value words = cast(b, "arith.extui", cast(b, "arith.bitcast", window, bits),
+                     int_type(b, 32));
+  sources =
+      convert(b, shuffle(b, sources, sources, width, mask), int_type(b, 32));
+  words = call_intrinsic(b, e->target.cpu->permute_words, type_of(words),
+                         VALUES(words, sources));
+  return cast(b, "arith.bitcast",
+              convert(b, slice_lanes(b, words, 0, count), bits), element);
+}
+
+// An upsampling, or a clamped border, finds all its elements in one window.
 static Value gather_nearby(Evaluator* evaluator, const Place* place,
                            Value first, Value distances) {
   Emitter* e = evaluator->e;
   Builder* b = &e->b;
-  int lanes = evaluator->point.lanes;
+  Type stored = stored_type(place);
+  int width = e->target.cpu->vector_bytes / 4;
+  int count = (int)element_count(type_of(distances));
+  if (count > width) {
+    Value halves[2];
+    for (int i = 0; i < 2; i++) {
+      halves[i] =
+          gather_nearby(evaluator, place, first,
+                        slice_lanes(b, distances, i * count / 2, count / 2));
+    }
+    return concatenate(b, halves, 2);
+  }
   Value nearest = extract_lane(b, distances, 0);
-  Value sources = sub(b, distances, spread(evaluator, nearest));
+  Value sources = sub(b, distances, splat(b, nearest, count));
   Value start = add(b, first, convert(b, nearest, e->index));
   Value size = size_value(e, total_size(type_of(place->tensor)));
   Value beyond = binary(b, "arith.andi", sources,
-                        int_constant(b, type_of(sources), -lanes));
+                        int_constant(b, type_of(sources), -width));
   Value is_near =
       both(b, all_lanes(b, compare_const(b, EQUAL, beyond, 0)),
-           compare(b, LESS_EQUAL, start, add_const(b, size, -lanes)));
-  Branch branch =
-      begin_choice(b, is_near, lanes_type(evaluator, stored_type(place)));
-  otherwise(b, &branch,
-            permute(b, load_run(evaluator, place, start),
-                    convert(b, sources, int_type(b, 32))));
+           compare(b, LESS_EQUAL, start, add_const(b, size, -width)));
+  Branch branch = begin_choice(b, is_near, vector_type(count, stored));
+  Value window = load_whole(evaluator, place, vector_type(width, stored), start,
+                            element_bytes(stored));
+  otherwise(b, &branch, permute(e, window, sources));
   return end_choice(b, &branch, gather(evaluator, place, first, distances));
 }
 
@@ -265,10 +323,11 @@ Value gather_lanes(Evaluator* evaluator, const Place* place, Value distances) {
     distances =
         choose(b, mask_of(evaluator), distances, zero(b, type_of(distances)));
   }
-  bool permutes = !e->target.gpu && !point->clipped && point->lanes >= 4 &&
-                  point->lanes <= MAX_LANES &&
-                  point->lanes * element_bytes(stored_type(place)) <=
-                      e->target.cpu->vector_bytes;
+  const CpuModel* cpu = e->target.cpu;
+  bool permutes = cpu && cpu->permute_words && !point->clipped &&
+                  point->lanes >= 4 && point->lanes <= MAX_LANES &&
+                  is_power_of_two(point->lanes) &&
+                  element_bytes(stored_type(place)) <= 4;
   Value lanes = permutes ? gather_nearby(evaluator, place, first, distances)
                          : gather(evaluator, place, first, distances);
   return convert(b, lanes, element_of(type_of(place->tensor)));

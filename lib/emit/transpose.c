@@ -36,11 +36,18 @@ enum {
 typedef struct {
   int64_t tile_rows;
   int64_t tile_columns;
+  // These three are for a CPU.
+  int64_t lanes;
+  int64_t turned_rows;  // at once; with 1, the operands are read with a stride
+  int64_t prefetch;     // the next tile
 } Config;
 
 static const ConfigField fields[] = {
     CONFIG_FIELD(Config, tile_rows, 1, 1 << 20),
     CONFIG_FIELD(Config, tile_columns, 1, 1 << 20),
+    CONFIG_FIELD(Config, lanes, 1, MAX_LANES),
+    CONFIG_FIELD(Config, turned_rows, 1, CPU_SQUARE_BYTES),
+    CONFIG_FIELD(Config, prefetch, 0, 1),
     {0}};
 
 typedef struct {
@@ -143,22 +150,42 @@ static Plan make_plan(const Kernel* kernel) {
   return p;
 }
 
+static int lanes_within(int lanes, Size extent) {
+  while (lanes > estimate(extent)) lanes /= 2;
+  return lanes;
+}
+
+static int turned_rows(const Plan* p, int lanes) {
+  if (estimate(p->rows) <= CPU_STRIDED_ROWS) return 1;
+  int side = CPU_SQUARE_BYTES / element_bytes(type_of(p->turned[0].tensor));
+  int rows = lanes_within((int)min64(side, lanes), p->rows);
+  while (rows > 2 && p->cost * rows > MAX_REPEATED_COST) rows /= 2;
+  return rows;
+}
+
 // A strip one line wide reads a few long runs, and fills each line of the
 // result at once. Where the rows are few, a wide tile is one run.
-static Config cpu_config(const Plan* p) {
+static Config cpu_config(const Plan* p, const CpuModel* cpu) {
   int64_t rows = estimate(p->rows);
-  int64_t columns = estimate(p->columns);
-  int64_t line =
-      CACHE_LINE_BYTES / element_bytes(type_of(result(p->kernel->op, 0)));
+  Type type = type_of(result(p->kernel->op, 0));
+  int64_t line = CACHE_LINE_BYTES / element_bytes(type);
+  int lanes = (int)min64(2L * cpu->vector_bytes, CACHE_LINE_BYTES) / p->widest;
+  bool streams = may_stream(p->kernel, &p->space, COLUMNS, CPU_STREAMED_BYTES);
+  bool is_large = estimate(total_size(type)) * p->widest > 4L * cpu->l2_bytes;
+  Config config = {CPU_TILE_SIDE, CPU_TILE_SIDE, lanes, turned_rows(p, lanes),
+                   is_large};
   if (rows <= CPU_TILE_SIDE) {
-    return (Config){CPU_TILE_SIDE,
-                    round_up(CPU_TASK_ELEMENTS / rows, CPU_TILE_SIDE)};
+    config.tile_rows = rows;
+    config.tile_columns = round_up(CPU_TASK_ELEMENTS / rows, CPU_TILE_SIDE);
+    config.prefetch &= rows > CPU_STRIDED_ROWS;
+    // Memory takes one long run of stores faster than several short ones.
+    if (streams && p->widest >= 4) config.turned_rows = 1;
+  } else if (estimate(p->columns) <= line || streams) {
+    config.tile_rows = CPU_STRIP_ROWS;
+    config.tile_columns = max64(line, lanes);
+    config.prefetch = false;
   }
-  if (columns <= line ||
-      may_stream(p->kernel, &p->space, COLUMNS, CPU_STREAMED_BYTES)) {
-    return (Config){CPU_STRIP_ROWS, max64(line, CACHE_LINE_BYTES / 4)};
-  }
-  return (Config){CPU_TILE_SIDE, CPU_TILE_SIDE};
+  return config;
 }
 
 // An odd stride spreads a row of the result over the banks.
@@ -188,9 +215,10 @@ static int64_t gpu_side(Size side, Size other, const GpuModel* gpu) {
 
 static Config gpu_config(const Plan* p, const GpuModel* gpu) {
   Config config = {gpu_side(p->rows, p->columns, gpu),
-                   gpu_side(p->columns, p->rows, gpu)};
-  return fits_gpu(p, config, gpu) ? config
-                                  : (Config){GPU_LEAST_SIDE, GPU_LEAST_SIDE};
+                   gpu_side(p->columns, p->rows, gpu), 1, 1, false};
+  return fits_gpu(p, config, gpu)
+             ? config
+             : (Config){GPU_LEAST_SIDE, GPU_LEAST_SIDE, 1, 1, false};
 }
 
 Attr choose_transpose_config(const Kernel* kernel, const Target* target) {
@@ -200,7 +228,8 @@ Attr choose_transpose_config(const Kernel* kernel, const Target* target) {
                           (target->gpu ? GPU_THREADS / 2 : 1)) {
     return mlirAttributeGetNull();
   }
-  Config config = target->gpu ? gpu_config(&p, target->gpu) : cpu_config(&p);
+  Config config =
+      target->gpu ? gpu_config(&p, target->gpu) : cpu_config(&p, target->cpu);
   return write_config(context_of(kernel->op), fields, &config, (NamedAttr){0});
 }
 
@@ -340,30 +369,20 @@ static void emit_interleaved_block(const Plan* p, Corner at, Block block) {
   free_evaluator(&evaluator);
 }
 
-static int lanes_within(int lanes, Size extent) {
-  while (lanes > estimate(extent)) lanes /= 2;
-  return lanes;
-}
-
 static Block choose_block(const Plan* p) {
-  int lanes = p->e->target.cpu->vector_bytes / p->widest;
+  int lanes = (int)p->config.lanes;
   Offset layout = result_offset(p->kernel, 0);
   int64_t columns = estimate(p->columns);
-  if (columns <= min64(CPU_INTERLEAVED_COLUMNS, lanes - 1) &&
+  if (columns <= min64(CPU_INTERLEAVED_COLUMNS, lanes / 2 - 1) &&
       columns <= p->config.tile_columns && result_count(p->kernel->op) == 1 &&
       p->cost * columns <= MAX_REPEATED_COST && estimate(p->rows) >= lanes &&
       lane_step(&p->space, &layout, ROWS, 1) == columns) {
     return (Block){lanes, (int)columns, true};
   }
-  Block block = {1, lanes_within(lanes, p->columns), false};
-  if (estimate(p->rows) > CPU_STRIDED_ROWS) {
-    int side = CPU_SQUARE_BYTES / element_bytes(type_of(p->turned[0].tensor));
-    block.rows = lanes_within((int)min64(side, block.columns), p->rows);
-  }
-  while (block.rows > 2 && p->cost * block.rows > MAX_REPEATED_COST) {
-    block.rows /= 2;
-  }
-  return block;
+  lanes = lanes_within(lanes, p->columns);
+  return (Block){
+      lanes_within((int)min64(p->config.turned_rows, lanes), p->rows), lanes,
+      false};
 }
 
 // Steps through a tile's side. The last step moves back to stay inside, and
@@ -377,7 +396,44 @@ static Value begin_side(Emitter* e, Loop* loop, Value first, int64_t tile,
   return minimum(b, loop->index, add_const(b, end, -step));
 }
 
-static void emit_blocks(const Plan* p, Corner tile, Block block) {
+// Fetches a block's worth of a tile of the tensor, from its element `first` on,
+// counted in the order of memory. That runs along `group`.
+static void prefetch_share(const Plan* p, const Place* place, int group,
+                           Corner tile, Value first, Block block) {
+  Emitter* e = p->e;
+  Builder* b = &e->b;
+  Type stored = storage_type(type_of(place->tensor));
+  int count = block.rows * block.columns;
+  for (int i = 0; i < count; i += CACHE_LINE_BYTES / element_bytes(stored)) {
+    Value across = add_const(b, first, i);
+    Value along = take_digit(
+        b, &across,
+        group == ROWS ? p->config.tile_rows : p->config.tile_columns);
+    Point point = {
+        .position = {tile.plane,
+                     add(b, tile.row, group == ROWS ? along : across),
+                     add(b, tile.column, group == ROWS ? across : along)}};
+    prefetch(
+        b, element_address(b, address_of(e, place->tensor), stored,
+                           offset_value(e, &p->space, &place->offset, &point)));
+  }
+}
+
+static void prefetch_next(const Plan* p, Corner next, Value first,
+                          Block block) {
+  for (int i = 0; i < p->count; i++) {
+    prefetch_share(p, &p->turned[i], ROWS, next, first, block);
+  }
+  if (p->streams.ptr) return;
+  Place stored = {.tensor = result(p->e->kernel, 0),
+                  .offset = result_offset(p->kernel, 0)};
+  prefetch_share(p, &stored, COLUMNS, next, first, block);
+}
+
+static void emit_blocks(const Plan* p, Value number, Block block) {
+  Builder* b = &p->e->b;
+  Corner tile = locate_tile(p, number);
+  Corner next = locate_tile(p, add_const(b, number, 1));
   Emitter* e = p->e;
   Loop rows;
   Loop columns;
@@ -386,6 +442,12 @@ static void emit_blocks(const Plan* p, Corner tile, Block block) {
       begin_side(e, &rows, tile.row, p->config.tile_rows, p->rows, block.rows);
   at.column = begin_side(e, &columns, tile.column, p->config.tile_columns,
                          p->columns, block.columns);
+  if (p->config.prefetch && block.columns > 1) {
+    Value done = add(
+        b, mul_const(b, sub(b, rows.index, tile.row), p->config.tile_columns),
+        mul_const(b, sub(b, columns.index, tile.column), block.rows));
+    prefetch_next(p, next, done, block);
+  }
   (block.interleaves ? emit_interleaved_block : emit_turned_block)(p, at,
                                                                    block);
   end_for(&e->b, &columns);
@@ -405,7 +467,6 @@ static void emit_for_cpu(Plan* p) {
   Value work = mul(b, min_const(b, rows, p->config.tile_rows),
                    min_const(b, columns, p->config.tile_columns));
   Loop tiles = begin_cpu_share(e, count_tiles(p), work);
-  Corner tile = locate_tile(p, tiles.index);
   bool is_dynamic = !is_known(p->rows) || !is_known(p->columns);
   Value fits = {0};
   if (is_dynamic) {
@@ -413,10 +474,10 @@ static void emit_for_cpu(Plan* p) {
                 compare_const(b, GREATER_EQUAL, columns, block.columns));
   }
   Branch branch = begin_if(b, fits);
-  emit_blocks(p, tile, block);
+  emit_blocks(p, tiles.index, block);
   if (is_dynamic) {
     begin_else(b, &branch);
-    emit_blocks(p, tile, (Block){1, 1, false});
+    emit_blocks(p, tiles.index, (Block){1, 1, false});
   }
   end_if(b, &branch);
   end_for(b, &tiles);
@@ -513,6 +574,9 @@ static bool emit_transpose(Emitter* e) {
   }
   const GpuModel* gpu = e->target.gpu;
   if (!read_config(e->kernel, fields, &plan.config) ||
+      !require(e->kernel,
+               is_power_of_two(plan.config.lanes * plan.config.turned_rows),
+               "lanes and turned_rows must be powers of two") ||
       !require(
           e->kernel, !gpu || fits_gpu(&plan, plan.config, gpu),
           "a tile has at most 4096 elements, and must fit shared memory")) {

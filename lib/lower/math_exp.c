@@ -80,14 +80,18 @@ Value emit_exp2(Builder* b, Value x) {
 }
 
 // 2^power * (e^x - 1), where 2^(n + power) is a normal float.
-static Value scaled_expm1(Builder* b, Value x, int power) {
-  const MathTables* tables = tables_for(x);
-  Reduced reduced = reduce(b, x, tables->bias + power);
-  Value r = reduced.rest;
-  Value tail = polynomial(b, tables->expm1, r);
+static Value scaled_expm1(Builder* b, Value r, Value biased, int power) {
+  Value tail = polynomial(b, tables_for(r)->expm1, r);
   Value unscaled = fused(b, mul(b, r, r), tail, r);
-  Value factor = power_of_two(b, reduced.biased);
+  Value factor = power_of_two(b, biased);
   return fused(b, unscaled, factor, plus(b, factor, -ldexp(1, power)));
+}
+
+// For a function that flattens out as |x| grows, and so hides what the low part
+// of ln(2) would add.
+static Value rough_expm1(Builder* b, Value x) {
+  Reduced reduced = reduce(b, x, tables_for(x)->bias);
+  return scaled_expm1(b, reduced.rough_rest, reduced.biased, 0);
 }
 
 // Beyond this, e^-x vanishes beside 1.
@@ -101,7 +105,8 @@ Value emit_expm1(Builder* b, Value x) {
   double overflows = (tables->bias + 1.25) * tables->ln2[0];
   Value clamped = at_most(b, at_least(b, x, -saturation(x)), overflows);
   // Halved, since 2^n overflows before the result does.
-  Value y = times(b, scaled_expm1(b, clamped, -1), 2);
+  Reduced reduced = reduce(b, clamped, tables->bias - 1);
+  Value y = times(b, scaled_expm1(b, reduced.rest, reduced.biased, -1), 2);
   Value tiny = compare_to(b, LESS, magnitude(b, x), 2 * smallest_normal(x));
   return choose(b, tiny, x, y);
 }
@@ -126,7 +131,7 @@ Value emit_cosh(Builder* b, Value x) {
 
 Value emit_tanh(Builder* b, Value x) {
   Value a = at_most(b, magnitude(b, x), saturation(x) / 2);
-  Value e = scaled_expm1(b, add(b, a, a), 0);
+  Value e = rough_expm1(b, add(b, a, a));
   return with_sign_of(b, quotient(b, e, plus(b, e, 2)), x);
 }
 
@@ -134,7 +139,7 @@ Value emit_erf(Builder* b, Value x) {
   const MathTables* tables = tables_for(x);
   Value a = at_most(b, magnitude(b, x), tables->erf_limit);
   Value exponent = fused(b, a, polynomial(b, tables->erf, a), a);
-  return with_sign_of(b, scaled_expm1(b, negated(b, exponent), 0), x);
+  return with_sign_of(b, rough_expm1(b, negated(b, exponent)), x);
 }
 
 Value emit_erfc(Builder* b, Value x) {

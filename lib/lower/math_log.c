@@ -3,11 +3,10 @@
 
 // `y` where x is positive and finite, and elsewhere the logarithm of x.
 static Value with_special_cases(Builder* b, Value x, Value y) {
-  Value special = override(b, compare_to(b, LESS, x, 0), NAN, x);
-  special = override(b, compare_to(b, EQUAL, x, 0), -INFINITY, special);
-  Value positive = compare_to(b, GREATER, x, 0);
-  Value ordinary = both(b, positive, compare_to(b, LESS, x, INFINITY));
-  return choose(b, ordinary, y, special);
+  Value special =
+      override(b, compare_to(b, EQUAL, x, 0), -INFINITY, like(b, x, NAN));
+  y = choose(b, compare_to(b, GREATER, x, 0), y, special);
+  return choose(b, compare_to(b, EQUAL, x, INFINITY), x, y);
 }
 
 // ln x = exponent * ln(2) + f + f * slope

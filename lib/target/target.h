@@ -19,6 +19,8 @@ typedef struct {
   // The intrinsics behind tc.dot. That for bytes may be null.
   const char* dot_of_shorts;
   const char* dot_of_bytes;
+  // Moves 32-bit lanes anywhere in a register, by indices in another; or null.
+  const char* permute_words;
   // Those that fit the vector registers, the best for large problems first.
   RegisterTile tiles[MAX_REGISTER_TILES];
 } CpuModel;
