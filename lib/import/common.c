@@ -161,9 +161,9 @@ Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body) {
     Projection read =
         broadcast_projection(shape_of(type_of(inputs.items[i])), full);
     for (int dim = 0; dim < read.rank; dim++) {
-      if (read.loop[dim] == NO_LOOP || extents.dims[read.loop[dim]].ptr)
-        continue;
-      extents.dims[read.loop[dim]] = extent_of(b, inputs.items[i], dim);
+      int loop = read.loop[dim];
+      if (loop < 0 || extents.dims[loop].ptr) continue;
+      extents.dims[loop] = extent_of(b, inputs.items[i], dim);
     }
   }
   return build_elementwise_into(b, inputs, sized_empty(b, type, &extents),
