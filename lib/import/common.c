@@ -157,13 +157,13 @@ Projection broadcast_projection(Shape shape, Shape full) {
 Value build_elementwise(Builder* b, Values inputs, Type type, Builder* body) {
   Shape full = shape_of(type);
   Extents extents = {.rank = full.rank};
-  for (int i = 0; !is_static(type) && i < inputs.count; i++) {
-    Projection read =
-        broadcast_projection(shape_of(type_of(inputs.items[i])), full);
-    for (int dim = 0; dim < read.rank; dim++) {
-      int loop = read.loop[dim];
-      if (loop < 0 || extents.dims[loop].ptr) continue;
+  for (int loop = 0; loop < full.rank; loop++) {
+    for (int i = 0; full.dims[loop] == DYNAMIC && i < inputs.count; i++) {
+      Shape shape = shape_of(type_of(inputs.items[i]));
+      int dim = loop - (full.rank - shape.rank);
+      if (dim < 0 || shape.dims[dim] == 1) continue;
       extents.dims[loop] = extent_of(b, inputs.items[i], dim);
+      break;
     }
   }
   return build_elementwise_into(b, inputs, sized_empty(b, type, &extents),
