@@ -97,6 +97,7 @@ add_library(tc_compiler STATIC
   graph/remarks.c
   graph/row_axes.c
   graph/row_parts.c
+  graph/softmax.c
   graph/split_k.c
   graph/split_rows.c
   graph/symbols.c

@@ -5,6 +5,7 @@
 #include "emit/row_config.h"
 #include "emit/row_cursor.h"
 #include "emit/shuffles.h"
+#include "emit/streaming.h"
 
 typedef struct {
   Emitter* e;
@@ -15,6 +16,8 @@ typedef struct {
   PointerMap arrays;
   Value tallies[MAX_REDUCED_RESULTS][MAX_REDUCED_RESULTS * MAX_TALLY_VALUES];
   int pass;
+  int height;     // in rows
+  Value streams;  // see streaming.h
 } Tile;
 
 static Size extent_of_group(const Tile* tile, int group) {
@@ -133,9 +136,9 @@ static Tallies no_tallies(Tile* tile) {
 static Tallies read_tallies(Tile* tile, Value at) {
   Tallies tallies = no_tallies(tile);
   for (int i = 0; i < tallies.count; i++) {
-    tallies.values[i] = read_array(tile, tile->tallies[tile->pass][i], at,
-                                   type_of(tallies.values[i]),
-                                   tile->config.lanes);
+    tallies.values[i] =
+        read_array(tile, tile->tallies[tile->pass][i], at,
+                   type_of(tallies.values[i]), tile->config.lanes);
   }
   return tallies;
 }
@@ -148,20 +151,35 @@ static void write_tallies(Tile* tile, Value at, const Tallies* tallies) {
 
 // What both directions do at a point.
 
-// `slot` is the place of the point's lanes in the arrays of kept results.
+static bool is_made_now(const Tile* tile, const RowStep* step) {
+  return step->is_kept && __builtin_ctz(step->needed_in) == tile->pass;
+}
+
+// `slot` is the place of the cursor's lanes in the arrays of kept results.
+static void read_kept(Tile* tile, Cursor* cursor, Value slot) {
+  for (int i = 0; i < tile->rows->step_count; i++) {
+    const RowStep* step = &tile->rows->steps[i];
+    if (step->is_kept && (step->needed_in >> tile->pass & 1) &&
+        !is_made_now(tile, step)) {
+      read_step(tile, step, slot, cursor->evaluator.point.lanes,
+                &cursor->known);
+    }
+  }
+}
+
+// Reads what earlier passes have kept, and writes what this one keeps.
+static void keep(Tile* tile, Cursor* cursor, Value slot) {
+  read_kept(tile, cursor, slot);
+  for (int i = 0; i < tile->rows->step_count; i++) {
+    const RowStep* step = &tile->rows->steps[i];
+    if (is_made_now(tile, step)) write_step(tile, step, slot, cursor);
+  }
+}
+
 static Cursor visit(Tile* tile, Point point, Value slot,
                     const PointerMap* settled) {
   Cursor cursor = cursor_at(tile->e, tile->rows, point, settled);
-  unsigned now = 1U << tile->pass;
-  for (int i = 0; i < tile->rows->step_count; i++) {
-    const RowStep* step = &tile->rows->steps[i];
-    if (!step->is_kept || !(step->needed_in & now)) continue;
-    if (step->needed_in & (now - 1)) {
-      read_step(tile, step, slot, point.lanes, &cursor.known);
-    } else {
-      write_step(tile, step, slot, &cursor);
-    }
-  }
+  keep(tile, &cursor, slot);
   return cursor;
 }
 
@@ -173,6 +191,7 @@ static void consume(Tile* tile, Cursor* cursors, int count, Tallies* tallies,
     add_terms(tallies, cursors, count, first);
   }
   for (int i = 0; i < count; i++) {
+    cursors[i].evaluator.streams = tile->streams;
     if (tile->pass == tile->rows->passes) store_rows(&cursors[i], true);
     free_cursor(&cursors[i]);
   }
@@ -232,9 +251,78 @@ static Cursor visit_tail(Sweep* sweep, Value whole_end, bool clipped) {
   Value repeated = sub(b, whole_end, point.position[TERMS]);
   repeated = splat(b, convert(b, repeated, int_type(b, 32)), point.lanes);
   cursor.counts = both(
-      b, compare(b, GREATER_EQUAL, lane_numbers(b, type_of(repeated)), repeated),
+      b,
+      compare(b, GREATER_EQUAL, lane_numbers(b, type_of(repeated)), repeated),
       lane_mask(tile->e, &tile->rows->space, &point));
   return cursor;
+}
+
+// The pass with the most arithmetic to hide the memory's latency behind.
+static int busiest_pass(const Tile* tile) {
+  for (int i = 0; i < tile->rows->step_count; i++) {
+    const RowStep* step = &tile->rows->steps[i];
+    if (step->is_kept) return __builtin_ctz(step->needed_in);
+  }
+  return pass_count(tile) - 1;
+}
+
+// Only the first pass reads memory and only the last writes it. This keeps both
+// going in between: it fetches the next tile's inputs, and this one's results.
+static void fetch_ahead(const Tile* tile, Point point, int64_t count) {
+  Emitter* e = tile->e;
+  const Rows* rows = tile->rows;
+  if (!tile->config.prefetch || tile->pass != busiest_pass(tile)) return;
+  Point next = point;
+  next.position[ROWS] = add_const(&e->b, point.position[ROWS], tile->height);
+  for (int i = 0; i < rows->accesses.count; i++) {
+    const Access* access = &rows->accesses.items[i];
+    bool is_input = mlirValueIsABlockArgument(access->tensor);
+    if (lane_step(&rows->space, &access->offset, TERMS, 1) != 1 ||
+        lane_step(&rows->space, &access->offset, ROWS, 1) == 0 ||
+        (!is_input && tile->pass == rows->passes)) {
+      continue;
+    }
+    Type stored = storage_type(type_of(access->tensor));
+    Value address =
+        element_address(&e->b, address_of(e, access->tensor), stored,
+                        offset_value(e, &rows->space, &access->offset,
+                                     is_input ? &next : &point));
+    for (int64_t at = 0; at < count * element_bytes(stored);
+         at += CACHE_LINE_BYTES) {
+      prefetch(&e->b, byte_address(&e->b, address, at));
+    }
+  }
+}
+
+// Visits a power of two of whole vectors. Where it can, it computes their kept
+// steps as one long vector, since a CPU does not look far enough ahead to
+// overlap such long chains of instructions by itself.
+static void visit_vectors(Sweep* sweep, Point point, int count,
+                          Cursor* cursors) {
+  Tile* tile = sweep->tile;
+  Builder* b = &tile->e->b;
+  Value start = point.position[TERMS];
+  Point all = point;
+  all.lanes *= count;
+  bool together = all.lanes <= MAX_LANES;
+  Cursor whole = cursor_at(tile->e, tile->rows, all, &sweep->settled);
+  if (together) read_kept(tile, &whole, add(b, sweep->first_slot, start));
+  for (int i = 0; i < count; i++) {
+    point.position[TERMS] = add_const(b, start, (int64_t)i * point.lanes);
+    cursors[i] = cursor_at(tile->e, tile->rows, point, &sweep->settled);
+    for (int j = 0; together && j < tile->rows->step_count; j++) {
+      const RowStep* step = &tile->rows->steps[j];
+      if (!is_made_now(tile, step)) continue;
+      for (int k = 0; k < result_count(step->generic.op); k++) {
+        Value tensor = result(step->generic.op, k);
+        map_value(&cursors[i].known, tensor,
+                  slice_lanes(b, lanes_at(&whole, tensor), i * point.lanes,
+                              point.lanes));
+      }
+    }
+    keep(tile, &cursors[i], add(b, sweep->first_slot, point.position[TERMS]));
+  }
+  free_cursor(&whole);
 }
 
 // `count` whole vectors, and with `has_tail` the tail of a static row.
@@ -244,15 +332,18 @@ static void take_vectors(Sweep* sweep, Value position, int count,
   Builder* b = &tile->e->b;
   Cursor cursors[MAX_BATCH];
   Point point = sweep->point;
-  for (int i = 0; i < count; i++) {
-    point.position[TERMS] = position;
-    cursors[i] = visit(tile, point, add(b, sweep->first_slot, position),
-                       &sweep->settled);
-    position = add_const(b, position, point.lanes);
+  point.position[TERMS] = position;
+  fetch_ahead(tile, point, (int64_t)count * point.lanes + has_tail);
+  for (int done = 0; done < count;) {
+    int some = 1 << (31 - __builtin_clz(count - done));
+    visit_vectors(sweep, point, some, cursors + done);
+    done += some;
+    point.position[TERMS] = add_const(b, position, (int64_t)done * point.lanes);
   }
   if (has_tail) {
-    cursors[count++] = visit_tail(
-        sweep, position, extent_of_group(tile, TERMS).factor < point.lanes);
+    cursors[count++] =
+        visit_tail(sweep, point.position[TERMS],
+                   extent_of_group(tile, TERMS).factor < point.lanes);
   }
   if (count == 0) return;
   consume(tile, cursors, count, &sweep->tallies, sweep->is_fresh);
@@ -286,7 +377,8 @@ static void sweep_terms(Sweep* sweep) {
   Builder* b = &tile->e->b;
   int lanes = sweep->point.lanes;
   Size terms = extent_of_group(tile, TERMS);
-  Share share = share_of_terms(tile->e, tile->rows, &sweep->point, TERMS, lanes);
+  Share share =
+      share_of_terms(tile->e, tile->rows, &sweep->point, TERMS, lanes);
   Value position =
       take_batches(sweep, share.begin, share.end, tile->config.batch);
   int64_t left;
@@ -362,6 +454,7 @@ static void settle_tile(Tile* tile, Value top, int height) {
 static void emit_tiles(Tile* tile, Value begin, Value end, int height) {
   Emitter* e = tile->e;
   Builder* b = &e->b;
+  tile->height = height;
   Loop top = begin_for(b, begin, end, height);
   Value count = index_constant(e, height);
   if (!is_multiple(extent_of_group(tile, ROWS), height)) {
@@ -374,6 +467,26 @@ static void emit_tiles(Tile* tile, Value begin, Value end, int height) {
     if (tile->pass < tile->rows->passes) settle_tile(tile, top.index, height);
   }
   end_for(b, &top);
+}
+
+// Null unless every wide result is contiguous along the rows.
+static Value streaming_condition(const Tile* tile, Size terms) {
+  const Rows* rows = tile->rows;
+  Value streams = {0};
+  for (int i = 0; i < rows->accesses.count; i++) {
+    const Access* access = &rows->accesses.items[i];
+    if (mlirValueIsABlockArgument(access->tensor)) continue;
+    if (lane_step(&rows->space, &access->offset, TERMS, 1) != 1)
+      return (Value){0};
+    Size element = known_size(element_bytes(type_of(access->tensor)));
+    Size total =
+        size_times(size_times(terms, element), extent_of_group(tile, ROWS));
+    Size run = size_times(extent_of_group(tile, TERMS), element);
+    streams = both(&tile->e->b, streams,
+                   result_streams(tile->e, access->tensor, total, run,
+                                  LARGE_RESULT_BYTES));
+  }
+  return streams;
 }
 
 static void emit_along(Tile* tile) {
@@ -392,13 +505,14 @@ static void emit_along(Tile* tile) {
   Value slots = mul(b, group_end(tile, OUTER_TERMS), slots_in_run(tile));
   reserve_arrays(tile, mul(b, height, slots), most * tile->config.lanes);
 
-  Value tiles = divide(b, index_constant(e, ROW_TASK_ELEMENTS),
-                       mul(b, height, length));
+  Value tiles =
+      divide(b, index_constant(e, ROW_TASK_ELEMENTS), mul(b, height, length));
   Value each = mul(b, max_const(b, tiles, 1), height);
   Value count = group_end(tile, ROWS);
   e->tasks = divide(b, add_const(b, add(b, count, each), -1), each);
   Value begin = mul(b, e->task, each);
   Value end = minimum(b, add(b, begin, each), count);
+  if (tile->config.streams) tile->streams = streaming_condition(tile, terms);
   Branch branch = begin_if(b, is_long);
   if (is_long.ptr) {
     emit_tiles(tile, begin, end, 1);
@@ -406,6 +520,7 @@ static void emit_along(Tile* tile) {
   }
   emit_tiles(tile, begin, end, most);
   end_if(b, &branch);
+  end_streaming(e, tile->streams);
 }
 
 // Lanes across the rows, which are then a tensor's columns.
@@ -439,7 +554,8 @@ static Value band_width(Tile* tile) {
 static Value sweep_band(Tile* tile, const Band* band, Share share, int batch) {
   Builder* b = &tile->e->b;
   Value left = max_const(b, sub(b, share.end, share.begin), 0);
-  Value after = add(b, share.begin, mul_const(b, div_const(b, left, batch), batch));
+  Value after =
+      add(b, share.begin, mul_const(b, div_const(b, left, batch), batch));
   Loop term = begin_for(b, share.begin, after, batch);
   for (VectorLoop v = band_loop(tile, band); next_vectors(b, &v);) {
     Value at = sub(b, v.position, band->left);
@@ -463,13 +579,14 @@ static Value sweep_band(Tile* tile, const Band* band, Share share, int batch) {
 static void pass_over_band(Tile* tile, const Band* band) {
   Emitter* e = tile->e;
   Builder* b = &e->b;
-  Loop clear = begin_for(b, index_constant(e, 0), band_width(tile),
-                         tile->config.lanes);
+  Loop clear =
+      begin_for(b, index_constant(e, 0), band_width(tile), tile->config.lanes);
   Tallies empty = no_tallies(tile);
   write_tallies(tile, clear.index, &empty);
   end_for(b, &clear);
   Point corner = {.position = {band->outer, band->left}};
-  Share share = share_of_terms(e, tile->rows, &corner, TERMS, tile->config.batch);
+  Share share =
+      share_of_terms(e, tile->rows, &corner, TERMS, tile->config.batch);
   bool is_tallying = tile->pass < tile->rows->passes;
   if (is_tallying) {
     share.begin = sweep_band(tile, band, share, (int)tile->config.batch);

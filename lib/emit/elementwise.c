@@ -18,8 +18,6 @@ enum {
   CPU_TASK_ELEMENTS = 1 << 14,
   // A count of tasks that is a multiple of this shares out evenly.
   CPU_TASK_UNIT = 8,
-  // With its operands, a larger result does not stay in the caches.
-  CPU_STREAMED_BYTES = 12 << 20,
   MAX_SEGMENTS = 8,
   MAX_UNROLLED_VECTORS = 6,
   // Code that costs more for an element is not worth repeating for the sake of
@@ -368,7 +366,7 @@ static void emit_for_cpu(Sweep* sweep) {
   }
   if (is_aligned) {
     sweep->streams = begin_streaming(e, sweep->kernel, &sweep->space, COLUMNS,
-                                     CPU_STREAMED_BYTES);
+                                     LARGE_RESULT_BYTES);
   }
   Value task = e->task;
   Value part = take_dynamic_digit(b, &task, parts);

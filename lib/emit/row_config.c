@@ -2,6 +2,7 @@
 
 #include "emit/config.h"
 #include "emit/shuffles.h"
+#include "emit/streaming.h"
 #include "passes.h"
 
 enum {
@@ -10,7 +11,7 @@ enum {
   CPU_WANTED_TASKS = 16,
   // Whole pages, so that the hardware prefetches them.
   CPU_COLUMN_BYTES = 4096,
-  CACHE_LINE = 64,
+
   GPU_VECTOR_BYTES = 16,
   GPU_BLOCK_SIZE = 256,
   GPU_MAX_BLOCK_SIZE = 512,
@@ -26,6 +27,8 @@ static const ConfigField fields[] = {
     CONFIG_FIELD(RowConfig, rows, 1, 1 << 20),
     CONFIG_FIELD(RowConfig, threads, 1, 1024),
     CONFIG_FIELD(RowConfig, online, 0, 1),
+    CONFIG_FIELD(RowConfig, prefetch, 0, 1),
+    CONFIG_FIELD(RowConfig, streams, 0, 1),
     {0}};
 
 // The least power of two that reaches `x`, within limits that are such too.
@@ -55,6 +58,23 @@ static Size part_count(const Rows* rows) {
                              : rows->space.axes.dims[rows->part_axis];
 }
 
+// With costly steps there is time to fetch the results' lines. Without, long
+// rows are left to the hardware's prefetcher.
+static void choose_traffic(const Rows* rows, const CpuModel* cpu,
+                           RowConfig* config) {
+  Size element = known_size(widest_element(rows));
+  Size row = size_times(group_extent(&rows->space, TERMS), element);
+  Size total = size_times(group_extent(&rows->space, ROWS), row);
+  bool keeps = false;
+  for (int i = 0; i < rows->step_count; i++) keeps |= rows->steps[i].is_kept;
+  config->prefetch = rows->part_axis < 0 && !config->online &&
+                     estimate(total) > cpu->l2_bytes &&
+                     (keeps || estimate(row) <= cpu->l2_bytes / 8);
+  config->streams = rows->has_wide_results && !keeps &&
+                    (!is_known(total) || total.factor >= LARGE_RESULT_BYTES) &&
+                    (!is_known(row) || is_multiple(row, CACHE_LINE_BYTES));
+}
+
 static RowConfig cpu_config(const Rows* rows, const CpuModel* cpu) {
   int64_t bytes = widest_element(rows);
   Size terms = group_extent(&rows->space, TERMS);
@@ -67,7 +87,7 @@ static RowConfig cpu_config(const Rows* rows, const CpuModel* cpu) {
         power_reaching(count / part_count(rows).factor, 2, most_lanes);
     int64_t width = CPU_COLUMN_BYTES;
     bool rereads = rows->passes + rows->has_wide_results > 1;
-    while (rereads && width > CACHE_LINE &&
+    while (rereads && width > CACHE_LINE_BYTES &&
            (length > cpu->l2_bytes / 4 / width ||
             count * bytes < CPU_WANTED_TASKS * width)) {
       width /= 2;
@@ -77,14 +97,16 @@ static RowConfig cpu_config(const Rows* rows, const CpuModel* cpu) {
     return config;
   }
   config.lanes = power_reaching(length, 2, most_lanes);
-  config.rows = rows->part_axis >= 0
-                    ? 1
-                    : power_reaching(count, 1, min64(CPU_TILE_ROWS, config.lanes));
+  config.rows =
+      rows->part_axis >= 0
+          ? 1
+          : power_reaching(count, 1, min64(CPU_TILE_ROWS, config.lanes));
   while (config.rows > 1 && is_known(terms) &&
          length > CPU_SHORT_ROW * CPU_TILE_ROWS / config.rows) {
     config.rows /= 2;
   }
   config.online = length > cpu->l2_bytes / bytes;
+  choose_traffic(rows, cpu, &config);
   return config;
 }
 
@@ -147,7 +169,7 @@ int64_t wanted_row_parts(const Target* target, Size rows, Size terms,
   if (is_across && target->gpu) {
     together = target->gpu->warp_size;
   } else if (is_across) {
-    together = (chain ? CACHE_LINE : CPU_COLUMN_BYTES) / sizeof(float);
+    together = (chain ? CACHE_LINE_BYTES : CPU_COLUMN_BYTES) / sizeof(float);
   }
   int64_t tasks = ceil_div(estimate(rows), together);
   int64_t wanted =
@@ -158,7 +180,7 @@ int64_t wanted_row_parts(const Target* target, Size rows, Size terms,
   double work = (double)terms.factor * (double)min64(estimate(rows), together);
   if (chain && (tasks > wanted / CHAIN_TASKS || work < CHAIN_WORK)) return 1;
   int64_t parts = min64(target->gpu ? 2 * wanted / tasks : wanted / tasks,
-                        min64(MAX_PARTS, terms.factor / CACHE_LINE));
+                        min64(MAX_PARTS, terms.factor / CACHE_LINE_BYTES));
   while (parts > 1 && work < 2.0 * ROW_TASK_ELEMENTS * (double)parts) parts--;
   return parts;
 }

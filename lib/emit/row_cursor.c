@@ -84,37 +84,50 @@ void store_rows(Cursor* cursor, bool wide) {
 
 // Tallying.
 
-static Value position_lanes(Cursor* cursor, Type type) {
+// Of the cursor's first lane, among all of its row's terms.
+static Value position_in_row(const Cursor* cursor) {
   Emitter* e = cursor->evaluator.e;
-  Builder* b = &e->b;
   const Space* space = &cursor->rows->space;
-  const Point* point = &cursor->evaluator.point;
-  Value position = point->position[TERMS];
-  if (space->groups[OUTER_TERMS].count > 0) {
-    Value length = size_value(e, group_extent(space, TERMS));
-    position = mul_add(b, point->position[OUTER_TERMS], length, position);
-  }
-  position = spread(&cursor->evaluator, convert(b, position, type));
-  if (point->lanes == 1 || point->lane_group != TERMS) return position;
-  return add(b, position, lane_numbers(b, type_of(position)));
+  const Value* position = cursor->evaluator.point.position;
+  if (space->groups[OUTER_TERMS].count == 0) return position[TERMS];
+  return mul_add(&e->b, position[OUTER_TERMS],
+                 size_value(e, group_extent(space, TERMS)), position[TERMS]);
 }
 
-static Term term_at(Cursor* cursor, const Reducer* reducer) {
+// Within a batch, positions count from its first cursor, so most are constants.
+static Value from_batch_start(Cursor* first, Value relative) {
+  Builder* b = builder_of(first);
+  Type type = type_of(relative);
+  Value start = convert(b, position_in_row(first), element_of(type));
+  start = spread(&first->evaluator, start);
+  if (mlirTypeIsAVector(type) && first->evaluator.point.lane_group == TERMS) {
+    start = add(b, start, lane_numbers(b, type));
+  }
+  return add(b, start, relative);
+}
+
+static Term term_at(Cursor* cursor, const Cursor* first, const Reducer* reducer) {
+ Builder* b = builder_of(cursor);
   const Tallying* how = &reducer->how;
   PointerMap values = {0};
-  if (how->kind == COMBINED) {
+  Scalar scalar = reducer->term;
+  Op last = defining_op(scalar.value);
+  Value held = accumulator_for(&reducer->step->generic, reducer->result);
+  if (how->kind == COMBINED && op_is(last, how->combiner->name) &&
+      (same_value(operand(last, 0), held) || same_value(operand(last, 1), held))) {
+    scalar.value = operand(last, same_value(operand(last, 0), held));
+  } else if (how->kind == COMBINED) {
     // The body's result for the identity is the term, however it is spelled.
     Value identity =
-        identity_of(builder_of(cursor), how->combiner, how->term_types[0]);
+        identity_of(b, how->combiner, how->term_types[0]);
     map_value(&values,
-              accumulator_for(&reducer->step->generic, reducer->result),
-              spread(&cursor->evaluator, identity));
+              held, spread(&cursor->evaluator, identity));
   }
-  Term term = {{compute(cursor, reducer->term, &values)}, cursor->counts};
+  Term term = {{compute(cursor, scalar, &values)}, cursor->counts};
   map_free(&values);
   if (how->kind != SELECTED) return term;
-  term.values[SELECTED_POSITION] =
-      position_lanes(cursor, how->term_types[SELECTED_POSITION]);
+  Value distance = sub(b, position_in_row(cursor), position_in_row(first));
+ term.values[SELECTED_POSITION] = spread(&cursor->evaluator, convert(b, distance, how->term_types[SELECTED_POSITION]));
   for (int i = 0; i < how->selection->count; i++) {
     if (reducer->payload_at[i] == SELECTED_POSITION) continue;
     term.values[reducer->payload_at[i]] = scalar_lanes(
@@ -167,9 +180,13 @@ void add_terms(Tallies* tallies, Cursor* cursors, int count, bool first) {
     const Tallying* how = &slot.reducer->how;
     Term terms[MAX_BATCH];
     for (int i = 0; i < count; i++) {
-      terms[i] = term_at(&cursors[i], slot.reducer);
+      terms[i] = term_at(&cursors[i], cursors, slot.reducer);
     }
     Tally tally = tally_terms(b, how, terms, count);
+    if (how->kind == SELECTED) {
+      Value* position = &tally.values[SELECTED_POSITION];
+      *position = from_batch_start(cursors, *position);
+    }
     Tally earlier = tally_in(tallies, &slot);
     set_tally(tallies, &slot,
               first ? tally : merge_tallies(b, how, &earlier, &tally, true));

@@ -15,7 +15,7 @@ const RowStep* step_behind(const Rows* rows, Value tensor) {
   return NULL;
 }
 
-static Offset offset_of_operand(const RowStep* step, int index) {
+Offset offset_of_operand(const RowStep* step, int index) {
   Coordinates element =
       operand_coordinates(&step->generic, index, &step->loops);
   return row_major_offset(type_of(operand(step->generic.op, index)), &element);
@@ -95,8 +95,8 @@ static bool group_axes(Rows* rows, const RowStep* first, Shape extents) {
   int64_t nearest = INT64_MAX;
   for (int axis = 0, loop = 0; axis < extents.rank; axis++) {
     while (loop < sizes.rank && !first->loops.dims[loop].per_axis[axis]) loop++;
-    if (loop == sizes.rank || (extents.dims[axis] < 1 &&
-                               extents.dims[axis] != DYNAMIC)) {
+    if (loop == sizes.rank ||
+        (extents.dims[axis] < 1 && extents.dims[axis] != DYNAMIC)) {
       return false;
     }
     space->axes.dims[axis] = extents.dims[axis] == DYNAMIC
@@ -177,7 +177,7 @@ static Scalar origin_of(const Rows* rows, Scalar scalar) {
   return scalar;
 }
 
-static Scalar origin_of_operand(const Rows* rows, Scalar user, int index) {
+Scalar origin_of_operand(const Rows* rows, Scalar user, int index) {
   return origin_of(
       rows, (Scalar){user.step, operand(defining_op(user.value), index)});
 }
@@ -219,6 +219,7 @@ static bool match_shifted(const Rows* rows, Reducer* reducer) {
   reducer->how.kind = is_power ? POWERS : SQUARES;
   reducer->term = x;
   reducer->shift = shift;
+  reducer->power = term.value;
   return true;
 }
 
@@ -347,7 +348,8 @@ static bool plan_results(Rows* rows) {
     if (!step->is_wide) continue;
     rows->has_wide_results = true;
     note_need(rows, tensor, 1U << rows->passes);
-    PUSH(rows->accesses, (Access){tensor, offset_of_result(step, tensor)});
+    PUSH(rows->accesses,
+         (Access){result(rows->kernel, i), offset_of_result(step, tensor)});
   }
   return true;
 }

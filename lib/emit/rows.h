@@ -43,6 +43,7 @@ typedef struct {
   int result;  // unless it is a selection
   Scalar term;
   Scalar shift;  // for SQUARES and POWERS
+  Value power;   // the exp or the square itself
   // For each of a selection's results, the tally's value that gives it.
   int payload_at[MAX_REDUCED_RESULTS];
 } Reducer;
@@ -73,8 +74,12 @@ static inline int pass_of(const Reducer* reducer) {
 Value unshaped(Value tensor);
 // The step that makes `tensor`, or null.
 const RowStep* step_behind(const Rows* rows, Value tensor);
-// Where a step's result lies in its tensor.
+// Where a step's operand or result lies in its tensor.
+Offset offset_of_operand(const RowStep* step, int index);
 Offset offset_of_result(const RowStep* step, Value tensor);
+// An operand of the op behind `user`, followed into the wide steps that make
+// it.
+Scalar origin_of_operand(const Rows* rows, Scalar user, int index);
 // "softmax", "norm", "argmax" or "reduce".
 const char* rows_kind(const Rows* rows);
 

@@ -31,6 +31,19 @@ bool may_stream(const Kernel* kernel, const Space* space, int group,
   return may;
 }
 
+Value result_streams(Emitter* e, Value tensor, Size total_bytes, Size row_bytes,
+                     int64_t least_bytes) {
+  Builder* b = &e->b;
+  Value start = BUILD_VALUE(b, e->index, "llvm.ptrtoint",
+                            .operands = VALUES(address_of(e, tensor)));
+  Value bits = binary(b, "arith.ori", start, size_value(e, row_bytes));
+  Value is_aligned =
+      compare_const(b, EQUAL, mod_const(b, bits, CACHE_LINE_BYTES), 0);
+  Value is_large =
+      compare_const(b, GREATER_EQUAL, size_value(e, total_bytes), least_bytes);
+  return both(b, is_aligned, is_large);
+}
+
 Value begin_streaming(Emitter* e, const Kernel* kernel, const Space* space,
                       int group, int64_t least_bytes) {
   Builder* b = &e->b;
@@ -38,15 +51,9 @@ Value begin_streaming(Emitter* e, const Kernel* kernel, const Space* space,
   if (!may_stream(kernel, space, group, least_bytes)) return streams;
   for (int i = 0; i < result_count(kernel->op); i++) {
     Bytes bytes = result_bytes(kernel, space, group, i);
-    Value start =
-        BUILD_VALUE(b, e->index, "llvm.ptrtoint",
-                    .operands = VALUES(address_of(e, result(kernel->op, i))));
-    Value bits = binary(b, "arith.ori", start, size_value(e, bytes.row));
-    Value is_aligned =
-        compare_const(b, EQUAL, mod_const(b, bits, CACHE_LINE_BYTES), 0);
-    Value is_large = compare_const(b, GREATER_EQUAL, size_value(e, bytes.total),
-                                   least_bytes);
-    streams = both(b, streams, both(b, is_aligned, is_large));
+    streams = both(b, streams,
+                   result_streams(e, result(kernel->op, i), bytes.total,
+                                  bytes.row, least_bytes));
   }
   return streams;
 }

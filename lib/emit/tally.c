@@ -120,8 +120,7 @@ Tally empty_tally(Builder* b, const Tallying* how, int lanes) {
     return (Tally){1, {identity_of(b, how->combiner, type)}};
   }
   Type rank = in_lanes(int_type(b, bit_width(type)), lanes);
-  Tally tally = {how->term_size,
-                 {int_constant(b, rank, ~greatest_rank(type))}};
+  Tally tally = {how->term_size, {int_constant(b, rank, ~greatest_rank(type))}};
   for (int i = 1; i < tally.count; i++) {
     tally.values[i] = zero(b, in_lanes(how->term_types[i], lanes));
   }
@@ -170,11 +169,19 @@ static Tally merge_squares(Builder* b, const Value* x, const Value* y) {
   return (Tally){3, {count, add(b, x[MEAN], move), spread}};
 }
 
+// exp(x - largest)
+static Value power_below(Builder* b, Value x, Value largest) {
+  Value power = unary(b, "math.exp", sub(b, x, largest));
+  set_attr(defining_op(power), NEVER_POSITIVE_ATTR,
+           mlirUnitAttrGet(b->context));
+  return power;
+}
+
 static Tally merge_powers(Builder* b, const Value* x, const Value* y) {
   Value leads = compare(b, GREATER, x[LARGEST], y[LARGEST]);
   Value largest = choose(b, leads, x[LARGEST], y[LARGEST]);
   Value other = choose(b, leads, y[LARGEST], x[LARGEST]);
-  Value scale = unary(b, "math.exp", sub(b, other, largest));
+  Value scale = power_below(b, other, largest);
   return (Tally){2,
                  {largest, mul_add(b, choose(b, leads, y[SUM], x[SUM]), scale,
                                    choose(b, leads, x[SUM], y[SUM]))}};
@@ -209,6 +216,63 @@ static Tally tally_one_by_one(Builder* b, const Tallying* how,
   return tally;
 }
 
+// The best of some float keys, unless one is NaN. Ranking it alone takes fewer
+// instructions than ranking each.
+static Tally best_of_floats(Builder* b, const Tallying* how, const Term* terms,
+                            int count) {
+  Tally best = {.count = how->term_size};
+  if (count == 1) {
+    memcpy(best.values, terms->values, sizeof best.values);
+    return best;
+  }
+  Tally first = best_of_floats(b, how, terms, count / 2);
+  Tally second = best_of_floats(b, how, terms + count / 2, count - count / 2);
+  bool takes_last = how->selection->takes_last;
+  const Tally* favourite = takes_last ? &second : &first;
+  const Tally* other = takes_last ? &first : &second;
+  Value upsets =
+      compare(b, how->selection->seeks == SEEKS_LEAST ? LESS : GREATER,
+              other->values[SELECTED_KEY], favourite->values[SELECTED_KEY]);
+  for (int i = 0; i < best.count; i++) {
+    best.values[i] = choose(b, upsets, other->values[i], favourite->values[i]);
+  }
+  return best;
+}
+
+static Value is_either_nan(Builder* b, Value x, Value y) {
+  return either(b, compare(b, NOT_EQUAL, x, x), compare(b, NOT_EQUAL, y, y));
+}
+
+static Tally select_floats(Builder* b, const Tallying* how, const Term* terms,
+                           int count) {
+  Tally best = best_of_floats(b, how, terms, count);
+  Value has_nan = {0};
+  for (int i = 0; i < count; i += 2) {
+    Value found =
+        is_either_nan(b, terms[i].values[SELECTED_KEY],
+                      terms[min64(i + 1, count - 1)].values[SELECTED_KEY]);
+    has_nan = i == 0 ? found : either(b, has_nan, found);
+  }
+  Value rank = term_rank(b, how, best.values[SELECTED_KEY]);
+  Type type = type_of(rank);
+  best.values[SELECTED_KEY] =
+      choose(b, has_nan, int_constant(b, type, greatest_rank(type)), rank);
+  return best;
+}
+
+static bool is_product(const Term* term) {
+  return op_is(defining_op(term->values[0]), "arith.mulf");
+}
+
+static Tally add_products(Builder* b, const Term* terms, int count) {
+  Value sum = terms->values[0];
+  for (int i = 1; i < count; i++) {
+    Op product = defining_op(terms[i].values[0]);
+    sum = mul_add(b, operand(product, 0), operand(product, 1), sum);
+  }
+  return (Tally){1, {sum}};
+}
+
 static Value add_up(Builder* b, const Value* values, int count) {
   if (count == 1) return values[0];
   Value first = add_up(b, values, count / 2);
@@ -239,12 +303,13 @@ static Tally tally_powers(Builder* b, const Term* terms, int count,
   Value largest = none->values[LARGEST];
   for (int i = 0; i < count; i++) {
     Value x = terms[i].values[0];
-    largest = choose(b, both(b, terms[i].counts, compare(b, GREATER, x, largest)),
-                     x, largest);
+    largest =
+        choose(b, both(b, terms[i].counts, compare(b, GREATER, x, largest)), x,
+               largest);
   }
   Value powers[MAX_BATCH];
   for (int i = 0; i < count; i++) {
-    Value power = unary(b, "math.exp", sub(b, terms[i].values[0], largest));
+    Value power = power_below(b, terms[i].values[0], largest);
     powers[i] = masked(b, terms[i].counts, power, none->values[SUM]);
   }
   return (Tally){2, {largest, add_up(b, powers, count)}};
@@ -252,10 +317,24 @@ static Tally tally_powers(Builder* b, const Term* terms, int count,
 
 Tally tally_terms(Builder* b, const Tallying* how, const Term* terms,
                   int count) {
-  Tally none = empty_tally(b, how, (int)element_count(type_of(terms->values[0])));
+  Tally none =
+      empty_tally(b, how, (int)element_count(type_of(terms->values[0])));
   if (how->kind == SQUARES) return tally_squares(b, terms, count);
   if (how->kind == POWERS) return tally_powers(b, terms, count, &none);
-  return tally_one_by_one(b, how, terms, count, &none);
+  // The leading terms that fill all their lanes have shortcuts.
+  bool adds = how->kind == COMBINED && how->combiner->identity == ZERO;
+  bool selects_floats = how->kind == SELECTED && is_float(how->term_types[0]);
+  int whole = 0;
+  while (whole < count && !terms[whole].counts.ptr &&
+         (selects_floats || (adds && is_product(&terms[whole])))) {
+    whole++;
+  }
+  if (whole < 2) return tally_one_by_one(b, how, terms, count, &none);
+  Tally first = adds ? add_products(b, terms, whole)
+                     : select_floats(b, how, terms, whole);
+  if (whole == count) return first;
+  Tally rest = tally_one_by_one(b, how, terms + whole, count - whole, &none);
+  return merge_tallies(b, how, &first, &rest, true);
 }
 
 static int lanes_of(const Tally* tally) {
@@ -330,9 +409,8 @@ Outcome outcome_of(Builder* b, const Tallying* how, const Tally* tally,
   }
   if (how->kind == COMBINED) {
     Ranking ranking = ranking_of(how);
-    return (Outcome){.value = uses_ranks(how)
-                                  ? float_of_rank(b, &ranking, x[0])
-                                  : x[0]};
+    return (Outcome){.value = uses_ranks(how) ? float_of_rank(b, &ranking, x[0])
+                                              : x[0]};
   }
   Value sum;
   if (how->kind == SQUARES) {

@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 #include "graph/row_axes.h"
 #include "graph/row_parts.h"
+#include "graph/softmax.h"
 #include "ir/extents.h"
 #include "passes.h"
 
@@ -112,7 +113,8 @@ static bool needs_result_inside(Fusion* fusion, Op op) {
   return needs;
 }
 
-// The axis along which the first reduction's largest input is contiguous, or -1.
+// The axis along which the first reduction's largest input is contiguous, or
+// -1.
 static int contiguous_axis(const Placement* p) {
   const Placed* first = &p->ops[0];
   AxisList largest = {0};
@@ -160,7 +162,8 @@ static bool take_op(Fusion* fusion, Op op) {
 static void take_consumers(Fusion* fusion) {
   int skipped = 0;
   for (Op op = mlirOperationGetNextInBlock(fusion->last);
-       op.ptr && skipped < MAX_SKIPPED_OPS; op = mlirOperationGetNextInBlock(op)) {
+       op.ptr && skipped < MAX_SKIPPED_OPS;
+       op = mlirOperationGetNextInBlock(op)) {
     if (needs_result_inside(fusion, op)) return;
     if (take_op(fusion, op)) continue;
     if (has_dependent_operand(fusion, op)) return;
@@ -190,11 +193,10 @@ static void drop_outsiders(Placement* p) {
       Placed* placed = &p->ops[i];
       Op op = placed->generic.op;
       if (placed->is_dependent || placed->is_dropped) continue;
-      placed->is_dropped =
-          !is_only_read_in_place(p, op) ||
-          (placed->is_reshape &&
-           (!find_placed(p, defining_op(operand(op, 0))) ||
-            !reads_in_place(p, placed, 0)));
+      placed->is_dropped = !is_only_read_in_place(p, op) ||
+                           (placed->is_reshape &&
+                            (!find_placed(p, defining_op(operand(op, 0))) ||
+                             !reads_in_place(p, placed, 0)));
       changed |= placed->is_dropped;
     }
   }
@@ -282,7 +284,7 @@ static void build_row_kernel(Fusion* fusion) {
   qsort(ops.items, ops.count, sizeof(Op), compare_places);
   Builder b = builder_before(fusion->last);
   b.loc = location_of(p->ops[0].generic.op);
-  build_kernel(&b, ops, VALUES_IN(results), HERO_ROWS);
+  simplify_softmax(build_kernel(&b, ops, VALUES_IN(results), HERO_ROWS));
   for (int i = ops.count - 1; i >= 0; i--) {
     if (!is_used(ops.items[i])) mlirOperationDestroy(ops.items[i]);
   }
@@ -317,7 +319,8 @@ static void resolve_extents(MlirBlock block) {
       continue;
     }
     Op producer = defining_op(operand(op, 0));
-    if (!op_is(producer, "linalg.generic") && !only_reshapes(producer)) continue;
+    if (!op_is(producer, "linalg.generic") && !only_reshapes(producer))
+      continue;
     Builder b = builder_before(op);
     replace_op(op, extent_of(&b, operand(op, 0), (int)dim));
   }

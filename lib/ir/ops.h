@@ -58,6 +58,9 @@ bool defined_inside(Value value, Op op);
 // Whether its result is its first operand's memory, under another type.
 bool only_reshapes(Op op);
 
+// On a math.exp whose operand is at most 0, or NaN.
+#define NEVER_POSITIVE_ATTR "tc.never_positive"
+
 // The attribute of an arith.constant; null for any other value.
 Attr constant_attr(Value value);
 // Whether `value` is a scalar integer constant, and if so which.

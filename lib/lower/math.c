@@ -71,6 +71,9 @@ static const Expansion expansions[] = {
 };
 
 static const Expansion* find_expansion(Op op) {
+  static const Expansion decay = {"math.exp", .unary = emit_decay};
+  if (op_is(op, decay.op) && get_attr(op, NEVER_POSITIVE_ATTR).ptr)
+    return &decay;
   const char* name = op_name(op);
   for (int i = 0; i < COUNT_OF(expansions); i++) {
     if (strcmp(name, expansions[i].op) == 0) return &expansions[i];

@@ -55,6 +55,24 @@ Value emit_exp(Builder* b, Value x) {
   return scaled_exp(b, reduced.rest, reduced.biased);
 }
 
+// One scaling is enough where nothing overflows. The polynomial is made
+// smaller, and the power of two larger, so that this is normal for subnormal
+// results too.
+Value emit_decay(Builder* b, Value x) {
+  enum { HEADROOM = 64 };
+  const MathTables* tables = tables_for(x);
+  int bias = tables->bias + HEADROOM;
+  Reduced r = reduce(b, at_least(b, x, -bias * tables->ln2[0]), bias);
+  Value unit = like(b, x, ldexp(1, -HEADROOM));
+  Value sum = {0};
+  for (int i = tables->exp.count - 1; i >= 0; i--) {
+    Value term = like(b, x, ldexp(tables->exp.items[i], -HEADROOM));
+    sum = sum.ptr ? fused(b, sum, r.rest, term) : term;
+  }
+  sum = fused(b, fused(b, sum, r.rest, unit), r.rest, unit);
+  return mul(b, sum, power_of_two(b, r.biased));
+}
+
 // Rounds only at the end, so that a result that the type can hold is exact.
 Value emit_exp_of_pair(Builder* b, Pair x) {
   const MathTables* tables = tables_for(x.high);

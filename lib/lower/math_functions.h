@@ -7,6 +7,8 @@
 
 // math_exp.c
 Value emit_exp(Builder* b, Value x);
+// The same results, sooner, for x <= 0 or NaN.
+Value emit_decay(Builder* b, Value x);
 // The low part is ignored where the high part overflows or underflows.
 Value emit_exp_of_pair(Builder* b, Pair x);
 Value emit_exp2(Builder* b, Value x);
