@@ -27,6 +27,7 @@ static const PassDefinition* const passes[] = {
     &expand_complex_pass,   &emulate_types_pass,
     &expand_windows_pass,    &emit_windows_pass,
     &direct_reads_pass, &tabulate_indices_pass, &emit_transpose_pass,
+    &keep_cropping_pads_pass,
 };
 
 static const struct {
@@ -35,7 +36,7 @@ static const struct {
   const char* passes;
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
-     "tc-expand-complex,"
+     "tc-keep-cropping-pads,tc-expand-complex,"
      "lower-affine,tc-structure-control,tc-inline-calls,symbol-dce,"
      "tc-convert-memrefs,tc-convert-tosa,tc-convert-input,"
      "convert-elementwise-to-linalg,lower-affine,canonicalize,"

@@ -6,6 +6,7 @@
 
 // import/
 extern const PassDefinition structure_control_pass;
+extern const PassDefinition keep_cropping_pads_pass;
 extern const PassDefinition inline_calls_pass;
 extern const PassDefinition convert_memrefs_pass;
 extern const PassDefinition convert_tosa_pass;

@@ -95,6 +95,21 @@ int64_t taps_per_channel(const Convolution* v) {
          (v->channel_axis == NO_LOOP ? 1 : extent_along(v, v->channel_axis));
 }
 
+// Vectors of results must be contiguous, and a dynamic batch is often 1.
+static bool is_band_too_wide(const Convolution* v) {
+  const Space* space = &v->c.space;
+  const Group* pixels = &space->groups[GROUP_M];
+  if (pixels->count < 2) return false;
+  Offset layout = result_offset(&v->c.kernel, 0);
+  if (has_planar_result(v) &&
+      lane_step(space, &layout, GROUP_M, INT32_MAX) != 1) {
+    return true;
+  }
+  const WindowDim* outermost = &v->window.dims[0];
+  return !is_known(space->axes.dims[pixels->axes[0]]) &&
+         outermost->axis == pixels->axes[0] && outermost->tap == NO_LOOP;
+}
+
 bool match_convolution(const Contraction* c, Convolution* out) {
   *out = (Convolution){.c = *c};
   // One tap on one channel leaves no loop to sum along.
@@ -108,12 +123,7 @@ bool match_convolution(const Contraction* c, Convolution* out) {
   if (c->rhs.input == out->window.input) swap_factors(&out->c);
   out->channel_axis = find_channel_axis(out);
   put_channels_first(out);
-  // Vectors of results must be contiguous.
-  Offset layout = result_offset(&c->kernel, 0);
-  while (has_planar_result(out) &&
-         lane_step(&out->c.space, &layout, GROUP_M, INT32_MAX) != 1) {
-    narrow_band(&out->c);
-  }
+  while (is_band_too_wide(out)) narrow_band(&out->c);
   // That is a matmul, whose emitter wastes lanes only on small planes.
   if (is_pointwise(&out->window) && !out->image.padding.ptr &&
       !(has_planar_result(out) && estimate(out->c.m) <= BAND_PIXELS)) {

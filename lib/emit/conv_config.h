@@ -30,7 +30,7 @@ typedef struct {
 // False where the kernel's contraction is no convolution that the emitter
 // takes. It leaves M all the pixels that a band could cover.
 bool match_convolution(const Contraction* c, Convolution* out);
-Attr choose_conv_config(const Convolution* v, const CpuModel* cpu);
+Attr choose_conv_config(const Convolution* whole, const CpuModel* cpu);
 // Narrows M to the band, and plans the box. False after an error.
 bool apply_conv_config(Convolution* v, const CpuModel* cpu);
 // What prepack.h needs to know.

@@ -45,12 +45,12 @@ static Type image_element(const Pool* pool) {
 }
 
 static bool reads_in_place(const Pool* pool) {
-  const WindowDim* inner = &pool->window.dims[pool->window.rank - 1];
+  const WindowDim* inner = &pool->window.dims[last_dim(&pool->window)];
   Image image;
   return inner->stride == 1 && inner->tap == NO_LOOP &&
          match_image(&pool->kernel.hero, &pool->window, &image) &&
-         image.low[pool->window.rank - 1] == 0 &&
-         image.high[pool->window.rank - 1] == 0;
+         image.low[last_dim(&pool->window)] == 0 &&
+         image.high[last_dim(&pool->window)] == 0;
 }
 
 // A tile is whole vectors and rows.

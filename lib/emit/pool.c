@@ -110,11 +110,12 @@ ValueArray fold_taps(Emitter* e, const Pool* pool, const Point* points,
                      int rows, const ImageReader* reader) {
   Builder* b = &e->b;
   int results = result_count(pool->kernel.hero.op);
-  ValueArray sums = {0};
+  ValueArray sums = {NEW(Value, (size_t)rows * results), rows * results};
   for (int row = 0; row < rows; row++) {
     Evaluator evaluator = evaluator_at(e, &pool->space, points[row]);
     for (int i = 0; i < results; i++) {
-      PUSH(sums, evaluate_init(&evaluator, &pool->kernel, i));
+      sums.items[(row * results) + i] =
+          evaluate_init(&evaluator, &pool->kernel, i);
     }
     free_evaluator(&evaluator);
   }
@@ -151,7 +152,7 @@ void store_pooled(Emitter* e, const Pool* pool, Point point, Values results) {
 // second row where the two share taps.
 static PoolConfig plan_gpu_pool(const Pool* pool) {
   const Kernel* kernel = &pool->kernel;
-  const WindowDim* inner = &pool->window.dims[pool->window.rank - 1];
+  const WindowDim* inner = &pool->window.dims[last_dim(&pool->window)];
   PoolConfig config = {.lanes = 1, .rows = 1, .tile = GPU_BLOCK_SIZE};
   if (inner->stride == 1 && inner->tap == NO_LOOP) {
     Offset layout = result_offset(kernel, 0);

@@ -115,7 +115,7 @@ bool match_window(const Generic* generic, Window* out) {
 
 bool is_dense_convolution(const Window* window) {
   // Lanes along the pixels would be gathered.
-  bool channels_last = window->dims[window->rank - 1].axis == NO_LOOP;
+  bool channels_last = window->dims[last_dim(window)].axis == NO_LOOP;
   return window->filters >= (channels_last ? 2 : MIN_DENSE_FILTERS);
 }
 
@@ -177,6 +177,19 @@ bool pads_only_windows(Op op) {
     }
   }
   return true;
+}
+
+bool feeds_convolution(Op op) {
+  FOR_EACH_USE(use, result(op, 0)) {
+    Generic user;
+    Window window;
+    if (match_generic(mlirOpOperandGetOwner(use), &user) &&
+        (int)mlirOpOperandGetOperandNumber(use) < user.input_count &&
+        match_window(&user, &window) && is_dense_convolution(&window)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool match_image(const Generic* hero, const Window* window, Image* out) {

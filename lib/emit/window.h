@@ -22,6 +22,10 @@ typedef struct {
   int64_t filters;
 } Window;
 
+static inline int last_dim(const Window* window) {
+  return window->rank > 0 ? window->rank - 1 : 0;
+}
+
 // False unless the window has a static size, and the op is fusable.
 bool match_window(const Generic* generic, Window* out);
 // Whether it is a 1x1 convolution that skips nothing.
@@ -34,6 +38,10 @@ bool is_lanewise_window(const Generic* generic);
 // Whether `op` pads a tensor with one value, and only windows read the result.
 // They then put the padding in as they read.
 bool pads_only_windows(Op op);
+
+// Whether a dense convolution multiplies the op's result. A CPU stages or packs
+// that from memory, even where it is only a fill.
+bool feeds_convolution(Op op);
 
 // What a kernel's window slides over.
 typedef struct {

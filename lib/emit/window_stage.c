@@ -105,7 +105,7 @@ static bool is_constant(Value value, int64_t wanted) {
 static Placement place(const Stage* stage, const Value* first) {
   const Box* box = &stage->box;
   Builder* b = &stage->e->b;
-  Placement p = {.stage = stage, .b = b, .run_dim = stage->window->rank - 1};
+  Placement p = {.stage = stage, .b = b, .run_dim = last_dim(stage->window)};
   Value stride = index_constant(stage->e, 1);
   for (int i = stage->window->rank - 1; i >= 0; i--) {
     Value extent = image_extent(stage->e, stage->image, i);
@@ -230,7 +230,7 @@ typedef struct {
 static Lines find_lines(const Placement* p, int64_t line) {
   const Box* box = &p->stage->box;
   // Rows that the box covers follow one another, whatever their padding.
-  int dim = p->stage->window->rank - 1;
+  int dim = last_dim(p->stage->window);
   int64_t run = box->size[dim];
   int64_t stride = 0;
   while (dim > 0 && box->step[dim - 1] == 1 &&

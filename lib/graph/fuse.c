@@ -141,7 +141,7 @@ static void gather_producers(Fusion* fusion) {
     }
     producer.in_step = runs_in_step(fusion, &producer);
     if (producer.in_step || pads_only_windows(op) ||
-        is_free_to_repeat(&producer.generic)) {
+        (is_free_to_repeat(&producer.generic) && !feeds_convolution(op))) {
       add_member(fusion, &producer);
     }
   }

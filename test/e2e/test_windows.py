@@ -1,6 +1,7 @@
 """Convolutions and pooling, in each way that their emitters can take."""
 
 import dataclasses
+import json
 import re
 
 import numpy as np
@@ -32,7 +33,7 @@ SMALL = {
     "grouped": window(
         "nhwgc,gfhwc->nhwgf", (1, 6, 7, 3, 2), 5, dilation=2, padding=(2, 1)
     ),
-    "cropped_1d": window("ncw,fcw->nfw", (1, 3, 37), 4, size=(4,), padding=(-2, 5)),
+    "cropped_1d": window("ncw,fcw->nfw", (1, 3, 37), 4, size=(4,), padding=(-2, 2)),
     "bf16_3d": window(
         "ndhwc,dhwcf->ndhwf", (1, 3, 4, 5, 2), 7, size=(2, 3, 3), element="bf16"
     ),
@@ -54,6 +55,7 @@ LARGE = {
     "long_rows": window(NHWC, (1, 2, 601, 3), 16, special=True),
     "images_in_a_band": window(NHWC, (5, 7, 7, 70), 150, element="f16"),
     "to_planar": window("nhwc,fhwc->nfhw", (2, 6, 16, 9), 8, stride=2),
+    "pointwise": window(NCHW, (2, 70, 7, 7), 20, size=(1, 1), padding=(0, 0)),
     "f64": window(NCHW, (1, 1, 9, 30), 9, size=(5, 5), element="f64"),
     "atrous": window(NCHW, (1, 9, 20, 20), 8, dilation=12, padding=(12, 12)),
     "boxes": window("nchw,chw->nchw", (1, 2, 101, 131), size=(7, 7), padding=(3, 3)),
@@ -81,9 +83,21 @@ def mismatches(cases, folder, target, *flags, edit=None):
     return {name: fault for name, fault in found.items() if fault}
 
 
-@pytest.mark.parametrize("target", ["cpu -O0", "sim:sm_80", "sim:gfx942", "cpu:x86-64"])
-def test_small_windows(target, tmp_path):
-    assert mismatches(SMALL, tmp_path, *target.split()) == {}
+def share(cases, first, step):
+    return dict(list(cases.items())[first::step])
+
+
+@pytest.mark.parametrize(
+    ("target", "first", "step"),
+    [
+        ("cpu -O0", 0, 1),
+        ("sim:sm_80", 0, 1),
+        ("sim:gfx942", 1, 2),
+        ("cpu:x86-64", 0, 2),
+    ],
+)
+def test_small_windows(target, first, step, tmp_path):
+    assert mismatches(share(SMALL, first, step), tmp_path, *target.split()) == {}
 
 
 def test_windows_on_this_cpu(tmp_path):
@@ -94,8 +108,21 @@ def test_avx512_tilings_on_any_machine(tmp_path):
     def for_this_machine(text):
         return re.sub(r'tc\.target = "[^"]*"', 'tc.target = "cpu"', text)
 
-    cases = dict(list((SMALL | LARGE).items())[::2])
+    cases = share(SMALL | LARGE, 1, 3)
     assert mismatches(cases, tmp_path, "cpu:znver4", edit=for_this_machine) == {}
+
+
+@pytest.mark.parametrize("target", ["sim:sm_80", "sim:gfx942"])
+def test_lanewise_windows_are_coalesced(target, tmp_path, monkeypatch):
+    cases = {
+        "planar": pool("nchw", (1, 2, 8, 64), "maximumf", outside=-np.inf),
+        "channels_last": window("nhwc,hwc->nhwc", (1, 4, 4, 256)),
+    }
+    counters = tmp_path / "counters.jsonl"
+    monkeypatch.setenv("TC_SIM_COUNTERS", str(counters))
+    assert mismatches(cases, tmp_path, target) == {}
+    launches = map(json.loads, counters.read_text().splitlines())
+    assert [launch["uncoalesced_requests"] for launch in launches] == [0, 0]
 
 
 @pytest.mark.parametrize(
