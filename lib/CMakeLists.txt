@@ -51,15 +51,21 @@ add_library(tc_compiler STATIC
   import/memrefs.c
   import/mps.c
   import/mps_build.c
+  import/mps_conv.c
   import/mps_elementwise.c
+  import/mps_extents.c
   import/mps_fold.c
   import/mps_index.c
   import/mps_matmul.c
+  import/mps_order.c
+  import/mps_pool.c
   import/mps_quantize.c
   import/mps_read.c
   import/mps_reduce.c
+  import/mps_sample.c
   import/mps_shape.c
   import/mps_slice.c
+  import/mps_source.c
   import/mps_window.c
   import/order.c
   import/packs.c

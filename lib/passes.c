@@ -38,7 +38,7 @@ static const struct {
     {"tc-import", "Turn the input into legal linalg on tensors",
      "tc-keep-cropping-pads,tc-expand-complex,"
      "lower-affine,tc-structure-control,tc-inline-calls,symbol-dce,"
-     "tc-convert-memrefs,tc-convert-tosa,tc-convert-input,"
+     "tc-convert-memrefs,tc-convert-tosa,tc-convert-input,tc-expand-complex,"
      "convert-elementwise-to-linalg,lower-affine,canonicalize,"
      "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},

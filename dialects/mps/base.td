@@ -41,6 +41,7 @@ def Mps_Flag : OptionalAttr<
 def Mps_Int : Mps_Attr<Or<[AnyI32Attr.predicate, AnyI64Attr.predicate]>,
                        "a 32- or 64-bit integer">;
 def Mps_Float : Mps_Attr<IsA<"::mlir::FloatAttr">, "a float">;
+def Mps_String : Mps_Attr<IsA<"::mlir::StringAttr">, "a string">;
 def Mps_Ints : Mps_Attr<IsA<"::mlir::DenseIntElementsAttr">, "dense integers">;
 def Mps_Type : Mps_Attr<TypeAttrOf<Type<Neg<IsShapedTypePred>>>.predicate,
                         "an element type">;

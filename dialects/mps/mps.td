@@ -16,6 +16,17 @@ class Mps_Op<string meaning, list<string> operandNames, dag rest = (ins)>
 def Mps_op_placeholder : Mps_Op<"An input of the graph", []>;
 def Mps_op_constant : Mps_Op<"A literal", [], (ins AnyAttr:$value)>;
 def Mps_op_identity : Mps_Op<"x itself", ["x"]>;
+def Mps_op_read_data_from_file : Mps_Op<"A literal whose bytes are in a file", [],
+    (ins Mps_String:$file_path, OptionalAttr<Mps_Int>:$offset,
+         OptionalAttr<AnyAttr>:$result_type)>;
+
+// Variables.
+
+def Mps_op_variable_from_tensor : Mps_Op<"A variable that starts as x", ["x"]>;
+def Mps_op_read_variable : Mps_Op<"What the variable holds here", ["variable"]>;
+def Mps_op_assign_variable : Mps_Op<"Stores x in the variable", ["variable", "x"]> {
+  let results = (outs);
+}
 
 // Elementwise ops. Their operands broadcast as in NumPy.
 
@@ -33,6 +44,8 @@ foreach op = [
     ["round", "Rounds, with ties away from zero"],
     ["is_nan", "Whether x is NaN"], ["is_finite", "Whether x is finite"],
     ["is_infinite", "Whether x is infinite"], ["not", "Whether x is 0"],
+    ["real_part", "x.real"], ["imaginary_part", "x.imag"],
+    ["conjugate", "The complex conjugate"],
     ["bitwise_not", "~x"], ["bitwise_popcount", "How many bits are set"],
     ["relu", "max(x, 0)"], ["sigmoid", "1 / (1 + exp(-x))"],
     ["swish", "x * sigmoid(x)"], ["gelu", "x * (1 + erf(x / sqrt(2))) / 2"],
@@ -47,7 +60,7 @@ foreach op = [
     ["add", "lhs + rhs"], ["subtract", "lhs - rhs"], ["multiply", "lhs * rhs"],
     ["divide", "lhs / rhs"], ["floor_divide", "floor(lhs / rhs)"],
     ["modulo", "fmod(lhs, rhs)"], ["power", "lhs ** rhs"],
-    ["atan2", "atan2(lhs, rhs)"],
+    ["atan2", "atan2(lhs, rhs)"], ["create_complex", "lhs + i * rhs"],
     ["equal", "lhs == rhs"], ["not_equal", "lhs != rhs"],
     ["less", "lhs < rhs"], ["less_equal", "lhs <= rhs"],
     ["greater", "lhs > rhs"], ["greater_equal", "lhs >= rhs"],
@@ -114,6 +127,11 @@ foreach op = [["space_to_depth_2d", "into"], ["depth_to_space_2d", "out of"]] in
       ["x", "width_axis", "height_axis", "depth_axis"],
       (ins Mps_Int:$block_size, Mps_Flag:$pixel_shuffle)>;
 
+foreach op = [["space_to_batch", "into"], ["batch_to_space", "out of"]] in
+  def Mps_op_ # op[0] : Mps_Op<"Moves blocks " # op[1] # " the batch axis",
+      ["x", "spatial_axes", "batch_axis", "block_sizes"],
+      (ins Mps_Flag:$pixel_shuffle)>;
+
 def Mps_op_concat : Mps_Op<"Joins tensors along an axis", ["first"],
     (ins Variadic<AnyTensor>:$others, AnyTensor:$axis, Mps_Flag:$interleave)>;
 def Mps_op_split : Mps_Op<"Cuts into pieces along an axis", ["x", "axis"],
@@ -151,6 +169,31 @@ def Mps_op_get_coordinates : Mps_Op<"Each element's position along an axis",
 def Mps_op_band_part : Mps_Op<"Zero outside a band of diagonals",
     ["x", "lower", "upper"]>;
 
+// Scatters, sorts and scans.
+
+defvar Mode = (ins Mps_Keyword:$mode);
+
+def Mps_op_scatter : Mps_Op<"Combines slices into those at the indices",
+    ["data", "updates", "indices", "axis"], Mode>;
+def Mps_op_scatter_nd : Mps_Op<"Combines slices into those at the coordinates",
+    ["data", "updates", "indices"],
+    !con(Mode, (ins OptionalAttr<Mps_Int>:$batch_dims))>;
+def Mps_op_scatter_along_axis : Mps_Op<"Combines an element for each index",
+    ["data", "updates", "indices", "axis"], Mode>;
+
+let results = (outs AnyTensor:$result, AnyTensor:$indices) in {
+  def Mps_op_sort : Mps_Op<"The elements in order, and where they were",
+      ["x", "axis"], (ins Mps_Flag:$descending)>;
+  def Mps_op_top_k : Mps_Op<"The k largest elements, and where they were",
+      ["x", "axis", "k"], (ins Mps_Flag:$smallest)>;
+}
+
+def Mps_op_non_zero : Mps_Op<"The coordinates of each element that is not 0", ["x"]>;
+
+foreach name = ["sum", "product", "minimum", "maximum"] in
+  def Mps_op_cumulative_ # name : Mps_Op<"The running " # name # " along an axis",
+      ["x", "axis"], (ins Mps_Flag:$exclusive, Mps_Flag:$reverse)>;
+
 // Reductions.
 
 class Mps_Reduction<string what, dag more = (ins)>
@@ -185,16 +228,42 @@ foreach rank = ["2", "3"] in
 
 def Mps_op_conv_2d_data_gradient : Mps_Op<"The adjoint of conv_2d on that shape",
     ["y", "weights", "shape"], GroupedConvolution>;
+def Mps_op_conv_2d_weights_gradient : Mps_Op<"The adjoint of conv_2d in its weights",
+    ["y", "x", "shape"], GroupedConvolution>;
+def Mps_op_depthwise_conv_3d : Mps_Op<"Cross-correlates each channel alone",
+    ["x", "weights"], !con(Window, (ins OptionalAttr<Mps_Int>:$channelAxis))>;
 def Mps_op_depthwise_conv_2d : Mps_Op<"Cross-correlates each channel alone",
     ["x", "weights"], Convolution>;
 
 def Mps_op_pooling_average : Mps_Op<"Each window's mean", ["x"], Pool>;
 def Mps_op_pooling_l2_norm : Mps_Op<"Each window's Euclidean length", ["x"], Pool>;
 def Mps_op_pooling_max : Mps_Op<"Each window's maximum, and its place", ["x"],
-    !con(Pool, (ins OptionalAttr<AnyAttr>:$indices_mode,
-                    OptionalAttr<AnyAttr>:$indices_result_type))> {
+    !con(Pool, (ins OptionalAttr<Mps_Keyword>:$indices_mode,
+                    OptionalAttr<Mps_Type>:$indices_result_type))> {
   let results = (outs AnyTensor:$result, AnyTensor:$indices);
 }
+
+defvar Patches = (ins Mps_Ints:$kernel_sizes, Mps_Ints:$strides,
+                      Mps_Ints:$dilation_rates, Mps_Ints:$explicit_padding,
+                      Mps_Keyword:$data_layout);
+
+def Mps_op_im_to_col : Mps_Op<"A column for each patch", ["x"], Patches>;
+def Mps_op_col_to_im : Mps_Op<"The sum of the columns, each at its patch",
+    ["x", "shape"], Patches>;
+
+// Resampling.
+
+defvar Sampling = (ins Mps_Flag:$align_corners,
+                       OptionalAttr<Mps_Keyword>:$nearest_rounding_mode);
+
+def Mps_op_resize : Mps_Op<"Resamples to another shape", ["x", "size"],
+    !con((ins Variadic<AnyTensor>:$scale_and_offset, Mps_Flag:$center_result,
+              OptionalAttr<AnyAttr>:$operandSegmentSizes), Mode, Sampling)>;
+def Mps_op_sample_grid : Mps_Op<"Samples images at coordinates",
+    ["x", "coordinates", "value"],
+    !con((ins Mps_Keyword:$layout, Mps_Keyword:$padding_mode,
+              Mps_Keyword:$sampling_mode, Mps_Flag:$normalize_coordinates,
+              Mps_Flag:$relative_coordinates), Sampling)>;
 
 // Quantization.
 

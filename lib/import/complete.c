@@ -5,7 +5,8 @@
 static bool computes(Op op) {
   static const char* const sources[] = {
       "arith.constant",           "mps.constant",
-      "mps.placeholder",          "tensor.empty",
+      "mps.placeholder",          "mps.read_data_from_file",
+      "mps.variable_from_tensor", "tensor.empty",
       "util.unfoldable_constant",
   };
   for (int i = 0; i < COUNT_OF(sources); i++) {
@@ -14,14 +15,23 @@ static bool computes(Op op) {
   return true;
 }
 
+// These ops have a second result whether or not the graph asked for it.
+static int wanted_results(Op op) {
+  bool is_pool = op_is(op, "mps.pooling_max");
+  if (!is_pool && !op_is(op, "mps.sort") && !op_is(op, "mps.top_k")) {
+    return result_count(op);
+  }
+  if (is_used(op)) return 0;
+  return result_count(op) - (is_pool && !get_attr(op, "indices_mode").ptr);
+}
+
 static bool complete_function(Op function, Assumptions* assumed) {
   ValueArray results = {0};
-  bool stores = false;
+  bool stores = assigns_variable(function);
   FOR_EACH_OP(op, body_of(function)) {
     stores |= strstr(op_name(op), ".dispatch.tensor.store") != NULL;
     assumed->placeholders += op_is(op, "mps.placeholder");
-    // Its indices are there whether or not the graph asked for them.
-    int count = result_count(op) - op_is(op, "mps.pooling_max");
+    int count = wanted_results(op);
     for (int i = 0; computes(op) && i < count; i++) {
       Value value = result(op, i);
       if (is_tensor(value) && !has_uses(value)) PUSH(results, value);

@@ -27,6 +27,7 @@ static bool convert_function(Op function) {
   }
   bool is_idle_graph = has_op_of(function, "mps") &&
                        !has_op_of(function, "check") &&
+                       !assigns_variable(function) &&
                        operand_count(terminator_of(function)) == 0;
   if (!convert_mps_ops(function)) return false;
   if (is_idle_graph) {
@@ -53,5 +54,5 @@ const PassDefinition convert_input_pass = {
     .name = "tc-convert-input",
     .summary = "Turn mps and IREE ops into linalg, and drop integers' signs",
     .run = run,
-    .dialects = "arith linalg math ml_program scf tc tensor",
+    .dialects = "arith complex linalg math ml_program scf tc tensor",
 };

@@ -6,8 +6,7 @@
 // Scalar code.
 
 static Value like(Builder* b, Value x, double number) {
-  return is_float(type_of(x)) ? float_constant(b, type_of(x), number)
-                              : int_constant(b, type_of(x), (int64_t)number);
+  return number_of(b, type_of(x), number);
 }
 
 static Value versus_zero(Builder* b, Comparison comparison, Value x) {
@@ -15,18 +14,16 @@ static Value versus_zero(Builder* b, Comparison comparison, Value x) {
 }
 
 static Value quotient(Builder* b, Value x, Value y) {
-  return binary(b, "arith.divf", x, y);
+  return apply_scalar_op(b, quotient_ops, VALUES(x, y));
 }
 
 // These two let a NaN through.
 static Value larger(Builder* b, Value x, Value y) {
-  ScalarOps ops = {"arith.maximumf", "arith.maxsi", "arith.maxui"};
-  return apply_scalar_op(b, ops, VALUES(x, y));
+  return apply_scalar_op(b, maximum_ops, VALUES(x, y));
 }
 
 static Value smaller(Builder* b, Value x, Value y) {
-  ScalarOps ops = {"arith.minimumf", "arith.minsi", "arith.minui"};
-  return apply_scalar_op(b, ops, VALUES(x, y));
+  return apply_scalar_op(b, minimum_ops, VALUES(x, y));
 }
 
 // floor(x / y) is one too many where the quotient rounds up to a whole number.
@@ -43,7 +40,7 @@ static Value floor_of_quotient(Builder* b, Value x, Value y) {
 
 static Value emit_floor_divide(Builder* b, const Value* x) {
   if (is_float(type_of(x[0]))) return floor_of_quotient(b, x[0], x[1]);
-  ScalarOps ops = {NULL, "arith.floordivsi", "arith.divui"};
+  ScalarOps ops = {NULL, "arith.floordivsi", "arith.divui", NULL};
   return apply_scalar_op(b, ops, VALUES(x[0], x[1]));
 }
 
@@ -72,15 +69,31 @@ static Value emit_clamp(Builder* b, const Value* x) {
 }
 
 static Value emit_square(Builder* b, const Value* x) {
-  return mul(b, x[0], x[0]);
+  return apply_scalar_op(b, product_ops, VALUES(x[0], x[0]));
+}
+
+static Value emit_absolute_square(Builder* b, const Value* x) {
+  if (!is_complex(type_of(x[0]))) return emit_square(b, x);
+  Value parts[] = {complex_part(b, x[0], false), complex_part(b, x[0], true)};
+  Value real = emit_square(b, &parts[0]);
+  return add(b, real, emit_square(b, &parts[1]));
+}
+
+static Value emit_conjugate(Builder* b, const Value* x) {
+  return is_complex(type_of(x[0])) ? unary(b, "complex.conj", x[0]) : x[0];
 }
 
 static Value emit_absolute(Builder* b, const Value* x) {
   if (kind_of(type_of(x[0])) == UNSIGNED) return x[0];
+  if (is_complex(type_of(x[0]))) {
+    return cast(b, "complex.abs", x[0],
+                mlirComplexTypeGetElementType(type_of(x[0])));
+  }
   return unary(b, is_float(type_of(x[0])) ? "math.absf" : "math.absi", x[0]);
 }
 
 static Value emit_negative(Builder* b, const Value* x) {
+  if (is_complex(type_of(x[0]))) return unary(b, "complex.neg", x[0]);
   return is_float(type_of(x[0])) ? unary(b, "arith.negf", x[0])
                                  : sub(b, like(b, x[0], 0), x[0]);
 }
@@ -171,9 +184,9 @@ static bool begin_operands(Call* c, int first_value, Type element, Body* out) {
     x[i] = operand(c->op, i);
     if (i > first_value) require_same_elements(c, x[first_value], x[i]);
   }
-  Shape shape = common_shape(c, inputs);
+  Extents extents = common_extents(c, inputs);
   if (c->failed) return false;
-  *out = begin_map(c->b, inputs, shape, element);
+  *out = begin_map(c->b, inputs, extents, element);
   return true;
 }
 
@@ -182,7 +195,8 @@ static Value convert_elementwise(Call* c) {
   Body e;
   if (!begin_operands(c, 0, c->element, &e)) return NO_VALUE;
   Values x = {operand_count(c->op), e.x};
-  if (!c->row->emit) return end_body(&e, apply_scalar_op(&e.b, c->row->ops, x));
+  if (!c->row->emit)
+    return end_body(&e, apply_scalar_op(&e.b, *c->row->ops, x));
   for (int i = 0; i < x.count; i++) e.x[i] = to_working_type(&e.b, e.x[i]);
   return end_body(&e, c->row->emit(&e.b, e.x));
 }
@@ -205,8 +219,8 @@ static Value convert_comparison(Call* c) {
 
 static Value convert_classification(Call* c) {
   Type boolean = int_type(c->b, 1);
-  Body e = begin_map(c->b, VALUES(c->x), c->shape, boolean);
-  return end_body(&e, cast(&e.b, c->row->ops.for_floats, e.x[0], boolean));
+  Body e = begin_map(c->b, VALUES(c->x), c->extents, boolean);
+  return end_body(&e, cast(&e.b, c->row->ops->for_floats, e.x[0], boolean));
 }
 
 enum { PLAIN, NEGATED };
@@ -216,7 +230,7 @@ static Value convert_logical(Call* c) {
   if (!begin_operands(c, 0, c->element, &e)) return NO_VALUE;
   Value first = versus_zero(&e.b, NOT_EQUAL, e.x[0]);
   Value second = versus_zero(&e.b, NOT_EQUAL, e.x[1]);
-  Value truth = apply_scalar_op(&e.b, c->row->ops, VALUES(first, second));
+  Value truth = apply_scalar_op(&e.b, *c->row->ops, VALUES(first, second));
   return end_body(&e,
                   c->row->variant == NEGATED ? emit_not(&e.b, &truth) : truth);
 }
@@ -235,7 +249,7 @@ static Value convert_prelu(Call* c) {
   Value alpha = operand(c->op, 1);
   require_of(c,
              element_count(type_of(alpha)) == 1 ||
-                 dims_of(alpha).rank == c->shape.rank,
+                 dims_of(alpha).rank == c->extents.rank,
              "alpha must have one element, or the rank of the input", c->x,
              alpha);
   return convert_elementwise(c);
@@ -262,16 +276,37 @@ static Value convert_bias_add(Call* c) {
   int rank = (int)strlen(layout);
   int axis = (int)strcspn(layout, "C");
   Value bias = operand(c->op, 1);
-  require_rank(c, c->x, rank, rank);
   require_same_elements(c, c->x, bias);
-  if (!require_of(c, same_dims(dims_of(bias), sub_shape(c->shape, axis, 1)),
-                  "expected a bias for each channel", c->x, bias)) {
+  if (!require_rank(c, c->x, rank, rank) ||
+      !expect_same(c, sub_extents(c->extents, axis, 1), extents_of(c->b, bias),
+                   "expected a bias for each channel", c->x, bias)) {
     return NO_VALUE;
   }
-  Shape column = {rank - axis, {c->shape.dims[axis], 1, 1, 1}};
-  Body e = begin_map(c->b, VALUES(c->x, with_shape(c->b, bias, column)),
-                     c->shape, c->element);
+  Value one = index_value(c->b, 1);
+  Extents column = {rank - axis, {c->extents.dims[axis], one, one, one}};
+  Body e = begin_map(c->b, VALUES(c->x, reshaped(c->b, bias, column)),
+                     c->extents, c->element);
   return end_body(&e, add(&e.b, e.x[0], e.x[1]));
+}
+
+static Value convert_create_complex(Call* c) {
+  Body e;
+  if (!REQUIRE(c, bit_width(c->element) >= 16, "a part has at least 16 bits") ||
+      !begin_operands(c, 0, mlirComplexTypeGet(c->element), &e)) {
+    return NO_VALUE;
+  }
+  return end_body(&e, complex_of(&e.b, e.x[0], e.x[1]));
+}
+
+enum { REAL_PART, IMAGINARY_PART };
+
+static Value convert_part(Call* c) {
+  Type element = is_complex(c->element)
+                     ? mlirComplexTypeGetElementType(c->element)
+                     : c->element;
+  Body e = begin_map(c->b, VALUES(c->x), c->extents, element);
+  return end_body(
+      &e, complex_part(&e.b, e.x[0], c->row->variant == IMAGINARY_PART));
 }
 
 static Value convert_cast(Call* c) {
@@ -281,39 +316,39 @@ static Value convert_cast(Call* c) {
 
 #define ELEMENTWISE(name, kinds, ...) \
   {MPS_OP(name, convert_elementwise, kinds), __VA_ARGS__}
-#define MATH(name, op) ELEMENTWISE(name, FLOATS, .ops = {.for_floats = (op)})
-#define BITWISE(name, op) ELEMENTWISE(name, INTEGERS, .ops = {NULL, op, op})
-#define COMPARISON(name, comparison) \
-  {MPS_OP(name, convert_comparison, ANY), .variant = (comparison)}
-#define LOGICAL(name, op, polarity)                                     \
-  {                                                                     \
-    MPS_OP(name, convert_logical, ANY), .variant = (polarity), .ops = { \
-      .for_unsigned = (op)                                              \
-    }                                                                   \
-  }
+#define MATH(name, op) ELEMENTWISE(name, FLOATS, .ops = OPS(.for_floats = (op)))
+#define ANALYTIC(name, op)    \
+  ELEMENTWISE(                \
+      name, FLOATS | COMPLEX, \
+      .ops = OPS(.for_floats = "math." op, .for_complex = "complex." op))
+#define BITWISE(name, op) \
+  ELEMENTWISE(name, INTEGERS, .ops = OPS(NULL, op, op, NULL))
+#define COMPARISON(name, comparison)                      \
+  {MPS_OP(name, convert_comparison,                       \
+          ORDERED | ((comparison) < LESS ? COMPLEX : 0)), \
+   .variant = (comparison)}
+#define LOGICAL(name, op, polarity)                               \
+  {MPS_OP(name, convert_logical, ORDERED), .variant = (polarity), \
+   .ops = OPS(.for_unsigned = (op))}
 #define CLASSIFICATION(name, op) \
-  {MPS_OP(name, convert_classification, FLOATS), .ops.for_floats = (op)}
+  {MPS_OP(name, convert_classification, FLOATS), .ops = OPS(.for_floats = (op))}
 
 const MpsOp mps_elementwise_ops[] = {
-    ELEMENTWISE("mps.add", NUMBERS,
-                .ops = {"arith.addf", "arith.addi", "arith.addi"}),
-    ELEMENTWISE("mps.subtract", NUMBERS,
-                .ops = {"arith.subf", "arith.subi", "arith.subi"}),
-    ELEMENTWISE("mps.multiply", NUMBERS,
-                .ops = {"arith.mulf", "arith.muli", "arith.muli"}),
-    ELEMENTWISE("mps.divide", NUMBERS,
-                .ops = {"arith.divf", "arith.divsi", "arith.divui"}),
+    ELEMENTWISE("mps.add", NUMBERS | COMPLEX, .ops = &sum_ops),
+    ELEMENTWISE("mps.subtract", NUMBERS | COMPLEX, .ops = &difference_ops),
+    ELEMENTWISE("mps.multiply", NUMBERS | COMPLEX, .ops = &product_ops),
+    ELEMENTWISE("mps.divide", NUMBERS | COMPLEX, .ops = &quotient_ops),
     ELEMENTWISE("mps.modulo", NUMBERS,
-                .ops = {"arith.remf", "arith.remsi", "arith.remui"}),
+                .ops = OPS("arith.remf", "arith.remsi", "arith.remui", NULL)),
     ELEMENTWISE("mps.floor_divide", NUMBERS, .emit = emit_floor_divide),
-    ELEMENTWISE("mps.power", FLOATS | SIGNED,
-                .ops = {"math.powf", "math.ipowi", NULL}),
-    ELEMENTWISE("mps.atan2", FLOATS, .ops.for_floats = "math.atan2"),
+    ELEMENTWISE("mps.power", FLOATS | SIGNED | COMPLEX,
+                .ops = OPS("math.powf", "math.ipowi", NULL, "complex.pow")),
+    ELEMENTWISE("mps.atan2", FLOATS, .ops = OPS(.for_floats = "math.atan2")),
     ELEMENTWISE("mps.clamp", NUMBERS, .emit = emit_clamp),
     {MPS_OP("mps.maximum", convert_extremum, NUMBERS), .variant = GREATER,
-     .ops = {"arith.maxnumf", "arith.maxsi", "arith.maxui"}},
+     .ops = OPS("arith.maxnumf", "arith.maxsi", "arith.maxui", NULL)},
     {MPS_OP("mps.minimum", convert_extremum, NUMBERS), .variant = LESS,
-     .ops = {"arith.minnumf", "arith.minsi", "arith.minui"}},
+     .ops = OPS("arith.minnumf", "arith.minsi", "arith.minui", NULL)},
     {MPS_OP("mps.select", convert_select, ANY)},
 
     COMPARISON("mps.equal", EQUAL),
@@ -332,7 +367,7 @@ const MpsOp mps_elementwise_ops[] = {
     LOGICAL("mps.nor", "arith.ori", NEGATED),
     LOGICAL("mps.xor", "arith.xori", PLAIN),
     LOGICAL("mps.xnor", "arith.xori", NEGATED),
-    ELEMENTWISE("mps.not", ANY, .emit = emit_not),
+    ELEMENTWISE("mps.not", ORDERED, .emit = emit_not),
 
     BITWISE("mps.bitwise_and", "arith.andi"),
     BITWISE("mps.bitwise_or", "arith.ori"),
@@ -342,28 +377,29 @@ const MpsOp mps_elementwise_ops[] = {
     ELEMENTWISE("mps.bitwise_left_shift", INTEGERS, .emit = emit_left_shift),
     ELEMENTWISE("mps.bitwise_right_shift", INTEGERS, .emit = emit_right_shift),
 
-    ELEMENTWISE("mps.absolute", NUMBERS, .emit = emit_absolute),
-    ELEMENTWISE("mps.absolute_square", NUMBERS, .emit = emit_square),
-    ELEMENTWISE("mps.negative", NUMBERS, .emit = emit_negative),
+    ELEMENTWISE("mps.absolute", NUMBERS | COMPLEX, .emit = emit_absolute),
+    ELEMENTWISE("mps.absolute_square", NUMBERS | COMPLEX,
+                .emit = emit_absolute_square),
+    ELEMENTWISE("mps.negative", NUMBERS | COMPLEX, .emit = emit_negative),
     ELEMENTWISE("mps.sign", NUMBERS, .emit = emit_sign),
     ELEMENTWISE("mps.signbit", NUMBERS, .emit = emit_signbit),
-    ELEMENTWISE("mps.square", NUMBERS, .emit = emit_square),
-    ELEMENTWISE("mps.reciprocal", FLOATS, .emit = emit_reciprocal),
+    ELEMENTWISE("mps.square", NUMBERS | COMPLEX, .emit = emit_square),
+    ELEMENTWISE("mps.reciprocal", FLOATS | COMPLEX, .emit = emit_reciprocal),
     ELEMENTWISE("mps.exponent_base_10", FLOATS, .emit = emit_power_of_ten),
-    MATH("mps.exponent", "math.exp"),
+    ANALYTIC("mps.exponent", "exp"),
     MATH("mps.exponent_base_2", "math.exp2"),
-    MATH("mps.logarithm", "math.log"),
+    ANALYTIC("mps.logarithm", "log"),
     MATH("mps.logarithm_base_2", "math.log2"),
     MATH("mps.logarithm_base_10", "math.log10"),
-    MATH("mps.square_root", "math.sqrt"),
-    MATH("mps.reciprocal_square_root", "math.rsqrt"),
-    MATH("mps.reverse_square_root", "math.rsqrt"),
-    MATH("mps.sin", "math.sin"),
-    MATH("mps.cos", "math.cos"),
-    MATH("mps.tan", "math.tan"),
+    ANALYTIC("mps.square_root", "sqrt"),
+    ANALYTIC("mps.reciprocal_square_root", "rsqrt"),
+    ANALYTIC("mps.reverse_square_root", "rsqrt"),
+    ANALYTIC("mps.sin", "sin"),
+    ANALYTIC("mps.cos", "cos"),
+    ANALYTIC("mps.tan", "tan"),
     MATH("mps.sinh", "math.sinh"),
     MATH("mps.cosh", "math.cosh"),
-    MATH("mps.tanh", "math.tanh"),
+    ANALYTIC("mps.tanh", "tanh"),
     MATH("mps.asin", "math.asin"),
     MATH("mps.acos", "math.acos"),
     MATH("mps.atan", "math.atan"),
@@ -376,6 +412,13 @@ const MpsOp mps_elementwise_ops[] = {
     MATH("mps.round", "math.round"),
     MATH("mps.rint", "math.roundeven"),
     MATH("mps.truncate", "math.trunc"),
+
+    {MPS_OP("mps.create_complex", convert_create_complex, FLOATS)},
+    {MPS_OP("mps.real_part", convert_part, NUMBERS | COMPLEX),
+     .variant = REAL_PART},
+    {MPS_OP("mps.imaginary_part", convert_part, NUMBERS | COMPLEX),
+     .variant = IMAGINARY_PART},
+    ELEMENTWISE("mps.conjugate", NUMBERS | COMPLEX, .emit = emit_conjugate),
 
     ELEMENTWISE("mps.relu", NUMBERS, .emit = emit_relu),
     ELEMENTWISE("mps.sigmoid", FLOATS, .emit = emit_sigmoid),

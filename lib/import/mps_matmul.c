@@ -5,17 +5,17 @@
 // One side of a matmul. As in NumPy, a vector has only the inner dimension.
 typedef struct {
   Value tensor;
-  Shape batch;
+  Extents batch;
   bool is_matrix;
   bool inner_is_last;
-  int64_t inner;
-  int64_t outer;
+  Value inner;
+  Value outer;
 } Factor;
 
 typedef enum { LEFT, RIGHT } Side;
 
 static Factor read_factor(Call* c, Value tensor, Side side, bool transposed) {
-  Shape shape = dims_of(tensor);
+  Extents shape = extents_of(c->b, tensor);
   Factor f = {.tensor = tensor, .batch = shape, .is_matrix = shape.rank > 1};
   if (!REQUIRE(c, shape.rank > transposed, "%s has too few dimensions to be %s",
                type_name(type_of(tensor)).text,
@@ -29,9 +29,10 @@ static Factor read_factor(Call* c, Value tensor, Side side, bool transposed) {
   return f;
 }
 
-static Projection factor_projection(const Factor* factor, Shape batch,
+static Projection factor_projection(const Factor* factor, Extents batch,
                                     int outer_loop, int inner_loop) {
-  Projection projection = broadcast_projection(factor->batch, batch);
+  Projection projection =
+      broadcast_projection(shape_with(&factor->batch), shape_with(&batch));
   if (!factor->inner_is_last) projection.loop[projection.rank++] = inner_loop;
   if (factor->is_matrix) projection.loop[projection.rank++] = outer_loop;
   if (factor->inner_is_last) projection.loop[projection.rank++] = inner_loop;
@@ -50,24 +51,25 @@ static Value build_plain_matmul(Builder* b, Value lhs, Value rhs, Value init) {
 
 // The loops are those of the result, then the inner dimension.
 static Value multiply_factors(Call* c, Factor lhs, Factor rhs, Type element) {
-  Shape batch = lhs.batch;
-  REQUIRE(c, lhs.inner == rhs.inner,
-          "the inner sizes %lld and %lld differ: %s and %s",
-          (long long)lhs.inner, (long long)rhs.inner,
-          type_name(type_of(lhs.tensor)).text,
-          type_name(type_of(rhs.tensor)).text);
-  require_of(c, broadcast_into(&batch, rhs.batch),
-             "the batch dimensions do not broadcast", lhs.tensor, rhs.tensor);
+  if (c->failed) return NO_VALUE;
+  expect(c, test_extent(c->b, lhs.inner, EQUAL, rhs.inner),
+         VALUES(lhs.inner, rhs.inner),
+         "the inner sizes {} and {} differ: %s and %s",
+         type_name(type_of(lhs.tensor)).text,
+         type_name(type_of(rhs.tensor)).text);
+  Extents batch = broadcast_extents(c, lhs.batch, rhs.batch,
+                                    "the batch dimensions do not broadcast",
+                                    lhs.tensor, rhs.tensor);
   int inner = batch.rank + lhs.is_matrix + rhs.is_matrix;
   if (!REQUIRE(c, inner < MAX_DIMS, "more than %d loops are not supported",
                MAX_DIMS)) {
     return NO_VALUE;
   }
   Builder* b = c->b;
-  Shape shape = batch;
+  Extents shape = batch;
   if (lhs.is_matrix) shape.dims[shape.rank++] = lhs.outer;
   if (rhs.is_matrix) shape.dims[shape.rank++] = rhs.outer;
-  Value init = filled_tensor(b, tensor_type(shape, element), zero(b, element));
+  Value init = filled(b, shape, zero(b, element));
   if (batch.rank == 0 && inner == 2 && lhs.inner_is_last &&
       !rhs.inner_is_last) {
     return build_plain_matmul(b, lhs.tensor, rhs.tensor, init);
@@ -98,10 +100,7 @@ static Value convert_matmul(Call* c) {
 // The roles of the three optional operands are unknown.
 static Value convert_quantized_matmul(Call* c) {
   static const int32_t segments[] = {1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0};
-  Attr given = get_attr(c->op, "operandSegmentSizes");
-  Attr wanted = i32_array_attr(c->b->context, COUNT_OF(segments), segments);
-  REQUIRE(c, !given.ptr || mlirAttributeEqual(given, wanted),
-          "operandSegmentSizes must be eight ones and three zeros");
+  require_segments(c, COUNT_OF(segments), segments);
   Type element = type_attribute(c, "output_type", FLOATS);
   Value lhs = dequantize_operands(c, 0, "input_quant_params_axis", element);
   Value rhs = dequantize_operands(c, 4, "weights_quant_params_axis", element);
@@ -124,9 +123,9 @@ static Value convert_attention(Call* c) {
   Value scores = multiply_factors(c, read_factor(c, x[QUERY], LEFT, false),
                                   read_factor(c, x[KEY], RIGHT, true), real);
   if (c->failed) return NO_VALUE;
-  Shape shape = common_shape(c, VALUES(scores, x[MASK]));
-  if (!require_of(c, same_dims(shape, dims_of(scores)),
-                  "the mask is larger than the scores", x[MASK], scores)) {
+  Extents shape = common_extents(c, VALUES(scores, x[MASK]));
+  if (!expect_same(c, shape, extents_of(c->b, scores),
+                   "the mask is larger than the scores", x[MASK], scores)) {
     return NO_VALUE;
   }
   Value scale = with_shape(c->b, x[SCALE], (Shape){0});
@@ -140,7 +139,7 @@ static Value convert_attention(Call* c) {
 }
 
 const MpsOp mps_matmul_ops[] = {
-    {MPS_OP("mps.matmul", convert_matmul, FLOATS)},
+    {MPS_OP("mps.matmul", convert_matmul, FLOATS | COMPLEX)},
     {MPS_OP("mpsx.quantized_matmul", convert_quantized_matmul, NUMBERS)},
     {MPS_OP("mpsx.sdpa", convert_attention, FLOATS)},
     {0},

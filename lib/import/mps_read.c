@@ -3,8 +3,6 @@
 
 #include "import/mps.h"
 
-static const int64_t saturated = INT64_C(1) << 47;
-
 void refuse_call(Call* c, const char* format, ...) {
   if (c->failed) return;
   char message[512];
@@ -26,12 +24,16 @@ static bool require_type_kind(Call* c, Type type, int kinds) {
       [FLOATS] = "floating-point",
       [UNSIGNED] = "unsigned integer",
       [INTEGERS] = "integer",
-      [FLOATS | SIGNED] = "floating-point or signed integer",
       [NUMBERS] = "numeric",
+      [ORDERED] = "numeric or i1",
+      [FLOATS | COMPLEX] = "floating-point",
+      [FLOATS | SIGNED | COMPLEX] = "floating-point or signed integer",
+      [NUMBERS | COMPLEX] = "numeric",
       [ANY] = "numeric or i1",
   };
   return REQUIRE(c, kind_of(type) & kinds, "expected %s elements, got %s",
-                 names[kinds], type_name(type).text);
+                 is_complex(type) ? "real" : names[kinds],
+                 type_name(type).text);
 }
 
 bool require_kind(Call* c, Value x, int kinds) {
@@ -39,7 +41,7 @@ bool require_kind(Call* c, Value x, int kinds) {
 }
 
 bool require_same_elements(Call* c, Value x, Value y) {
-  return require_of(c, same_type(elements_of(x), elements_of(y)),
+  return require_of(c, same_element(type_of(x), type_of(y)),
                     "the element types differ", x, y);
 }
 
@@ -53,53 +55,34 @@ bool require_rank(Call* c, Value x, int fewest, int most) {
                  rank < fewest ? fewest : most, type_name(type_of(x)).text);
 }
 
-int64_t extent_product(int64_t x, int64_t y) {
-  int64_t product;
-  return __builtin_mul_overflow(x, y, &product)
-             ? saturated
-             : max64(min64(product, saturated), -saturated);
-}
-
-bool require_shape(Call* c, Shape shape) {
-  int64_t count = 1;
+bool require_static_extents(Call* c, Extents extents, const char* what) {
+  Shape shape = shape_with(&extents);
   for (int dim = 0; dim < shape.rank; dim++) {
-    REQUIRE(c, shape.dims[dim] >= 0, "the extent %lld is negative",
-            (long long)shape.dims[dim]);
-    count = extent_product(count, max64(shape.dims[dim], 1));
+    REQUIRE(c, shape.dims[dim] != DYNAMIC,
+            "%s must have a static shape, and axis %d is dynamic", what, dim);
   }
-  return REQUIRE(c, count < saturated, "the result is too large");
+  return !c->failed;
 }
 
-bool broadcast_into(Shape* full, Shape shape) {
-  Shape longer = full->rank >= shape.rank ? *full : shape;
-  Shape shorter = full->rank >= shape.rank ? shape : *full;
-  for (int dim = 0; dim < shorter.rank; dim++) {
-    int64_t* extent = &longer.dims[longer.rank - shorter.rank + dim];
-    if (*extent == 1) *extent = shorter.dims[dim];
-    if (shorter.dims[dim] != 1 && shorter.dims[dim] != *extent) return false;
-  }
-  *full = longer;
-  return true;
+bool expect_fits(Call* c, Value most, Type element) {
+  int bits = bit_width(element) - (kind_of(element) == SIGNED);
+  if (bits >= 63) return !c->failed;
+  return expect(c, test_const(c->b, most, LESS, INT64_C(1) << bits),
+                VALUES(most), "{} does not fit in %s", type_name(element).text);
 }
 
-Shape common_shape(Call* c, Values values) {
-  Shape full = {0};
-  for (int i = 0; i < values.count; i++) {
-    for (int earlier = 0; earlier < i; earlier++) {
-      Shape pair = dims_of(values.items[earlier]);
-      require_of(c, broadcast_into(&pair, dims_of(values.items[i])),
-                 "the shapes do not broadcast", values.items[earlier],
-                 values.items[i]);
-    }
-    broadcast_into(&full, dims_of(values.items[i]));
-  }
-  return full;
+Type declared_integer(const Call* c, int index) {
+  Type declared = type_of(result(c->op, index));
+  bool is_usable = (kind_of(declared) & INTEGERS) &&
+                   (bit_width(declared) == 32 || bit_width(declared) == 64);
+  return is_usable ? element_of(declared)
+                   : mlirIntegerTypeSignedGet(c->b->context, 32);
 }
 
 // Constant operands.
 
 static int64_t saturate(int64_t bits, Type type) {
-  if (bits < 0 && kind_of(type) == UNSIGNED) return saturated;
+  if (bits < 0 && kind_of(type) == UNSIGNED) return SATURATED;
   return extent_product(bits, 1);
 }
 
@@ -116,7 +99,7 @@ static int64_t dense_int(Attr dense, int at) {
 
 bool is_int_list(Type type) {
   return (kind_of(type) & INTEGERS) &&
-         (bit_width(type) == 32 || bit_width(type) == 64) &&
+         (bit_width(type) == 32 || bit_width(type) == 64) && is_static(type) &&
          element_count(type) <= MAX_INTS;
 }
 
@@ -151,18 +134,6 @@ int64_t read_int(Call* c, int index, const char* what) {
   return read_n_ints(c, index, what, 1).at[0];
 }
 
-Shape read_shape(Call* c, int index) {
-  Ints ints = read_ints(c, index, "a shape");
-  Shape shape = {0};
-  if (require_rank(c, operand(c->op, index), 0, 1) &&
-      REQUIRE(c, ints.count <= MAX_DIMS, "a shape has at most %d extents",
-              MAX_DIMS)) {
-    shape.rank = ints.count;
-    memcpy(shape.dims, ints.at, ints.count * sizeof ints.at[0]);
-  }
-  return shape;
-}
-
 int checked_axis(Call* c, int64_t axis, int rank) {
   if (!REQUIRE(c, axis >= -rank && axis < rank,
                "axis %lld is out of range for %d dimensions", (long long)axis,
@@ -186,6 +157,58 @@ unsigned read_axis_set(Call* c, int index, int rank) {
     set |= 1U << axis;
   }
   return set;
+}
+
+// Operands that may be computed.
+
+// What the host does not have already, it reads from the device.
+static List read_numbers(Call* c, int index, const char* what) {
+  List list = {0};
+  Value x = operand(c->op, index);
+  if (!REQUIRE(c, is_int_list(type_of(x)),
+               "%s must be a static number of si32 or si64, at most %d, and "
+               "operand %d (%s) is not",
+               what, MAX_INTS, index, type_name(type_of(x)).text) ||
+      append_host_list(c->b, &list, x)) {
+    return list;
+  }
+  x = with_shape(c->b, x, (Shape){1, {element_count(type_of(x))}});
+  for (; list.count < element_count(type_of(x)); list.count++) {
+    Value at = index_value(c->b, list.count);
+    Value number = astype(c->b, element_at(c->b, x, &at), index_type(c->b));
+    if (kind_of(type_of(x)) == UNSIGNED) {
+      number =
+          binary(c->b, "arith.minui", number, index_value(c->b, SATURATED));
+    }
+    list.at[list.count] =
+        max_const(c->b, min_const(c->b, number, SATURATED), -SATURATED);
+  }
+  return list;
+}
+
+List read_n_numbers(Call* c, int index, const char* what, int count) {
+  List list = read_numbers(c, index, what);
+  REQUIRE(c, list.count == count, "expected %d values for %s, got %d", count,
+          what, list.count);
+  while (list.count < min64(count, MAX_INTS))
+    list.at[list.count++] = index_value(c->b, 0);
+  return list;
+}
+
+Value read_number(Call* c, int index, const char* what) {
+  return read_n_numbers(c, index, what, 1).at[0];
+}
+
+Extents read_extents(Call* c, int index) {
+  List list = read_numbers(c, index, "a shape");
+  Extents extents = {0};
+  if (require_rank(c, operand(c->op, index), 0, 1) &&
+      REQUIRE(c, list.count <= MAX_DIMS, "a shape has at most %d extents",
+              MAX_DIMS)) {
+    extents.rank = list.count;
+    memcpy(extents.dims, list.at, list.count * sizeof list.at[0]);
+  }
+  return extents;
 }
 
 // Attributes.
@@ -218,8 +241,8 @@ double float_attribute(const Call* c, const char* name) {
 
 Type type_attribute(Call* c, const char* name, int kinds) {
   Type type = mlirTypeAttrGetValue(get_attr(c->op, name));
-  REQUIRE(c, is_supported_type(type) && !is_complex(type),
-          "%s elements are not supported", type_name(type).text);
+  REQUIRE(c, is_supported_type(type), "%s elements are not supported",
+          type_name(type).text);
   return require_type_kind(c, type, kinds) ? type : f32_type(c->b);
 }
 
@@ -250,4 +273,20 @@ int enum_attribute(Call* c, const char* name, const char* mnemonic,
           mnemonic, choices.data);
   free(choices.data);
   return (int)max64(found, 0);
+}
+
+const char* read_image_layout(Call* c, const char* name) {
+  static const char* const layouts[] = {"NCHW", "NHWC", NULL};
+  return layouts[enum_attribute(c, name, "tensor_data_layout", layouts)];
+}
+
+void require_segments(Call* c, int count, const int32_t* wanted) {
+  Attr given = get_attr(c->op, "operandSegmentSizes");
+  REQUIRE(
+      c,
+      !given.ptr || mlirAttributeEqual(
+                        given, i32_array_attr(c->b->context, count, wanted)),
+      "operandSegmentSizes must have %d entries: 1 for each operand, then "
+      "zeros",
+      count);
 }

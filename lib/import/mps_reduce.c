@@ -10,24 +10,29 @@ typedef struct {
   Builder* b;
   Value x;
   unsigned axes;
-  Shape kept;
-  int64_t terms;
+  Extents kept;
+  Value terms;
   Type working;
 } Reduction;
 
 static Reduction reduction_over(Builder* b, Value x, unsigned axes) {
-  Reduction r = {b, x, axes, dims_of(x), 1, working_type(b, elements_of(x))};
+  Reduction r = {b,
+                 x,
+                 axes,
+                 extents_of(b, x),
+                 index_value(b, 1),
+                 working_type(b, elements_of(x))};
   for (int dim = 0; dim < r.kept.rank; dim++) {
     if (!has_axis(axes, dim)) continue;
-    r.terms *= r.kept.dims[dim];
-    r.kept.dims[dim] = 1;
+    r.terms = mul(b, r.terms, r.kept.dims[dim]);
+    r.kept.dims[dim] = index_value(b, 1);
   }
   return r;
 }
 
 static Reduction read_reduction(Call* c) {
   unsigned axes =
-      operand_count(c->op) > 1 ? read_axis_set(c, 1, c->shape.rank) : ~0U;
+      operand_count(c->op) > 1 ? read_axis_set(c, 1, c->extents.rank) : ~0U;
   return reduction_over(c->b, c->x, axes);
 }
 
@@ -49,9 +54,7 @@ static Body begin_reduction(const Reduction* r, Value statistic,
   Value inputs[] = {r->x, statistic};
   Value outputs[2];
   for (int i = 0; i < starts.count; i++) {
-    Value start = starts.items[i];
-    outputs[i] =
-        filled_tensor(r->b, tensor_type(r->kept, type_of(start)), start);
+    outputs[i] = filled(r->b, r->kept, starts.items[i]);
   }
   return begin_generic(r->b, (GenericSpec){{statistic.ptr ? 2 : 1, inputs},
                                            {starts.count, outputs},
@@ -68,16 +71,14 @@ static Value fold_elements(const Reduction* r, ScalarOps ops, Value start) {
 
 static Value finish_reduction(Call* c, const Reduction* r, Value kept) {
   if (flag_attribute(c, "keep_dims")) return kept;
-  return with_shape(c->b, kept, without_axes(dims_of(r->x), r->axes));
+  return reshaped(c->b, kept, without_axes(r->kept, r->axes));
 }
 
 // The variant is the value to start from.
 static Value fold_as(Call* c, Type element) {
   Reduction r = read_reduction(c);
-  Value start = is_float(element)
-                    ? float_constant(c->b, element, c->row->variant)
-                    : int_constant(c->b, element, c->row->variant);
-  Value folded = fold_elements(&r, c->row->ops, start);
+  Value start = number_of(c->b, element, c->row->variant);
+  Value folded = fold_elements(&r, *c->row->ops, start);
   return finish_reduction(c, &r, tensor_astype(c->b, folded, c->element));
 }
 
@@ -88,8 +89,8 @@ static Value convert_arithmetic(Call* c) {
 static Value convert_truth(Call* c) { return fold_as(c, int_type(c->b, 1)); }
 
 static bool require_terms(Call* c, const Reduction* r) {
-  return REQUIRE(c, r->terms > 0, "a reduced axis of %s is empty",
-                 type_name(type_of(c->x)).text);
+  return expect(c, test_const(c->b, r->terms, GREATER, 0), NO_VALUES,
+                "a reduced axis of %s is empty", type_name(type_of(c->x)).text);
 }
 
 // Where NaNs are skipped, starting from one gives NaN if there is nothing else.
@@ -98,7 +99,7 @@ static Value convert_min_max(Call* c) {
   bool seeks_least = c->row->variant == LESS;
   bool skips_nans = !flag_attribute(c, "propagate_nans") && has_nan(c->element);
   if (!require_terms(c, &r)) return NO_VALUE;
-  ScalarOps ops = c->row->ops;
+  ScalarOps ops = *c->row->ops;
   if (skips_nans) {
     ops.for_floats = seeks_least ? "arith.minnumf" : "arith.maxnumf";
   }
@@ -111,18 +112,18 @@ static Value convert_min_max(Call* c) {
 static Value convert_arg_min_max(Call* c) {
   Reduction r = read_reduction(c);
   if (operand_count(c->op) > 1) read_int(c, 1, "an axis");
-  REQUIRE(c, r.terms <= INT32_MAX, "an index may not fit in si32");
+  Type integer = declared_integer(c, 0);
+  expect_fits(c, add_const(c->b, r.terms, -1), integer);
   if (!require_terms(c, &r)) return NO_VALUE;
   Comparison better = c->row->variant;
-  Type si32 = mlirIntegerTypeSignedGet(c->b->context, 32);
   Value worst = extreme_value(c->b, c->element, better == LESS);
-  Body e = begin_reduction(&r, NO_VALUE, VALUES(worst, zero(c->b, si32)));
+  Body e = begin_reduction(&r, NO_VALUE, VALUES(worst, zero(c->b, integer)));
   Builder* b = &e.b;
   Value place = zero(b, index_type(b));
-  for (int dim = 0; dim < c->shape.rank; dim++) {
+  for (int dim = 0; dim < c->extents.rank; dim++) {
     if (!has_axis(r.axes, dim)) continue;
-    place = add(b, mul_const(b, place, c->shape.dims[dim]),
-                iteration_index(b, dim));
+    place =
+        add(b, mul(b, place, c->extents.dims[dim]), iteration_index(b, dim));
   }
   Value x = e.x[0];
   Value best = e.x[1];
@@ -133,7 +134,7 @@ static Value convert_arg_min_max(Call* c) {
     wins = binary(b, "arith.ori", wins, is_first_nan);
   }
   linalg_yield(b, VALUES(choose(b, wins, x, best),
-                         choose(b, wins, astype(b, place, si32), e.x[2])));
+                         choose(b, wins, astype(b, place, integer), e.x[2])));
   return finish_reduction(c, &r, result(defining_op(e.tensor), 1));
 }
 
@@ -141,13 +142,13 @@ static Value convert_arg_min_max(Call* c) {
 
 static Value divided_by_terms(const Reduction* r, Value sums, Type element) {
   Body e = begin_map(r->b, VALUES(sums), r->kept, element);
-  Value terms = float_constant(&e.b, r->working, (double)r->terms);
-  return end_body(&e, binary(&e.b, "arith.divf", e.x[0], terms));
+  Value terms = astype(&e.b, r->terms, r->working);
+  return end_body(&e,
+                  apply_scalar_op(&e.b, quotient_ops, VALUES(e.x[0], terms)));
 }
 
 static Value mean_of(const Reduction* r, Type element) {
-  ScalarOps sum = {.for_floats = "arith.addf"};
-  return divided_by_terms(r, fold_elements(r, sum, zero(r->b, r->working)),
+  return divided_by_terms(r, fold_elements(r, sum_ops, zero(r->b, r->working)),
                           element);
 }
 
@@ -178,7 +179,7 @@ static Value convert_instance_norm(Call* c) {
   double epsilon = float_attribute(c, "epsilon");
   Value mean = mean_of(&r, r.working);
   Body e = begin_map(c->b, VALUES(c->x, mean, variance_of(&r, mean, r.working)),
-                     c->shape, c->element);
+                     c->extents, c->element);
   Value spread = add(&e.b, e.x[2], float_constant(&e.b, r.working, epsilon));
   Value scale = unary(&e.b, "math.rsqrt", spread);
   return end_body(&e, mul(&e.b, deviation(&e), scale));
@@ -187,8 +188,8 @@ static Value convert_instance_norm(Call* c) {
 // Subtracts the largest element, if finite, so that exp cannot overflow.
 static Value convert_logsumexp(Call* c) {
   Reduction r = read_reduction(c);
-  Value largest = fold_elements(&r, (ScalarOps){.for_floats = "arith.maximumf"},
-                                extreme_value(c->b, r.working, false));
+  Value largest =
+      fold_elements(&r, maximum_ops, extreme_value(c->b, r.working, false));
   Body e = begin_map(c->b, VALUES(largest), r.kept, r.working);
   Value is_finite = cast(&e.b, "math.isfinite", e.x[0], int_type(c->b, 1));
   Value shift =
@@ -203,35 +204,33 @@ static Value convert_logsumexp(Call* c) {
 
 Value softmax_along(Builder* b, Value x, int axis) {
   return BUILD_VALUE(b, type_of(x), "linalg.softmax",
-                     .operands = VALUES(x, empty_tensor(b, type_of(x))),
+                     .operands = VALUES(x, empty_like(b, x, elements_of(x))),
                      .attrs = ATTRS({"dimension", i64_attr(b->context, axis)}));
 }
 
 static Value convert_softmax(Call* c) {
-  return softmax_along(c->b, c->x, read_axis(c, 1, c->shape.rank));
+  return softmax_along(c->b, c->x, read_axis(c, 1, c->extents.rank));
 }
 
 #define MIN_MAX(name, comparison) \
   MPS_OP(name, convert_min_max, NUMBERS), .variant = (comparison)
 
 const MpsOp mps_reduce_ops[] = {
-    {MPS_OP("mps.reduction_sum", convert_arithmetic, NUMBERS), .variant = 0,
-     .ops = {"arith.addf", "arith.addi", "arith.addi"}},
-    {MPS_OP("mps.reduction_prod", convert_arithmetic, NUMBERS), .variant = 1,
-     .ops = {"arith.mulf", "arith.muli", "arith.muli"}},
+    {MPS_OP("mps.reduction_sum", convert_arithmetic, NUMBERS | COMPLEX),
+     .variant = 0, .ops = &sum_ops},
+    {MPS_OP("mps.reduction_prod", convert_arithmetic, NUMBERS | COMPLEX),
+     .variant = 1, .ops = &product_ops},
     {MPS_OP("mps.reduction_or", convert_truth, ANY), .variant = 0,
-     .ops.for_unsigned = "arith.ori"},
+     .ops = OPS(.for_unsigned = "arith.ori")},
     {MPS_OP("mps.reduction_and", convert_truth, ANY), .variant = 1,
-     .ops.for_unsigned = "arith.andi"},
-    {MIN_MAX("mps.reduction_min", LESS),
-     .ops = {"arith.minimumf", "arith.minsi", "arith.minui"}},
-    {MIN_MAX("mps.reduction_max", GREATER),
-     .ops = {"arith.maximumf", "arith.maxsi", "arith.maxui"}},
+     .ops = OPS(.for_unsigned = "arith.andi")},
+    {MIN_MAX("mps.reduction_min", LESS), .ops = &minimum_ops},
+    {MIN_MAX("mps.reduction_max", GREATER), .ops = &maximum_ops},
     {MPS_OP("mps.reduction_argmin", convert_arg_min_max, NUMBERS),
      .variant = LESS},
     {MPS_OP("mps.reduction_argmax", convert_arg_min_max, NUMBERS),
      .variant = GREATER},
-    {MPS_OP("mps.reduction_mean", convert_mean, FLOATS)},
+    {MPS_OP("mps.reduction_mean", convert_mean, FLOATS | COMPLEX)},
     {MPS_OP("mps.reduction_variance", convert_variance, FLOATS)},
     {MPS_OP("mps.reduction_logsumexp", convert_logsumexp, FLOATS)},
     {MPS_OP("mps.instance_norm", convert_instance_norm, FLOATS)},

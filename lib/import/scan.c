@@ -29,6 +29,10 @@ typedef struct {
   // How many of the open brackets are that wrapper's.
   int wrapper_depth;
 
+  // Of the braces after `dialect_resources: { mps:`, once that has been seen.
+  int mps_resource_depth;
+  bool has_seen_resources;
+
   bool has_seen_region;
   bool in_second_dump;
   // Of the loc(...) that is open, if any.
@@ -242,6 +246,34 @@ static void see_punctuation(Scanner* s, const char* at) {
   }
 }
 
+static void insert_resource_prefix(Scanner* s, const char* name) {
+  respell(s, mlirStringRefCreate(name + (*name == '"'), 0),
+          MPS_RESOURCE_PREFIX);
+}
+
+// Makes the mps dialect's resources builtin ones. Each gets the word of
+// alignment that MLIR wants, whether or not it has one already.
+static void respell_mps_resources(Scanner* s, MlirStringRef token) {
+  const char* after = token.data + token.length;
+  if (s->depth < s->mps_resource_depth && *token.data == '}') {
+    s->mps_resource_depth = 0;
+  } else if (s->mps_resource_depth && s->depth == s->mps_resource_depth) {
+    if (after[strspn(after, " \t")] == ':') {
+      insert_resource_prefix(s, token.data);
+    } else if (starts_with(token.data, "\"0x")) {
+      respell(s, mlirStringRefCreate(token.data + 3, 0), "08000000");
+    }
+  } else if (string_is(token, "#mps.buffer_tensor") && *after == '<') {
+    respell(s, token, "dense_resource");
+    insert_resource_prefix(s, after + 1);
+  } else if (s->has_seen_resources && s->depth == 2 &&
+             string_is(token, "mps")) {
+    respell(s, token, "builtin");
+    s->mps_resource_depth = s->depth + 1;
+  }
+  s->has_seen_resources |= string_is(token, "dialect_resources");
+}
+
 // Hex weights are most of a large file, and strcspn crosses them quickly.
 static const char* skip_string(Scanner* s, const char* at) {
   for (at++; at < s->end;) {
@@ -281,10 +313,18 @@ static const char* scan_token(Scanner* s, const char* at) {
       after++;
     }
     see_word(s, mlirStringRefCreate(at, after - at));
+  } else if (s->scan.has_mps_ops && !s->location_start &&
+             starts_with(at, "<{}>")) {
+    // MLIR refuses even empty properties on an op that declares none.
+    after += 3;
+    add_span(s, DECORATION, at, after);
   } else if (*at == '-' && *after == '>') {
     after++;
   } else {
     see_punctuation(s, at);
+  }
+  if (s->scan.has_mps_ops && !s->location_start) {
+    respell_mps_resources(s, mlirStringRefCreate(at, after - at));
   }
   s->follows_result = *at == '=' && s->scan.last_token.data &&
                       s->scan.last_token.data[0] == '%';

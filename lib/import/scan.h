@@ -9,6 +9,9 @@
 // MLIR parses, verifies and prints by recursion.
 enum { MAX_NESTING = 500 };
 
+// An #mps.buffer_tensor<NAME> is read as a dense_resource of this and NAME.
+#define MPS_RESOURCE_PREFIX "mps."
+
 typedef enum {
   DECORATION,  // a Markdown fence, a banner, or a hal.executable wrapper
   LOCATION,    // loc(...) on an op or argument

@@ -128,6 +128,7 @@ bool simplify_sorts(Op function);
 
 // Of mps or mpsx.
 bool is_mps_op(Op op);
+bool assigns_variable(Op function);
 
 // The steps of tc-convert-input, in order.
 

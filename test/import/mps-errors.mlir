@@ -171,8 +171,8 @@ func.func @missing_attribute(%a: tensor<2xf32>) {
 // -----
 
 func.func @small_float(%a: tensor<2xf32>) {
-  // expected-error @+1 {{complex<f32> elements are not supported}}
-  %0 = "mps.cast"(%a) <{resultElementType = complex<f32>}> : (tensor<2xf32>) -> tensor<*xf32>
+  // expected-error @+1 {{f80 elements are not supported}}
+  %0 = "mps.cast"(%a) <{resultElementType = f80}> : (tensor<2xf32>) -> tensor<*xf32>
   return
 }
 
@@ -533,7 +533,7 @@ func.func @one_result(%a: tensor<1x2x4x4xf32>) {
 // -----
 
 func.func @pooling_indices(%a: tensor<1x2x4x4xf32>) -> tensor<*xsi32> {
-  // expected-error @+1 {{its second result, the indices, is not supported}}
+  // expected-error @+1 {{its second result, the indices, needs indices_mode}}
   %0:2 = "mps.pooling_max"(%a) <{window_sizes = dense<[1, 1, 1, 1]> : tensor<4xui64>, strides = dense<1> : tensor<4xui64>, dilation_rates = dense<1> : tensor<4xui64>, padding_style = #mps.padding_style<TF_VALID>}> : (tensor<1x2x4x4xf32>) -> (tensor<*xf32>, tensor<*xsi32>)
   return %0#1 : tensor<*xsi32>
 }

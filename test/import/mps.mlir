@@ -73,4 +73,18 @@ func.func @half_sigmoid(%a: tensor<3xbf16>) -> tensor<3xbf16> {
   return %0 : tensor<3xbf16>
 }
 
+// What -1 stands for is static where the dynamic extents cancel.
+// CHECK-LABEL: @dynamic_reshape
+// CHECK-SAME: -> tensor<?x2x4xf32>
+// CHECK-NOT: tensor.extract
+// CHECK: tc.view
+func.func @dynamic_reshape(%a: tensor<?x8xf32>) -> tensor<*xf32> {
+  %0 = "mps.constant"() <{value = dense<0> : tensor<1xsi32>}> : () -> tensor<1xsi32>
+  %1 = "mps.constant"() <{value = dense<[2, -1]> : tensor<2xsi32>}> : () -> tensor<2xsi32>
+  %2 = "mps.dimension_size"(%a, %0) : (tensor<?x8xf32>, tensor<1xsi32>) -> tensor<1xsi32>
+  %3 = "mps.concat"(%2, %1, %0) : (tensor<1xsi32>, tensor<2xsi32>, tensor<1xsi32>) -> tensor<3xsi32>
+  %4 = "mps.reshape"(%a, %3) : (tensor<?x8xf32>, tensor<3xsi32>) -> tensor<*xf32>
+  return %4 : tensor<*xf32>
+}
+
 {-# dialect_resources: { builtin: { bytes: "0x01000000FE02" } } #-}
