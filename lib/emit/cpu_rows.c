@@ -237,6 +237,12 @@ static Loop begin_tallying(Sweep* sweep, Value begin, Value end, int64_t step) {
                             sweep->tallies.count, sweep->tallies.values);
 }
 
+static Branch begin_tallying_if(Sweep* sweep, Value condition) {
+  sweep->is_fresh = false;
+  return begin_if_carrying(&sweep->tile->e->b, condition, sweep->tallies.count,
+                           sweep->tallies.values);
+}
+
 // The vector that ends with the row, and so overlaps the last whole one: a
 // masked store would be slow. With `clipped` the row may be shorter than that.
 static Cursor visit_tail(Sweep* sweep, Value whole_end, bool clipped) {
@@ -351,7 +357,8 @@ static void take_vectors(Sweep* sweep, Value position, int count,
 }
 
 // Returns the position after the last whole batch.
-static Value take_batches(Sweep* sweep, Value begin, Value end, int64_t batch) {
+static Value take_batches(Sweep* sweep, Value begin, Value end) {
+  int64_t batch = sweep->tile->config.batch;
   Builder* b = &sweep->tile->e->b;
   int64_t step = batch * sweep->point.lanes;
   Value batches = div_const(b, max_const(b, sub(b, end, begin), 0), step);
@@ -379,17 +386,23 @@ static void sweep_terms(Sweep* sweep) {
   Size terms = extent_of_group(tile, TERMS);
   Share share =
       share_of_terms(tile->e, tile->rows, &sweep->point, TERMS, lanes);
-  Value position =
-      take_batches(sweep, share.begin, share.end, tile->config.batch);
+  Value position = take_batches(sweep, share.begin, share.end);
   int64_t left;
   if (match_int(sub(b, share.end, position), &left)) {
     take_vectors(sweep, position, (int)(left / lanes), left % lanes != 0);
     return;
   }
-  position = take_batches(sweep, position, share.end, 1);
+  for (int count = MAX_BATCH / 2; count > 0; count /= 2) {
+    if (count >= tile->config.batch) continue;
+    Value after = add_const(b, position, (int64_t)count * lanes);
+    Value fits = compare(b, LESS_EQUAL, after, share.end);
+    Branch some = begin_tallying_if(sweep, fits);
+    take_vectors(sweep, position, count, false);
+    end_if(b, &some);
+    position = choose(b, fits, after, position);
+  }
   if (is_multiple(terms, lanes)) return;
-  // This runs once or not at all.
-  Loop tail = begin_tallying(sweep, position, share.end, lanes);
+  Branch tail = begin_tallying_if(sweep, compare(b, LESS, position, share.end));
   if (is_known(terms) || tile->pass < tile->rows->passes) {
     take_tail(sweep, position, !is_known(terms) || terms.factor < lanes);
   } else {
@@ -399,7 +412,7 @@ static void sweep_terms(Sweep* sweep) {
     take_tail(sweep, position, false);
     end_if(b, &is_short);
   }
-  end_for(b, &tail);
+  end_if(b, &tail);
 }
 
 static Value slots_in_run(const Tile* tile) {

@@ -9,8 +9,8 @@ enum {
   BATCH_VECTORS = 4,
   CPU_TILE_ROWS = 8,
   CPU_WANTED_TASKS = 16,
-  // Whole pages, so that the hardware prefetches them.
-  CPU_COLUMN_BYTES = 4096,
+  // The hardware prefetches within one, so a band of columns is as wide.
+  PAGE_BYTES = 4096,
 
   GPU_VECTOR_BYTES = 16,
   GPU_BLOCK_SIZE = 256,
@@ -58,6 +58,19 @@ static Size part_count(const Rows* rows) {
                              : rows->space.axes.dims[rows->part_axis];
 }
 
+static bool keeps_steps(const Rows* rows) {
+  bool keeps = false;
+  for (int i = 0; i < rows->step_count; i++) keeps |= rows->steps[i].is_kept;
+  return keeps;
+}
+
+// Reading a row again from the last cache is cheaper than repeating a costly
+// step.
+static bool outgrows_cache(const Rows* rows, const CpuModel* cpu,
+                           double bytes) {
+  return bytes > (keeps_steps(rows) ? 16.0 : 0.5) * cpu->l2_bytes;
+}
+
 // With costly steps there is time to fetch the results' lines. Without, long
 // rows are left to the hardware's prefetcher.
 static void choose_traffic(const Rows* rows, const CpuModel* cpu,
@@ -65,11 +78,12 @@ static void choose_traffic(const Rows* rows, const CpuModel* cpu,
   Size element = known_size(widest_element(rows));
   Size row = size_times(group_extent(&rows->space, TERMS), element);
   Size total = size_times(group_extent(&rows->space, ROWS), row);
-  bool keeps = false;
-  for (int i = 0; i < rows->step_count; i++) keeps |= rows->steps[i].is_kept;
+  bool keeps = keeps_steps(rows);
+  int64_t longest = rows->has_wide_results ? cpu->l2_bytes / 8 : PAGE_BYTES;
+  config->online = outgrows_cache(rows, cpu, (double)estimate(row));
   config->prefetch = rows->part_axis < 0 && !config->online &&
                      estimate(total) > cpu->l2_bytes &&
-                     (keeps || estimate(row) <= cpu->l2_bytes / 8);
+                     (keeps || estimate(row) <= longest);
   config->streams = rows->has_wide_results && !keeps &&
                     (!is_known(total) || total.factor >= LARGE_RESULT_BYTES) &&
                     (!is_known(row) || is_multiple(row, CACHE_LINE_BYTES));
@@ -85,7 +99,7 @@ static RowConfig cpu_config(const Rows* rows, const CpuModel* cpu) {
   if (rows->is_across) {
     config.lanes =
         power_reaching(count / part_count(rows).factor, 2, most_lanes);
-    int64_t width = CPU_COLUMN_BYTES;
+    int64_t width = PAGE_BYTES;
     bool rereads = rows->passes + rows->has_wide_results > 1;
     while (rereads && width > CACHE_LINE_BYTES &&
            (length > cpu->l2_bytes / 4 / width ||
@@ -93,7 +107,7 @@ static RowConfig cpu_config(const Rows* rows, const CpuModel* cpu) {
       width /= 2;
     }
     config.rows = width / bytes;
-    config.online = length > cpu->l2_bytes / width;
+    config.online = outgrows_cache(rows, cpu, (double)length * (double)width);
     return config;
   }
   config.lanes = power_reaching(length, 2, most_lanes);
@@ -105,7 +119,7 @@ static RowConfig cpu_config(const Rows* rows, const CpuModel* cpu) {
          length > CPU_SHORT_ROW * CPU_TILE_ROWS / config.rows) {
     config.rows /= 2;
   }
-  config.online = length > cpu->l2_bytes / bytes;
+
   choose_traffic(rows, cpu, &config);
   return config;
 }
@@ -169,7 +183,7 @@ int64_t wanted_row_parts(const Target* target, Size rows, Size terms,
   if (is_across && target->gpu) {
     together = target->gpu->warp_size;
   } else if (is_across) {
-    together = (chain ? CACHE_LINE_BYTES : CPU_COLUMN_BYTES) / sizeof(float);
+    together = (chain ? CACHE_LINE_BYTES : PAGE_BYTES) / sizeof(float);
   }
   int64_t tasks = ceil_div(estimate(rows), together);
   int64_t wanted =

@@ -288,6 +288,17 @@ static bool plan_reduction(Rows* rows, RowStep* step, bool online) {
   return add_reducer(rows, &reducer);
 }
 
+static void add_access(Rows* rows, Access access) {
+  for (int i = 0; i < rows->accesses.count; i++) {
+    const Access* other = &rows->accesses.items[i];
+    if (same_value(other->tensor, access.tensor) &&
+        same_offset(&other->offset, &access.offset)) {
+      return;
+    }
+  }
+  PUSH(rows->accesses, access);
+}
+
 static bool plan_step(Rows* rows, RowStep* step, bool online) {
   Op op = step->generic.op;
   Offset written = offset_of_result(step, result(op, 0));
@@ -302,7 +313,7 @@ static bool plan_step(Rows* rows, RowStep* step, bool online) {
     } else if (mlirValueIsABlockArgument(tensor) &&
                has_uses(argument(body_of(op), i)) &&
                (step->is_wide || step->generic.has_reduction)) {
-      PUSH(rows->accesses, (Access){tensor, offset});
+      add_access(rows, (Access){tensor, offset});
     }
   }
   return !step->generic.has_reduction || plan_reduction(rows, step, online);

@@ -15,10 +15,10 @@ static void append_shape(Text* label, Type type) {
 }
 
 // "arith.addf" and "arith.addi" are both "add".
-static MlirStringRef short_name(Op op) {
+static MlirStringRef short_name(const char* full) {
   static const char* const type_suffixes[] = {"si", "ui", "f", "i"};
-  MlirStringRef name = string_ref(strchr(op_name(op), '.') + 1);
-  if (!op_in_dialect(op, "arith")) return name;
+  MlirStringRef name = string_ref(strchr(full, '.') + 1);
+  if (strncmp(full, "arith.", strlen("arith.")) != 0) return name;
   for (int i = 0; i < COUNT_OF(type_suffixes); i++) {
     size_t length = strlen(type_suffixes[i]);
     if (strcmp(name.data + name.length - length, type_suffixes[i]) == 0) {
@@ -42,9 +42,9 @@ static void append_ops(Text* label, Op kernel, Op skipped) {
       bool wanted = count < MAX_NAMED_OPS && result_count(op) > 0 &&
                     !op_is(op, "arith.constant");
       for (int i = 0; wanted && i < count; i++) {
-        wanted = !mlirStringRefEqual(named[i], short_name(op));
+        wanted = !mlirStringRefEqual(named[i], short_name(op_name(op)));
       }
-      if (wanted) named[count++] = short_name(op);
+      if (wanted) named[count++] = short_name(op_name(op));
     }
   }
   for (int i = 0; i < count; i++) {
@@ -90,8 +90,11 @@ static void append_rows(Text* label, Op kernel) {
   append_size(label, group_extent(&rows->space, TERMS));
   append_format(label, "_%s",
                 type_name(rows->reducers[0].how.term_types[0]).text);
-  if (strncmp(kind, "reduce", strlen("reduce")) == 0) {
-    append_ops(label, kernel, (Op){0});
+  for (int i = 0; i < rows->reducer_count && !rows->has_wide_results; i++) {
+    const Combiner* combiner = rows->reducers[i].how.combiner;
+    if (!combiner) continue;
+    MlirStringRef name = short_name(combiner->name);
+    append_format(label, "_%.*s", (int)name.length, name.data);
   }
   free_rows(rows);
 }

@@ -81,29 +81,54 @@ static bool starts_from_nothing(const Reducer* maximum, const Reducer* sum) {
          match_start(sum, &first_sum) && first_sum == 0;
 }
 
+// Puts a step before `step` that inverts one of its operands, once for each
+// row.
+static void invert_operand(const RowStep* step, int index) {
+  Op user = step->generic.op;
+  Builder b = builder_before(user);
+  Value tensor = operand(user, index);
+  MlirAffineMap read = indexing_map(user, index);
+  MlirAffineMap axes = mlirAffineMapAttrGetValue(get_attr(user, AXES_ATTR));
+  int rank = shape_of(type_of(tensor)).rank;
+  MlirAffineExpr loops[MAX_DIMS];
+  for (int dim = 0; dim < rank; dim++) {
+    loops[dim] = mlirAffineExprCompose(mlirAffineMapGetResult(read, dim), axes);
+  }
+  MlirAffineMap each = mlirAffineMapMultiDimIdentityGet(b.context, rank);
+  Builder body;
+  Op inverse = build_generic(
+      &b, (GenericSpec){.outputs = VALUES(tensor), .maps = &each}, &body);
+  Value x = argument(body.block, 0);
+  Value one = float_constant(&body, type_of(x), 1);
+  linalg_yield(&body, VALUES(binary(&body, "arith.divf", one, x)));
+  set_attr(inverse, AXES_ATTR,
+           mlirAffineMapAttrGet(mlirAffineMapGet(
+               b.context, mlirAffineMapGetNumDims(axes), 0, rank, loops)));
+  mlirOperationSetOperand(user, index, result(inverse, 0));
+}
+
+static bool divides_power_by_sum(const Rows* rows, const RowStep* step, Op op,
+                                 const Reducer* sum) {
+  return op_is(op, "arith.divf") && has_one_use(operand(op, 1)) &&
+         same_value(
+             origin_of_operand(rows, (Scalar){step, result(op, 0)}, 0).value,
+             sum->power) &&
+         same_value(tensor_behind((Scalar){step, operand(op, 1)}),
+                    result_of(sum));
+}
+
 // The reciprocal of such a sum is neither huge nor subnormal.
 static void multiply_by_reciprocal(const Rows* rows, const Reducer* sum) {
-  OpArray divisions = {0};
-  for (int i = 0; i < rows->step_count; i++) {
+  for (int i = 0; i < rows->step_count && rows->step_count < MAX_STEPS; i++) {
     const RowStep* step = &rows->steps[i];
     FOR_EACH_OP(op, body_of(step->generic.op)) {
-      if (!op_is(op, "arith.divf")) continue;
-      Scalar share = {step, result(op, 0)};
-      if (same_value(origin_of_operand(rows, share, 0).value, sum->power) &&
-          same_value(tensor_behind(origin_of_operand(rows, share, 1)),
-                     result_of(sum))) {
-        PUSH(divisions, op);
-      }
+      if (!divides_power_by_sum(rows, step, op, sum)) continue;
+      invert_operand(step, (int)mlirBlockArgumentGetArgNumber(operand(op, 1)));
+      Builder b = builder_before(op);
+      replace_op(op, mul(&b, operand(op, 0), operand(op, 1)));
+      return;
     }
   }
-  for (int i = 0; i < divisions.count; i++) {
-    Op op = divisions.items[i];
-    Builder b = builder_before(op);
-    Value one = float_constant(&b, type_of(result(op, 0)), 1);
-    replace_op(op, mul(&b, operand(op, 0),
-                       binary(&b, "arith.divf", one, operand(op, 1))));
-  }
-  free(divisions.items);
 }
 
 void simplify_softmax(Op kernel) {

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import re
 from collections.abc import Callable
 
@@ -15,7 +16,7 @@ from tctest.in_process import Context, Device
 from tctest.kinds import KINDS
 from tctest.row_kinds import UNIT, exactly, normalize, normalized, within
 from tctest.tensors import DTYPES, TensorType
-from tctest.tools import compile_program, device_of
+from tctest.tools import call, compile_program, device_of
 
 NAN, INF = np.nan, np.inf
 
@@ -249,7 +250,7 @@ ORDERED = {
     "alternating": (
         reduction,
         Body("%r = arith.subf %a, %b : T; %r : T", np.subtract),
-        whole((3, 20)),
+        whole((3, 20), "f64"),
         1,
         5,
     ),
@@ -306,3 +307,54 @@ def test_values(target, tmp_path):
         calls |= {(name, shape): build(Exporter(name), shape) for shape in SHAPES}
     faults = {k: x.mismatch(context.run(x.name, *x.inputs)) for k, x in calls.items()}
     assert {key: fault for key, fault in faults.items() if fault} == {}
+
+
+def kernels_of(cases, target, folder):
+    """The heroes of each function's kernels."""
+    source = folder / "rows.mlir"
+    source.write_text(module_text(cases))
+    dump = call("tc-compile", source, f"--target={target}", "--emit=kernels").stdout
+    functions = dump.split("func.func @")[1:]
+    return {x.split("(")[0]: re.findall(r' hero "(\w+)"', x) for x in functions}
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda:sm_80"])
+def test_kernel_counts(target, tmp_path):
+    want = {name: ["rows"] for name in FUSED}
+    want |= {name: ["rows", "rows"] for name in SPLIT}
+    want |= {name: ["reduce"] for name in ORDERED}
+    assert kernels_of(list(map(case, want)), target, tmp_path) == want
+
+
+@pytest.mark.parametrize("target", ["sim:sm_80", "sim:gfx942"])
+def test_rows_too_long_for_registers_are_read_twice(target, tmp_path, monkeypatch):
+    shapes = {"softmax": (2, 20000), "group_norm": (1, 8, 96, 96)}
+    cases = [KINDS[name].case(shape) for name, shape in shapes.items()]
+    module = compile_program(module_text(cases), tmp_path, target)
+    context = Context(module.path, Device("sim"))
+    for each in cases:
+        counters = tmp_path / f"{each.name}.jsonl"
+        monkeypatch.setenv("TC_SIM_COUNTERS", str(counters))
+        assert each.mismatch(context.run(each.name, *each.inputs)) == ""
+        (launch,) = map(json.loads, counters.read_text().splitlines())
+        # A thread reads each weight once for its vector of four elements.
+        reads = 2 + len(each.weights) / 4
+        assert launch["global_bytes_read"] == reads * each.inputs[0].nbytes
+        assert launch["uncoalesced_requests"] == 0
+
+
+def test_large_results_are_streamed(tmp_path):
+    large = row_kinds.layer_norm(Exporter("large"), (3100, 1024))
+    module = compile_program(module_text([large]), tmp_path, "cpu")
+    context = Context(module.path, Device("cpu", threads=2))
+    assert large.mismatch(context.run("large", *large.inputs)) == ""
+
+
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param("cuda:sm_80", marks=pytest.mark.requires("ptxas")), "rocm:gfx942"],
+)
+def test_gpu_code_assembles(target, tmp_path):
+    names = ["maxnum", "all", "dynamic_argmax", "long_softmax", "group_norm", "minsi"]
+    module = compile_program(module_text(list(map(case, names))), tmp_path, target)
+    assert module.path.read_bytes().count(b"\x7fELF") > 1
