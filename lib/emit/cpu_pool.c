@@ -87,8 +87,9 @@ static double reading_cost(const Pool* pool, const Box* box, bool in_place) {
 
 // Of equal tiles, the largest that are at most about half as long.
 static int64_t halved(const Pool* pool, int axis, int64_t tile) {
+  int64_t extent = estimate(pool->space.axes.dims[axis]);
   int64_t unit = unit_of(pool, axis);
-  int64_t units = ceil_div(estimate(pool->space.axes.dims[axis]), unit);
+  int64_t units = ceil_div(extent, unit);
   return unit * ceil_div(units, ceil_div(units, ceil_div(tile / unit, 2)));
 }
 

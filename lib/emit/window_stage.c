@@ -107,7 +107,7 @@ static Placement place(const Stage* stage, const Value* first) {
   Builder* b = &stage->e->b;
   Placement p = {.stage = stage, .b = b, .run_dim = last_dim(stage->window)};
   Value stride = index_constant(stage->e, 1);
-  for (int i = stage->window->rank - 1; i >= 0; i--) {
+  for (int i = last_dim(stage->window); i >= 0; i--) {
     Value extent = image_extent(stage->e, stage->image, i);
     place_dim(&p, i, first, extent);
     p.stride[i] = stride;

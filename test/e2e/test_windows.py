@@ -6,8 +6,11 @@ import re
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
+from tctest import snippets
 from tctest.in_process import Context, Device
+from tctest.snippets import MODES, Snippet, integers
 from tctest.tools import call, device_of
 from tctest.windows import Sliding
 
@@ -61,6 +64,10 @@ LARGE = {
     "boxes": window("nchw,chw->nchw", (1, 2, 101, 131), size=(7, 7), padding=(3, 3)),
     "channel_boxes": window("nhwc,hwc->nhwc", (2, 13, 15, 131), dynamic="n"),
     "far_apart": pool("ncw", (1, 2, 9001), "addf", size=(2,), stride=5),
+    "no_images": window(NCHW, (0, 3, 5, 5), 8, dynamic="n"),
+    "only_padding": pool(
+        "nhwc", (1, 0, 3, 9), "addf", padding=(2, 2), outside=3, dynamic="h"
+    ),
     "from_planar": window("nchw->nhwc", (1, 3, 9, 9), pool="maxsi", element="i32"),
 }
 
@@ -110,6 +117,77 @@ def test_avx512_tilings_on_any_machine(tmp_path):
 
     cases = share(SMALL | LARGE, 1, 3)
     assert mismatches(cases, tmp_path, "cpu:znver4", edit=for_this_machine) == {}
+
+
+def last_largest():
+    """Two results, and a body that depends on the order of the taps."""
+    x = integers(3, 29)
+    ops = """%size = tensor.empty() : tensor<4xf32>
+      %low = arith.constant dense<-99.0> : tensor<3x13xf32>
+      %largest, %r = linalg.generic {
+          indexing_maps = [affine_map<(c, w, k) -> (c, w * 2 + k)>,
+            affine_map<(c, w, k) -> (k)>, affine_map<(c, w, k) -> (c, w)>,
+            affine_map<(c, w, k) -> (c, w)>],
+          iterator_types = ["parallel", "parallel", "reduction"]}
+          ins(%x, %size : !x, tensor<4xf32>) outs(%low, %empty : tensor<3x13xf32>, !r) {
+      ^bb0(%a: f32, %unused: f32, %best: f32, %at: i64):
+        %k = linalg.index 2 : index
+        %tap = arith.index_cast %k : index to i64
+        %wins = arith.cmpf oge, %a, %best : f32
+        %value = arith.select %wins, %a, %best : f32
+        %where = arith.select %wins, %tap, %at : i64
+        linalg.yield %value, %where : f32, i64
+      } -> (tensor<3x13xf32>, !r)"""
+    return Snippet(ops, 3 - sliding_window_view(x, 4, 1)[:, ::2, ::-1].argmax(2), x=x)
+
+
+def positional_epilogue():
+    """It reads a row's number and a column's weight, which no band makes linear."""
+    x, w, start = integers(1, 2, 42, 10), integers(5, 2, 3, 3), integers(1, 5, 40, 8)
+    scale = integers(8)
+    ops = """%y = linalg.conv_2d_nchw_fchw ins(%x, %w : !x, !w) outs(%start : !r) -> !r
+      %r = linalg.generic {
+          indexing_maps = [affine_map<(n, f, h, w) -> (n, f, h, w)>,
+            affine_map<(n, f, h, w) -> (w)>, affine_map<(n, f, h, w) -> (n, f, h, w)>],
+          iterator_types = ["parallel", "parallel", "parallel", "parallel"]}
+          ins(%y, %scale : !r, !scale) outs(%empty : !r) {
+      ^bb0(%a: f32, %s: f32, %unused: f32):
+        %h = linalg.index 2 : index
+        %i = arith.index_cast %h : index to i32
+        %row = arith.sitofp %i : i32 to f32
+        %t = math.fma %a, %s, %row : f32
+        linalg.yield %t : f32
+      } -> !r"""
+    y = np.einsum("nchwij,fcij->nfhw", sliding_window_view(x, (3, 3), (2, 3)), w)
+    want = (start + y) * scale + np.arange(40, dtype=np.float32)[:, None]
+    return Snippet(ops, want, x=x, w=w, start=start, scale=scale)
+
+
+def zero_points():
+    x, w = (integers(*shape, element="i8") for shape in [(1, 5, 6, 3), (2, 2, 3, 9)])
+    start = integers(1, 4, 5, 9, element="i32")
+    ops = """%r = linalg.conv_2d_nhwc_hwcf_q ins(%x, %w, %a, %b : !x, !w, i32, i32)
+      outs(%start : !r) -> !r"""
+    a, b = np.int32(-120), np.int32(77)
+    seen = sliding_window_view(x.astype(np.int32) - a, (2, 2), (1, 2))
+    want = start + np.einsum("nhwcij,ijcf->nhwf", seen, w.astype(np.int32) - b)
+    return Snippet(ops, want, x=x, w=w, a=a, b=b, start=start)
+
+
+def any_of_three():
+    """Booleans are not staged."""
+    x, start = integers(2, 21, 3) > 5, np.zeros((2, 19, 3), bool)
+    ops = """%size = tensor.empty() : tensor<3xi1>
+      %r = linalg.pooling_nwc_sum ins(%x, %size : !x, tensor<3xi1>)
+          outs(%start : !r) -> !r"""
+    return Snippet(ops, sliding_window_view(x, 3, 1).any(3), x=x, start=start)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_unusual_bodies(mode, tmp_path):
+    makers = [last_largest, positional_epilogue, zero_points, any_of_three]
+    cases = {make.__name__: make() for make in makers}
+    assert snippets.mismatches(cases, tmp_path, mode) == {}
 
 
 @pytest.mark.parametrize("target", ["sim:sm_80", "sim:gfx942"])
