@@ -12,6 +12,7 @@ add_library(tc_compiler STATIC
   ir/ops.c
   ir/order.c
   ir/order_build.c
+  ir/parameters.c
   ir/pointer_map.c
   ir/support.c
   ir/types.c
@@ -41,6 +42,7 @@ add_library(tc_compiler STATIC
   import/insertions.c
   import/iree.c
   import/iree_attention.c
+  import/iree_indexed.c
   import/iree_linalg.c
   import/iree_module.c
   import/iree_order.c
@@ -69,6 +71,7 @@ add_library(tc_compiler STATIC
   import/mps_window.c
   import/order.c
   import/packs.c
+  import/parameters.c
   import/partial_copies.c
   import/read.c
   import/regions.c
@@ -85,6 +88,7 @@ add_library(tc_compiler STATIC
   import/structure.c
   import/tosa.c
   import/widen.c
+  import/winograd.c
 
   graph/configure.c
   graph/expand_windows.c
@@ -190,6 +194,7 @@ add_library(tc_compiler STATIC
   link/describe.c
   link/file_writer.c
   link/link.c
+  link/parameters.c
   link/scratch_folder.c
   link/simulator_instrument.c
   link/simulator_intrinsics.c
@@ -197,7 +202,7 @@ add_library(tc_compiler STATIC
 )
 target_include_directories(tc_compiler PUBLIC include PRIVATE .)
 # The linker keeps the first copy of each template, and the C API's are optimized.
-target_link_libraries(tc_compiler PRIVATE -lMLIRCAPIIR tc_dialects tc_format_headers m)
+target_link_libraries(tc_compiler PRIVATE -lMLIRCAPIIR tc_dialects tc_runtime_base m)
 
 find_file(TC_BUILTINS_ARCHIVE libclang_rt.builtins-x86_64.a REQUIRED
           HINTS ${TC_LLVM_ROOT}/lib/clang/22/lib/linux

@@ -3,6 +3,7 @@
 #include "import/read.h"
 #include "link/binary.h"
 #include "link/link.h"
+#include "link/parameters.h"
 #include "mlir-c/RegisterEverything.h"
 #include "passes.h"
 #include "tc/compiler.h"
@@ -32,6 +33,7 @@ typedef struct {
   ARRAY(Program) programs;
   MlirModule input;
   int input_stage;
+  tc_parameter_files parameters;
 } Compilation;
 
 bool tc_stage_from_name(const char* name, tc_stage* out) {
@@ -217,7 +219,8 @@ static bool compile_target(const Compilation* c, int target) {
 static bool write_output(const Compilation* c, tc_sink output) {
   tc_stage emit = c->options.emit;
   if (emit == TC_STAGE_MODULE) {
-    return link_module(c->programs.items, c->programs.count, output);
+    return link_module(c->programs.items, c->programs.count, &c->parameters,
+                       output);
   }
   Text text = {0};
   bool ok = true;
@@ -250,7 +253,11 @@ static bool compile(Compilation* c, tc_sink output) {
     if (!check_assembler(&c->programs.items[i].target, c->nowhere))
       return false;
   }
-  if (!import(c, input)) return false;
+  if (!open_parameters(c->options.parameters, c->options.parameter_count,
+                       c->nowhere, &c->parameters) ||
+      !import(c, input) || !check_parameters(&c->parameters, input)) {
+    return false;
+  }
   for (int i = 0; i < c->programs.count; i++) {
     c->programs.items[i].module = mlirOperationClone(input);
     if (!compile_target(c, i)) return false;
@@ -267,6 +274,7 @@ static void free_compilation(Compilation* c) {
     free(c->target_names.items[i]);
   free((void*)c->target_names.items);
   free(c->programs.items);
+  tc_parameter_files_close(&c->parameters);
   if (c->input.ptr) mlirModuleDestroy(c->input);
   mlirContextDestroy(c->context);
 }

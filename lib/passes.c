@@ -7,6 +7,7 @@
 #include "mlir-c/RegisterEverything.h"
 
 static const PassDefinition* const passes[] = {
+    &name_parameters_pass,
     &inline_calls_pass,     &convert_tosa_pass,
     &convert_input_pass,    &decompose_pass,
     &legalize_pass,         &check_imported_pass,
@@ -36,7 +37,7 @@ static const struct {
   const char* passes;
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
-     "tc-keep-cropping-pads,tc-expand-complex,"
+     "tc-name-parameters,tc-keep-cropping-pads,tc-expand-complex,"
      "lower-affine,tc-structure-control,tc-inline-calls,symbol-dce,"
      "tc-convert-memrefs,tc-convert-tosa,tc-convert-input,tc-expand-complex,"
      "convert-elementwise-to-linalg,lower-affine,canonicalize,"

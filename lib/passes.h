@@ -5,6 +5,7 @@
 #include "bridge/passes.h"
 
 // import/
+extern const PassDefinition name_parameters_pass;
 extern const PassDefinition structure_control_pass;
 extern const PassDefinition keep_cropping_pads_pass;
 extern const PassDefinition inline_calls_pass;

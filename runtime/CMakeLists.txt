@@ -1,6 +1,13 @@
 add_library(tc_format_headers INTERFACE)
 target_include_directories(tc_format_headers INTERFACE include)
 
+# What reading parameters takes, which the compiler does too.
+add_library(
+  tc_runtime_base OBJECT core/failure.c core/float_format.c core/mapped_file.c
+                         core/parameter_files.c core/safetensors.c core/tensor.c)
+target_include_directories(tc_runtime_base PUBLIC .)
+target_link_libraries(tc_runtime_base PUBLIC tc_format_headers)
+
 add_library(
   tc_runtime SHARED
   core/block_pool.c
@@ -8,8 +15,6 @@ add_library(
   core/constant_pool.c
   core/context.c
   core/device.c
-  core/failure.c
-  core/float_format.c
   core/host_call.c
   core/host_checks.c
   core/host_code.c
@@ -19,7 +24,6 @@ add_library(
   core/module.c
   core/module_validate.c
   core/prepared_module.c
-  core/tensor.c
   cpu/cpu_driver.c
   cpu/cpu_features.c
   cpu/host_memory.c
@@ -31,7 +35,7 @@ target_include_directories(tc_runtime PRIVATE .)
 target_link_libraries(
   tc_runtime
   PUBLIC tc_format_headers
-  PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE tc_runtime_base m Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(tc_runtime PRIVATE LINKER:-Bsymbolic-functions)
 
 add_subdirectory(sim)

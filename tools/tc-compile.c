@@ -112,6 +112,14 @@ static int check_and_compile(tc_compile_options* options, const char* stage,
   if (output_path && is_same_file(input_path, output_path)) {
     return tc_usage_error(tool, "the output would overwrite the input");
   }
+  for (size_t i = 0; output_path && i < options->parameter_count; i++) {
+    const char* spec = options->parameters[i];
+    size_t scope = strcspn(spec, "=/");
+    if (is_same_file(spec[scope] == '=' ? spec + scope + 1 : spec,
+                     output_path)) {
+      return tc_usage_error(tool, "the output would overwrite the parameters");
+    }
+  }
   return compile(options, input_path, output_path ? output_path : "-");
 }
 
@@ -121,6 +129,7 @@ int main(int argc, char** argv) {
   const char* stage = "module";
   const char* dump_folder = NULL;
   tc_word_list targets = {0};
+  tc_word_list parameters = {0};
   tc_word_list mlir_flags = {0};
   tc_compile_options options = {.size = sizeof options,
                                 .messages = {write_message, NULL}};
@@ -144,6 +153,10 @@ int main(int argc, char** argv) {
        .is_on = &options.remarks},
       {"--allow-tf32", NULL, "Let CUDA round the inputs of f32 matmuls to TF32",
        .is_on = &options.allow_tf32},
+      {"--params", "[SCOPE=]FILE",
+       "A .safetensors file whose weights go into the module; may\n"
+       "be repeated. Without it, tc-run --params supplies them",
+       .values = &parameters},
       {"--dump-dir", "DIR", "Also write every stage into this folder",
        .value = &dump_folder},
   };
@@ -164,6 +177,8 @@ int main(int argc, char** argv) {
       (code = set_mlir_flags(&mlir_flags)) == TC_EXIT_SUCCESS) {
     options.dump = dump_folder ? write_dump : NULL;
     options.dump_data = (void*)&dump_folder;
+    options.parameters = parameters.items;
+    options.parameter_count = parameters.count;
     options.targets = targets.count ? targets.items[0] : NULL;
     code =
         targets.count > 1
@@ -172,6 +187,7 @@ int main(int argc, char** argv) {
             : check_and_compile(&options, stage, input_path, output_path);
   }
   free((void*)targets.items);
+  free((void*)parameters.items);
   free((void*)mlir_flags.items);
   return code;
 }

@@ -14,6 +14,7 @@ typedef struct {
   const char* threads;
   const char* atol;
   const char* rtol;
+  tc_word_list parameters;
   bool check;
   tc_device_options device_options;
   run_options run;
@@ -43,6 +44,10 @@ static bool parse_flags(int argc, char** argv, command_line* line,
        .value = &line->atol},
       {"--rtol", "X", "atol + rtol * |expected|; defaults go by type",
        .value = &line->rtol},
+      {"--params", "[SCOPE=]FILE",
+       "a .safetensors file with weights that are outside the\n"
+       "module, or random; may be repeated",
+       .values = &line->parameters},
       {"--threads", "N", "on the CPU; by default one for each processor",
        .value = &line->threads},
       {"--check", NULL,
@@ -149,12 +154,14 @@ static int load_and_run(const command_line* line, loaded_module* loaded) {
   if (!loaded->module) return TC_EXIT_FAILURE;
   int exit_code = open_device(line, loaded);
   if (exit_code != TC_EXIT_SUCCESS) return exit_code;
+  tc_prepare_options options = {sizeof options, line->parameters.items,
+                                line->parameters.count};
   const tc_function* function = NULL;
   bool ok = (line->check && !line->function) ||
             find_function(loaded->module, line->function, &function);
   ok = ok &&
        tc_succeeded(TOOL, tc_module_prepare(loaded->module, loaded->device,
-                                            NULL, &loaded->prepared)) &&
+                                            &options, &loaded->prepared)) &&
        tc_succeeded(
            TOOL, tc_context_create(loaded->prepared, NULL, &loaded->context)) &&
        (line->check ? run_checks(loaded, function)
@@ -175,6 +182,7 @@ int main(int argc, char** argv) {
   tc_prepared_module_free(loaded.prepared);
   tc_device_free(loaded.device);
   tc_module_free(loaded.module);
+  free((void*)line.parameters.items);
   free((void*)line.run.inputs.items);
   free((void*)line.run.outputs.items);
   free((void*)line.run.expects.items);

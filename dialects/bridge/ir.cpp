@@ -2,6 +2,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
@@ -42,6 +43,17 @@ MlirStringRef bridge_resource_data(MlirAttribute resource) {
 
 MlirStringRef bridge_resource_name(MlirAttribute resource) {
   return wrap(handle_of(resource).getKey());
+}
+
+MlirAttribute bridge_named_resource(MlirType type, MlirStringRef name) {
+  using Handle = mlir::DenseResourceElementsHandle;
+  auto shaped = llvm::cast<mlir::ShapedType>(unwrap(type));
+  auto& manager = Handle::getManagerInterface(shaped.getContext());
+  auto* entry = manager.getBlobManager().lookup(unwrap(name));
+  return wrap(mlir::DenseResourceElementsAttr::get(
+      shaped, entry == nullptr ? manager.insert(unwrap(name))
+                               : Handle(entry, llvm::cast<mlir::BuiltinDialect>(
+                                                   manager.getDialect()))));
 }
 
 MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type) {

@@ -22,6 +22,8 @@ void bridge_omit_ops_from_diagnostics(MlirContext context);
 // For a dense_resource attribute. The data is null where it was elided.
 MlirStringRef bridge_resource_data(MlirAttribute resource);
 MlirStringRef bridge_resource_name(MlirAttribute resource);
+// The same name gives the same resource, which has no data unless it had some.
+MlirAttribute bridge_named_resource(MlirType type, MlirStringRef name);
 // The bits of an integer, dense or dense_resource attribute as a type of
 // the same shape and width. A resource is shared, not copied.
 MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type);

@@ -141,8 +141,8 @@ struct TableDialect final : mlir::Dialect {
 
 void bridge_insert_iree_dialects(MlirDialectRegistry registry) {
   static const char* const names[] = {
-      "flow",      "hal", "iree_input", "iree_linalg_ext", "iree_tensor_ext",
-      "tm_tensor", "util"};
+      "flow",   "hal",       "iree_input", "iree_linalg_ext", "iree_tensor_ext",
+      "stream", "tm_tensor", "util"};
   static std::array<mlir::SelfOwningTypeID, std::size(names)> ids;
   for (size_t i = 0; i < ids.size(); i++) {
     unwrap(registry)->insert(ids[i], names[i], [i](mlir::MLIRContext* context) {

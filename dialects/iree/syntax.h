@@ -15,6 +15,7 @@ namespace tc::iree {
 //
 //   %  %i     an operand whose type follows; an operand of type index
 //   %_        as %, followed by something to skip
+//   %:        an operand, a colon and its type, whose dims are skipped
 //   T  R      the type of the first operand that has none yet; a result's type
 //   L         a type, which only becomes the last type
 //   WORD*     a list of any of the above, with commas
@@ -75,7 +76,11 @@ inline constexpr Syntax kSyntax[] = {
     {" hal.interface.binding.subspan ",
      "?( layout ( _ ) )? ?( set ( #set ) )? binding ( #binding ) "
      "?( type ( _ ) )? ?( alignment ( _ ) )? ?( offset ( %i ) )? "
-     "?( alignment ( _ ) )? ?( flags ( _ ) )? dict : R dims_"},
+     "?( alignment ( _ ) )? ?( flags ( _ ) )? dict : R dims"},
+    {" flow.dispatch.workload.ordinal "
+     "iree_tensor_ext.dispatch.workload.ordinal ",
+     "%i , #ordinal =all dict ?( : _ )?"},
+    {" flow.dispatch.tie_shape ", "% : T dims_ =first dict"},
     {" hal.interface.constant.load ",
      "?( layout ( _ ) )? ?( ordinal ( _ ) )? ?( [ _ ] )? ?( alignment ( _ ) )? "
      "?( values ( _ ) )? dict : R"},
@@ -103,6 +108,8 @@ inline constexpr Syntax kSyntax[] = {
     {" flow.tensor.update ",
      "% , % [ %i* ] : T dims_ -> _ as T dims_ =last dict"},
 
+    {" flow.tensor.trace ", "name? dict ?( = [ %:* ] )? dict"},
+
     {" iree_linalg_ext.reverse ",
      "dict dimensions ( #dimensions ) " TC_INS_OUTS ": R"},
     {" iree_linalg_ext.gather ",
@@ -110,8 +117,18 @@ inline constexpr Syntax kSyntax[] = {
     {" iree_linalg_ext.arg_compare ",
      "dict dimension ( #dimension ) " TC_INS_OUTS
      "?( index_base ( % : T ) )? region? -> R*"},
-    {" iree_linalg_ext.attention tm_tensor.attention ",
-     TC_INS_OUTS "region? -> R"},
+    {" iree_linalg_ext.attention iree_linalg_ext.online_attention "
+     "tm_tensor.attention ",
+     TC_INS_OUTS "region? -> R*"},
+    {" iree_linalg_ext.fft ", TC_INS_OUTS ": R*"},
+    {" iree_linalg_ext.map_load iree_linalg_ext.map_gather "
+     "iree_linalg_ext.map_store iree_linalg_ext.map_scatter ",
+     "dict % into % region? : T into T -> R"},
+    {" iree_linalg_ext.pack iree_linalg_ext.unpack ",
+     "dict % ?( padding_value ( %: ) )? "
+     "?( outer_dims_perm = [outer_dims_perm )? inner_dims_pos = "
+     "[inner_dims_pos "
+     "inner_tiles = [static_inner_tiles into % dict : ( T T ) -> R"},
     {" iree_linalg_ext.scan tm_tensor.scan ",
      "dict dimension ( #dimension ) inclusive ( #inclusive ) " TC_INS_OUTS
      "region? -> R*"},
@@ -299,6 +316,11 @@ class FormatParser {
     if (word == "%") return parseOperand({});
     if (word == "%i") return parseOperand(parser.getBuilder().getIndexType());
     if (word == "%_") return mlir::failure(parseOperand({}) || skip());
+    if (word == "%:") {
+      return mlir::failure(parseOperand({}) ||
+                           parser.parseColonType(last_type) ||
+                           (types.back() = last_type, parseDims(false)));
+    }
     if (word == "_") return skip();
     if (llvm::isUpper(word[0])) return parseType(word);
     if (word == "dims" || word == "dims_") return parseDims(word == "dims");

@@ -3,6 +3,7 @@
 #include "bridge/ir.h"
 #include "import/steps.h"
 #include "ir/order.h"
+#include "ir/parameters.h"
 #include "passes.h"
 
 enum { MAX_SIGNATURE_RANK = 8, MAX_BYTES_LOG2 = 46, MAX_BODY_BITS = 128 };
@@ -151,15 +152,17 @@ static bool check_resource(Op op, Attr value) {
   MlirStringRef name = bridge_resource_name(value);
   MlirStringRef data = bridge_resource_data(value);
   Type type = mlirAttributeGetType(value);
-  if (!data.data && byte_size(type) > 0) {
-    return error_at(blame(op),
-                    "dense_resource<%.*s> has no data: it was elided, or the "
-                    "file's dialect_resources section is missing",
-                    (int)name.length, name.data);
+  if (resource_size(value) == byte_size(type)) return true;
+  if (!data.data) {
+    return error_at(
+        blame(op),
+        "dense_resource<%.*s> has no data: the file's dialect_resources "
+        "section is missing or lacks it",
+        (int)name.length, name.data);
   }
   bool has_byte_each =
       storage_bits(type) < 8 && (int64_t)data.length == element_count(type);
-  return (int64_t)data.length == byte_size(type) || has_byte_each ||
+  return has_byte_each ||
          error_at(blame(op),
                   "dense_resource<%.*s>: expected %lld bytes for %s, got %zu",
                   (int)name.length, name.data, (long long)byte_size(type),

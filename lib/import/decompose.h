@@ -44,6 +44,9 @@ Value decompose_unpack(Builder* b, Op op);
 // softmax.c
 Value decompose_softmax(Builder* b, Op op);
 
+// winograd.c
+Value decompose_winograd(Builder* b, Op op);
+
 // indexed.c
 Value decompose_generate(Builder* b, Op op);
 Value decompose_gather(Builder* b, Op op);

@@ -3,6 +3,7 @@
 #include "bridge/ir.h"
 #include "import/decompose.h"
 #include "import/emulate.h"
+#include "ir/parameters.h"
 
 enum { MAX_PER_BYTE = 4 };
 
@@ -218,7 +219,7 @@ static void copy_element(Attr literal, int64_t index, uint8_t* out) {
 
 static bool is_resource_of(Attr literal, Type type) {
   return mlirAttributeIsADenseResourceElements(literal) &&
-         (int64_t)bridge_resource_data(literal).length == byte_size(type);
+         resource_size(literal) == byte_size(type);
 }
 
 Attr joined_literal(Attr literal) {

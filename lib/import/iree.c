@@ -3,6 +3,8 @@
 
 #include <fnmatch.h>
 
+#include "ir/extents.h"
+
 static const double default_atol = 1e-4;
 
 bool replace_result(Builder* b, Op op, int index, Value value) {
@@ -25,7 +27,8 @@ static Attr repeated_byte(Type type, unsigned byte) {
   int bits = storage_bits(type);
   if (bit_width(type) == 1) byte = byte & 1 ? UINT8_MAX : 0;
   // Packed elements may differ within a byte; any others are a splat.
-  int64_t size = bits < 8 && byte != 0 ? element_count(type) : element_bytes(type);
+  int64_t size =
+      bits < 8 && byte != 0 ? element_count(type) : element_bytes(type);
   uint8_t* bytes = NEW(uint8_t, size);
   for (int64_t i = 0; i < size; i++) {
     bytes[i] = bits < 8 ? (byte >> (i * bits % 8)) & ((1 << bits) - 1) : byte;
@@ -77,8 +80,8 @@ static bool check_exactly(Builder* b, Value got, Value want) {
 }
 
 static bool convert_truth_check(Builder* b, Op op) {
-  if (!require_static(op)) return false;
-  Value got = as_tensor(b, operand(op, 0));
+  if (!check_type(blame(op), type_of(operand(op, 0)))) return false;
+  Value got = as_tensor(b, without_cast(operand(op, 0)));
   Type bit = int_type(b, 1);
   Type type = tensor_type(shape_of(type_of(got)), bit);
   Builder body;
@@ -86,7 +89,8 @@ static bool convert_truth_check(Builder* b, Op op) {
   linalg_yield(&body, VALUES(compare_const(&body, NOT_EQUAL,
                                            argument(body.block, 0), 0)));
   Value wanted = int_constant(b, bit, !op_is(op, "check.expect_false"));
-  return check_exactly(b, truths, filled_tensor(b, type, wanted));
+  return check_exactly(b, truths,
+                       fill_tensor(b, empty_like(b, truths, bit), wanted));
 }
 
 static Attr tolerance(Op op, const char* name, double fallback) {
@@ -156,6 +160,12 @@ static bool drop_handle(Builder* b, Op op) {
                   op_name(op));
 }
 
+static bool drop_trace(Builder* b, Op op) {
+  warning_at(b->loc, "%s prints nothing; return a tensor to see it",
+             op_name(op));
+  return true;
+}
+
 static bool convert_await(Builder* b, Op op) {
   return replace_result(b, op, 0, zero(b, type_of(result(op, 0))));
 }
@@ -194,7 +204,10 @@ static const Row rows[] = {
     {"iree_input.cast.tensor_to_buffer_view", NULL, "T>h", ""},
     {"hal.tensor.alias", NULL, "Th>T", ""},
     {"hal.buffer_view.dim", NULL, "h>i", " index:n"},
-    {"hal.interface.binding.subspan", NULL, "?(i)>b", " set?n binding:n"},
+    {"hal.interface.binding.subspan", NULL, "*(i)>b", " set?n binding:n"},
+    {"@(flow|iree_tensor_ext).dispatch.workload.ordinal", convert_identity,
+     "i>i", " ordinal:n"},
+    {"flow.dispatch.tie_shape", convert_identity, "b>b", ""},
     {"hal.interface.constant.load", NULL, ">[si]", ""},
     {"@(flow|iree_tensor_ext).dispatch.tensor.load", NULL, "b*(i)>T", SLICE},
     {"@(flow|iree_tensor_ext).dispatch.tensor.store", NULL, "Tb*(i)>", SLICE},
@@ -212,6 +225,12 @@ static const Row rows[] = {
     {"flow.tensor.store", convert_element_store, "[si]T*(i)>T", ""},
     {"flow.tensor.slice", convert_slice, "T*(i)>T", ""},
     {"flow.tensor.update", convert_update, "TT*(i)>T", ""},
+    {"flow.tensor.trace", drop_trace, "*(T)>", ""},
+    {"iree_linalg_ext.fft", convert_fft, "i?(TT)TT>TT", ""},
+    {"iree_linalg_ext.map_@(gather|load)", convert_map_load, "TT>TR", ""},
+    {"iree_linalg_ext.map_@(scatter|store)", convert_map_store, "TT>TR", ""},
+    {"iree_linalg_ext.?(un)pack", convert_pack, "T?(s)*(i)T>T",
+     " outer_dims_perm?a inner_dims_pos:a static_inner_tiles:a"},
     {"iree_linalg_ext.reverse", convert_reverse, "TT>T", " dimensions:e"},
     {"iree_linalg_ext.gather", convert_gather, "TT?(T)T>T?(R)",
      " dimension_map:a"},
@@ -219,6 +238,8 @@ static const Row rows[] = {
      " dimension:n"},
     {"iree_linalg_ext.attention", convert_attention, "TTT?(s?(T))T>T?(R)",
      " indexing_maps?m decomposition_config?d"},
+    {"iree_linalg_ext.online_attention", convert_attention,
+     "TTTs?(T)TTT>TTT?(R)", " indexing_maps:m decomposition_config?d"},
     {"tm_tensor.attention", convert_attention, "TTT?(T)T>T", " scale?f"},
     {"iree_linalg_ext.index", NULL, ">i", " dim:n"},
     {"@(iree_linalg_ext|tm_tensor).scan", convert_scan, "TTT>TTR",
@@ -230,7 +251,7 @@ static const Row rows[] = {
     {"@(iree_linalg_ext|tm_tensor).scatter", convert_scatter, "TT?(T)T>TR",
      " dimension_map?a unique_indices:n"},
     {"tensor.scatter", convert_tensor_scatter, NULL, NULL},
-    {"@(iree_linalg_ext|tm_tensor).yield", NULL, "[si]>", ""},
+    {"@(iree_linalg_ext|tm_tensor).yield", NULL, "+([si])>", ""},
 };
 #undef SLICE
 
@@ -339,6 +360,17 @@ bool check_iree_op(Op op) {
   return !row || !row->form ||
          (check_form(op, row->form) &&
           check_listed_attributes(op, row->attributes));
+}
+
+bool remove_identities(Op function) {
+  FOR_EACH_OP(op, body_of(function)) {
+    const Row* row = find_row(op);
+    if (!row || row->convert != convert_identity) continue;
+    Builder b = builder_before(op);
+    if (!convert_identity(&b, op)) return false;
+    mlirOperationDestroy(op);
+  }
+  return true;
 }
 
 bool convert_iree_ops(Op function) {

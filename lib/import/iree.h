@@ -16,6 +16,8 @@ bool check_iree_op(Op op);
 // Replaces the uses of a result, through a cast where `value` has a more or
 // less static type. False for a null value.
 bool replace_result(Builder* b, Op op, int index, Value value);
+// Converts early the ops of the function's own block that only pass values on.
+bool remove_identities(Op function);
 // What the attribute `value` of `holder` stands for, as a literal.
 Attr literal_of(Op holder);
 
@@ -43,12 +45,21 @@ Conversion convert_barrier, convert_constant, convert_element_load,
 // iree_linalg.c
 
 // Gives the op static operands, where they are casts of such.
-bool require_static(Op op);
-// Moves the ops of the region of `op` to the end of `body`, and returns what
-// they yield, which must be of `type`.
+void drop_operand_casts(Op op);
+// Whether the tensor has these elements, and may have this shape in a call.
+bool may_be(Value tensor, Shape shape, Type element);
+bool check_operand(Op op, const char* role, Value value, Shape shape,
+                   Type element);
+// Moves the ops of the region of `op` to the end of `body`, but for its yield,
+// which must be of these types, and which it returns.
+Op move_region_to_yield(Builder* body, Op op, Values arguments, Types yielded);
+// The same for a region that yields one value, which it returns.
 Value move_region(Builder* body, Op op, Values arguments, Type type);
-Value loop_index(Builder* body, int loop);
 Conversion convert_arg_compare, convert_gather, convert_reverse;
+
+// iree_indexed.c
+
+Conversion convert_fft, convert_map_load, convert_map_store, convert_pack;
 
 // iree_order.c
 

@@ -1,6 +1,7 @@
 // Spells attention out as generics: two contractions around a softmax.
 #include <math.h>
 
+#include "import/decompose.h"
 #include "import/iree.h"
 
 // A set of the op's loops, as bits.
@@ -12,14 +13,17 @@ typedef struct {
   Projection axes;
 } Labeled;
 
-enum { QUERY, KEY, VALUE, MASK, OUT, ROLE_COUNT };
+// Only online_attention has the last two.
+enum { QUERY, KEY, VALUE, MASK, OUT, PEAKS, TOTALS, ROLE_COUNT };
+static const char* const role_names[] = {"query",  "key",     "value", "mask",
+                                         "result", "maximum", "sum"};
 
 typedef struct {
   Builder* b;
   Op op;
   Labeled tensors[ROLE_COUNT];  // the mask may be null
   Value scale;                  // likewise
-  Shape extents;
+  Extents extents;
   Loops features;  // contracted first
   Loops keys;      // those of the softmax
   Type real;       // of scores and sums
@@ -58,7 +62,7 @@ static bool read_maps(Attention* a, Attr maps) {
   bool ok = count == operand_count(a->op) ||
             (a->scale.ptr && count == operand_count(a->op) - 1);
   for (int role = 0; ok && role < ROLE_COUNT; role++) {
-    int index = role < MASK ? role : count - (ROLE_COUNT - role);
+    int index = role < MASK ? role : count - result_count(a->op) + role - OUT;
     ok = !a->tensors[role].value.ptr ||
          read_map(a, maps, index, &a->tensors[role].axes);
   }
@@ -98,9 +102,28 @@ static bool imply_maps(Attention* a) {
   return true;
 }
 
+// A static extent wins over a dynamic one, and must equal any other static one.
+static bool take_extent(Attention* a, int loop, Value tensor, int dim) {
+  int64_t given = shape_of(type_of(tensor)).dims[dim];
+  Value* extent = &a->extents.dims[loop];
+  int64_t known = 0;
+  if (extent->ptr && match_int(*extent, &known)) {
+    return given == DYNAMIC || given == known;
+  }
+  if (!extent->ptr || given != DYNAMIC) *extent = extent_of(a->b, tensor, dim);
+  return true;
+}
+
+// The running maxima and sums have one element for each row of scores.
+static bool has_rows_of_scores(const Attention* a) {
+  const Labeled* t = a->tensors;
+  Loops rows = (loops_of(t[QUERY]) | loops_of(t[KEY]) | loops_of(t[MASK])) &
+               ~a->features & ~a->keys;
+  return !t[PEAKS].value.ptr ||
+         (loops_of(t[PEAKS]) == rows && loops_of(t[TOTALS]) == rows);
+}
+
 static bool find_extents(Attention* a) {
-  static const char* const roles[] = {"query", "key", "value", "mask",
-                                      "result"};
   Loops known = 0;
   for (int role = 0; role < ROLE_COUNT; role++) {
     Labeled tensor = a->tensors[role];
@@ -111,14 +134,12 @@ static bool find_extents(Attention* a) {
         shape.rank == tensor.axes.rank && (role == MASK || is_float(type));
     for (int i = 0; fits && i < shape.rank; i++) {
       int loop = tensor.axes.loop[i];
-      if (loop == NO_LOOP) continue;
-      fits = !(known >> loop & 1) || a->extents.dims[loop] == shape.dims[i];
-      a->extents.dims[loop] = shape.dims[i];
+      fits = loop == NO_LOOP || take_extent(a, loop, tensor.value, i);
     }
     if (!fits) {
       return error_at(blame(a->op),
                       "%s: the %s, %s, does not fit the other operands",
-                      op_name(a->op), roles[role], type_name(type).text);
+                      op_name(a->op), role_names[role], type_name(type).text);
     }
     known |= loops_of(tensor);
   }
@@ -128,21 +149,37 @@ static bool find_extents(Attention* a) {
   Loops out = loops_of(a->tensors[OUT]);
   a->features = query & key & ~value & ~out & ~loops_of(a->tensors[MASK]);
   a->keys = key & value & ~query & ~out;
-  return known == (out | a->features | a->keys) ||
+  return (known == (out | a->features | a->keys) && has_rows_of_scores(a)) ||
          error_at(blame(a->op),
                   "%s: its indexing maps are not those of an attention",
                   op_name(a->op));
 }
 
+static Value implied_scale(const Attention* a) {
+  Builder* b = a->b;
+  Attr scale = get_attr(a->op, "scale");
+  if (scale.ptr) {
+    return float_constant(b, a->real, mlirFloatAttrGetValueDouble(scale));
+  }
+  Projection query = a->tensors[QUERY].axes;
+  Value features = a->extents.dims[query.loop[query.rank - 1]];
+  int64_t known = 0;
+  if (match_int(features, &known)) {
+    return float_constant(b, a->real, 1 / sqrt((double)known));
+  }
+  features = convert(b, features, int_type(b, 64));
+  return unary(b, "math.rsqrt", cast(b, "arith.sitofp", features, a->real));
+}
+
 static bool read_attention(Attention* a) {
   Op op = a->op;
-  int last = operand_count(op) - 1;
-  for (int i = 0; i <= last; i++) {
+  int inputs = operand_count(op) - result_count(op);
+  for (int i = 0; i < operand_count(op); i++) {
     Value value = operand(op, i);
     if (!is_tensor(value)) {
       a->scale = value;
     } else {
-      a->tensors[i == last ? OUT : min64(i, MASK)].value = value;
+      a->tensors[i < inputs ? min64(i, MASK) : OUT + i - inputs].value = value;
     }
   }
   if (a->scale.ptr && !is_float(type_of(a->scale))) {
@@ -154,14 +191,7 @@ static bool read_attention(Attention* a) {
   }
   Type element = element_of(type_of(a->tensors[QUERY].value));
   a->real = mlirTypeIsAF64(element) ? element : f32_type(a->b);
-  if (op_in_dialect(op, "tm_tensor")) {
-    Attr scale = get_attr(op, "scale");
-    Shape query = shape_of(type_of(a->tensors[QUERY].value));
-    a->scale = float_constant(
-        a->b, a->real,
-        scale.ptr ? mlirFloatAttrGetValueDouble(scale)
-                  : 1 / sqrt((double)query.dims[query.rank - 1]));
-  }
+  if (op_in_dialect(op, "tm_tensor")) a->scale = implied_scale(a);
   return true;
 }
 
@@ -180,13 +210,13 @@ static Projection axes_for(const Attention* a, Loops loops) {
 }
 
 static Labeled new_tensor(const Attention* a, Projection axes, double start) {
-  Shape shape = {.rank = axes.rank};
+  Extents extents = {.rank = axes.rank};
   for (int i = 0; i < axes.rank; i++) {
-    shape.dims[i] = a->extents.dims[axes.loop[i]];
+    extents.dims[i] = a->extents.dims[axes.loop[i]];
   }
-  return (Labeled){filled_tensor(a->b, tensor_type(shape, a->real),
-                                 float_constant(a->b, a->real, start)),
-                   axes};
+  Value empty = empty_of(a->b, &extents, a->real);
+  return (Labeled){
+      fill_tensor(a->b, empty, float_constant(a->b, a->real, start)), axes};
 }
 
 static int position_among(Loops loops, int loop) {
@@ -226,9 +256,9 @@ static Value real_argument(const Attention* a, Builder* body, int index) {
 }
 
 static Labeled contract(const Attention* a, Labeled x, Labeled y,
-                        Projection axes) {
+                        Labeled start) {
   Builder body;
-  Labeled sums = combine(a, x, y, new_tensor(a, axes, 0), &body);
+  Labeled sums = combine(a, x, y, start, &body);
   Value left = real_argument(a, &body, 0);
   Value product = mul(&body, left, real_argument(a, &body, 1));
   linalg_yield(&body, VALUES(add(&body, argument(body.block, 2), product)));
@@ -236,14 +266,32 @@ static Labeled contract(const Attention* a, Labeled x, Labeled y,
 }
 
 static Labeled reduce_rows(const Attention* a, Labeled x, const char* name,
-                           double start) {
+                           Labeled start) {
   Builder body;
-  Labeled rows =
-      combine(a, x, (Labeled){0},
-              new_tensor(a, axes_for(a, loops_of(x) & ~a->keys), start), &body);
+  Labeled rows = combine(a, x, (Labeled){0}, start, &body);
   linalg_yield(&body, VALUES(binary(&body, name, argument(body.block, 1),
                                     argument(body.block, 0))));
   return rows;
+}
+
+// The op `name` of each pair, laid out like `x`, then `last` if that is set.
+static Labeled apply(const Attention* a, Labeled x, const char* name, Labeled y,
+                     const char* last) {
+  Builder body;
+  Labeled made = combine(a, x, y, new_tensor(a, x.axes, 0), &body);
+  Value left = real_argument(a, &body, 0);
+  Value element = binary(&body, name, left, real_argument(a, &body, 1));
+  linalg_yield(&body, VALUES(last ? unary(&body, last, element) : element));
+  return made;
+}
+
+static Labeled converted(const Attention* a, Labeled x, Type element) {
+  if (same_type(element_of(type_of(x.value)), element)) return x;
+  Builder body;
+  Labeled out = {empty_like(a->b, x.value, element), x.axes};
+  out = combine(a, x, (Labeled){0}, out, &body);
+  linalg_yield(&body, VALUES(convert(&body, argument(body.block, 0), element)));
+  return out;
 }
 
 // The steps.
@@ -257,9 +305,16 @@ static bool renumber_indices(Builder* body, Loops loops) {
                       (long long)loop);
     }
     Builder b = builder_before(op);
-    replace_op(op, loop_index(&b, position_among(loops, (int)loop)));
+    replace_op(op, iteration_index(&b, position_among(loops, (int)loop)));
   }
   return true;
+}
+
+static bool works_in_base_2(const Attention* a) {
+  Attr use_exp2 =
+      dictionary_entry(get_attr(a->op, "decomposition_config"), "use_exp2");
+  return !use_exp2.ptr || !mlirAttributeIsABool(use_exp2) ||
+         mlirBoolAttrGetValue(use_exp2);
 }
 
 // IREE works in base 2, and shows the region a score in those units.
@@ -274,15 +329,11 @@ static Value apply_region(const Attention* a, Builder* body, Value score,
     type = type_of(argument(block, 0));
     Op first = mlirBlockGetFirstOperation(block);
     is_identity = op_is(first, "iree_linalg_ext.yield") &&
+                  operand_count(first) == 1 &&
                   same_value(operand(first, 0), argument(block, 0));
   }
   if (is_identity) return score;
-  Attr use_exp2 =
-      dictionary_entry(get_attr(a->op, "decomposition_config"), "use_exp2");
-  double unit = use_exp2.ptr && mlirAttributeIsABool(use_exp2) &&
-                        !mlirBoolAttrGetValue(use_exp2)
-                    ? 1
-                    : M_LOG2E;
+  double unit = works_in_base_2(a) ? M_LOG2E : 1;
   Value given = convert(
       body, mul(body, score, float_constant(body, a->real, unit)), type);
   Value changed = move_region(body, a->op, VALUES(given), type);
@@ -300,10 +351,12 @@ static Value apply_mask(const Attention* a, Builder* body, Value score) {
                 float_constant(body, a->real, -INFINITY));
 }
 
-static Labeled find_scores(const Attention* a) {
+// They come out multiplied by `unit`.
+static Labeled find_scores(const Attention* a, double unit) {
   const Labeled* t = a->tensors;
   Loops loops = (loops_of(t[QUERY]) | loops_of(t[KEY])) & ~a->features;
-  Labeled products = contract(a, t[QUERY], t[KEY], axes_for(a, loops));
+  Labeled products =
+      contract(a, t[QUERY], t[KEY], new_tensor(a, axes_for(a, loops), 0));
   loops |= loops_of(t[MASK]);
   Builder body;
   Labeled scores = combine(a, products, t[MASK],
@@ -316,31 +369,71 @@ static Labeled find_scores(const Attention* a) {
     score = apply_region(a, &body, score, loops);
   }
   if (!score.ptr) return (Labeled){0};
+  if (t[MASK].value.ptr) score = apply_mask(a, &body, score);
   linalg_yield(&body,
-               VALUES(t[MASK].value.ptr ? apply_mask(a, &body, score) : score));
+               VALUES(mul(&body, score, float_constant(&body, a->real, unit))));
   return scores;
+}
+
+static bool replace_output(const Attention* a, int role, Labeled made) {
+  Type element = element_of(type_of(a->tensors[role].value));
+  return replace_result(a->b, a->op, role - OUT,
+                        converted(a, made, element).value);
+}
+
+static bool attend(const Attention* a) {
+  const Labeled* t = a->tensors;
+  Labeled scores = find_scores(a, 1);
+  if (!scores.value.ptr) return false;
+  Projection rows = axes_for(a, loops_of(scores) & ~a->keys);
+  Labeled peaks =
+      reduce_rows(a, scores, "arith.maximumf", new_tensor(a, rows, -INFINITY));
+  Labeled weights = apply(a, scores, "arith.subf", peaks, "math.exp");
+  Labeled totals =
+      reduce_rows(a, weights, "arith.addf", new_tensor(a, rows, 0));
+  Labeled sums = contract(a, weights, t[VALUE], new_tensor(a, t[OUT].axes, 0));
+  return replace_output(a, OUT, apply(a, sums, "arith.divf", totals, NULL));
+}
+
+// Raises the running maxima, rescales the running sums to them, and adds this
+// block's share.
+static bool attend_online(const Attention* a) {
+  const Labeled* t = a->tensors;
+  const char* power = works_in_base_2(a) ? "math.exp2" : "math.exp";
+  Labeled scores = find_scores(a, works_in_base_2(a) ? M_LOG2E : 1);
+  if (!scores.value.ptr) return false;
+  Labeled peaks =
+      reduce_rows(a, scores, "arith.maximumf", converted(a, t[PEAKS], a->real));
+  Labeled weights = apply(a, scores, "arith.subf", peaks, power);
+  Labeled decays = apply(a, t[PEAKS], "arith.subf", peaks, power);
+  Labeled totals = reduce_rows(a, weights, "arith.addf",
+                               apply(a, t[TOTALS], "arith.mulf", decays, NULL));
+  Labeled sums = contract(a, weights, t[VALUE],
+                          apply(a, t[OUT], "arith.mulf", decays, NULL));
+  return replace_output(a, OUT, sums) && replace_output(a, PEAKS, peaks) &&
+         replace_output(a, TOTALS, totals);
+}
+
+// The generics would tie most extents together, but folding may drop any.
+static void require_agreement(const Attention* a) {
+  for (int role = 0; role < ROLE_COUNT; role++) {
+    Labeled tensor = a->tensors[role];
+    if (!tensor.value.ptr) continue;
+    Extents expected = {0};
+    for (int i = 0; i < tensor.axes.rank; i++) {
+      int loop = tensor.axes.loop[i];
+      if (loop != NO_LOOP) expected.dims[i] = a->extents.dims[loop];
+    }
+    char* what = format_string("%s, the %s", op_name(a->op), role_names[role]);
+    require_extents(a->b, tensor.value, &expected, what);
+    free(what);
+  }
 }
 
 bool convert_attention(Builder* b, Op op) {
   Attention a = {.b = b, .op = op};
-  if (!require_static(op) || !read_attention(&a)) return false;
-  Labeled scores = find_scores(&a);
-  if (!scores.value.ptr) return false;
-  Labeled peaks = reduce_rows(&a, scores, "arith.maximumf", -INFINITY);
-  Builder body;
-  Labeled weights =
-      combine(&a, scores, peaks, new_tensor(&a, scores.axes, 0), &body);
-  linalg_yield(&body, VALUES(unary(&body, "math.exp",
-                                   sub(&body, argument(body.block, 0),
-                                       argument(body.block, 1)))));
-  Labeled totals = reduce_rows(&a, weights, "arith.addf", 0);
-  Labeled out = a.tensors[OUT];
-  Labeled sums = contract(&a, weights, a.tensors[VALUE], out.axes);
-  out.value = empty_tensor(b, type_of(out.value));
-  out = combine(&a, sums, totals, out, &body);
-  Value mean = binary(&body, "arith.divf", argument(body.block, 0),
-                      argument(body.block, 1));
-  linalg_yield(&body,
-               VALUES(convert(&body, mean, element_of(type_of(out.value)))));
-  return replace_result(b, op, 0, out.value);
+  drop_operand_casts(op);
+  if (!read_attention(&a)) return false;
+  require_agreement(&a);
+  return result_count(op) == 1 ? attend(&a) : attend_online(&a);
 }

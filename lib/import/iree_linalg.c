@@ -1,15 +1,23 @@
 // Turns iree_linalg_ext's reverse, gather and arg_compare into generics.
+#include "import/decompose.h"
 #include "import/iree.h"
 
-bool require_static(Op op) {
+void drop_operand_casts(Op op) {
   for (int i = 0; i < operand_count(op); i++) {
     mlirOperationSetOperand(op, i, without_cast(operand(op, i)));
-    if (!check_static_type(blame(op), type_of(operand(op, i)))) return false;
   }
-  return true;
 }
 
-Value move_region(Builder* body, Op op, Values arguments, Type type) {
+static bool is_yield_of(Op op, Types types) {
+  bool fits =
+      op_is(op, "iree_linalg_ext.yield") && operand_count(op) == types.count;
+  for (int i = 0; fits && i < types.count; i++) {
+    fits = same_type(type_of(operand(op, i)), types.items[i]);
+  }
+  return fits;
+}
+
+Op move_region_to_yield(Builder* body, Op op, Values arguments, Types yielded) {
   MlirBlock block = body_of(op);
   bool fits = block.ptr && !mlirBlockGetNextInRegion(block).ptr &&
               argument_count(block) == arguments.count;
@@ -21,34 +29,48 @@ Value move_region(Builder* body, Op op, Values arguments, Type type) {
   }
   for (Op nested; fits && (nested = mlirBlockGetFirstOperation(block)).ptr;) {
     if (!mlirOperationGetNextInBlock(nested).ptr) {
-      if (op_is(nested, "iree_linalg_ext.yield") &&
-          same_type(type_of(operand(nested, 0)), type)) {
-        return operand(nested, 0);
-      }
+      if (is_yield_of(nested, yielded)) return nested;
       break;
     }
     mlirOperationRemoveFromParent(nested);
     insert_op(body, nested);
   }
+  Text types = {0};
+  for (int i = 0; i < yielded.count; i++) {
+    append_format(&types, "%s%s", i ? ", " : "",
+                  type_name(yielded.items[i]).text);
+  }
   error_at(blame(op), "%s: the region must take %d of %s and yield %s",
            op_name(op), arguments.count,
-           type_name(type_of(arguments.items[0])).text, type_name(type).text);
-  return (Value){0};
+           type_name(type_of(arguments.items[0])).text, types.data);
+  free(types.data);
+  return (Op){0};
 }
 
-Value loop_index(Builder* body, int loop) {
-  return BUILD_VALUE(body, index_type(body), "linalg.index",
-                     .attrs = ATTRS({"dim", i64_attr(body->context, loop)}));
+Value move_region(Builder* body, Op op, Values arguments, Type type) {
+  Op yield = move_region_to_yield(body, op, arguments, TYPES(type));
+  return yield.ptr ? operand(yield, 0) : (Value){0};
 }
 
 static Value last_operand(Op op) { return operand(op, operand_count(op) - 1); }
 
-static bool check_operand(Op op, const char* role, Value value, Shape shape,
-                          Type element) {
-  Type type = tensor_type(shape, element);
-  return same_type(type_of(value), type) ||
+bool may_be(Value tensor, Shape shape, Type element) {
+  Shape given = shape_of(type_of(tensor));
+  bool fits = given.rank == shape.rank &&
+              same_type(element_of(type_of(tensor)), element);
+  for (int dim = 0; fits && dim < given.rank; dim++) {
+    fits = given.dims[dim] == shape.dims[dim] || given.dims[dim] == DYNAMIC ||
+           shape.dims[dim] == DYNAMIC;
+  }
+  return fits;
+}
+
+bool check_operand(Op op, const char* role, Value value, Shape shape,
+                   Type element) {
+  return may_be(value, shape, element) ||
          error_at(blame(op), "%s: expected %s of %s, got %s", op_name(op), role,
-                  type_name(type).text, type_name(type_of(value)).text);
+                  type_name(tensor_type(shape, element)).text,
+                  type_name(type_of(value)).text);
 }
 
 static bool check_indices(Op op, Value indices, Shape shape) {
@@ -68,8 +90,22 @@ static bool mark_axis(Op op, bool marked[MAX_DIMS], int64_t axis, int rank) {
   return true;
 }
 
+// No indexing map can count back from a dynamic extent.
+static Value reverse_by_index(Builder* b, Value source,
+                              const bool* is_flipped) {
+  Extents extents = extents_of(b, source);
+  Indexed out = begin_indexed_into(b, (Values){0},
+                                   sized_empty(b, type_of(source), &extents));
+  for (int dim = 0; dim < extents.rank; dim++) {
+    if (!is_flipped[dim]) continue;
+    Value last = add_const(&out.body, extents.dims[dim], -1);
+    out.at[dim] = sub(&out.body, last, out.at[dim]);
+  }
+  return end_indexed(&out, element_at(&out.body, source, out.at));
+}
+
 bool convert_reverse(Builder* b, Op op) {
-  if (!require_static(op)) return false;
+  drop_operand_casts(op);
   Type type = type_of(operand(op, 0));
   Shape shape = shape_of(type);
   Attr axes = get_attr(op, "dimensions");
@@ -85,6 +121,10 @@ bool convert_reverse(Builder* b, Op op) {
   }
   if (!check_operand(op, "outs", operand(op, 1), shape, element_of(type))) {
     return false;
+  }
+  if (!is_static(type)) {
+    return replace_result(b, op, 0,
+                          reverse_by_index(b, operand(op, 0), is_flipped));
   }
   MlirAffineExpr from[MAX_DIMS];
   for (int i = 0; i < shape.rank; i++) {
@@ -147,7 +187,8 @@ static bool read_gather(Op op, Gather* g) {
   bool fits = g->depth > 0 && g->batch.rank >= 0 &&
               slice_rank >= source.rank - g->depth && slice_rank <= source.rank;
   for (int i = 1; fits && i <= slice_rank; i++) {
-    fits = out.dims[out.rank - i] <= source.dims[source.rank - i];
+    int64_t extent = source.dims[source.rank - i];
+    fits = extent == DYNAMIC || out.dims[out.rank - i] <= extent;
   }
   if (!fits) {
     return error_at(blame(op),
@@ -174,7 +215,7 @@ static Value read_source(Builder* body, const Gather* g) {
   Value* at = operands + 1;
   for (int axis = 0; axis < rank; axis++) {
     int loop = out_rank - rank + axis;
-    at[axis] = loop >= g->batch.rank ? loop_index(body, loop)
+    at[axis] = loop >= g->batch.rank ? iteration_index(body, loop)
                                      : zero(body, index_type(body));
   }
   for (int i = 0; i < g->depth; i++) {
@@ -188,7 +229,8 @@ static Value read_source(Builder* body, const Gather* g) {
 
 bool convert_gather(Builder* b, Op op) {
   Gather g;
-  if (!require_static(op) || !read_gather(op, &g)) return false;
+  drop_operand_casts(op);
+  if (!read_gather(op, &g)) return false;
   int rank = shape_of(type_of(g.init)).rank;
   Value inputs[MAX_DIMS + 1];
   MlirAffineMap maps[MAX_DIMS + 2];
@@ -224,7 +266,7 @@ bool convert_gather(Builder* b, Op op) {
 }
 
 bool convert_arg_compare(Builder* b, Op op) {
-  if (!require_static(op)) return false;
+  drop_operand_casts(op);
   bool has_base = !is_tensor(last_operand(op));
   int count = operand_count(op) - has_base - 2;
   Value inputs[] = {operand(op, 0), operand(op, 1)};
@@ -260,7 +302,7 @@ bool convert_arg_compare(Builder* b, Op op) {
   Value wins = move_region(&body, op, VALUES(candidate, best), int_type(b, 1));
   if (!wins.ptr) return false;
   Value position =
-      count == 2 ? argument(body.block, 1) : loop_index(&body, (int)axis);
+      count == 2 ? argument(body.block, 1) : iteration_index(&body, (int)axis);
   if (count == 1 && has_base) position = add(&body, position, last_operand(op));
   linalg_yield(&body,
                VALUES(choose(&body, wins, candidate, best),

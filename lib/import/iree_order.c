@@ -30,6 +30,7 @@ static bool replace_yield(MlirBlock block, Type yielded) {
   FOR_EACH_OP(op, block) { last = op; }
   if ((!op_is(last, "iree_linalg_ext.yield") &&
        !op_is(last, "tm_tensor.yield")) ||
+      operand_count(last) != 1 ||
       !same_type(type_of(operand(last, 0)), yielded)) {
     return false;
   }
@@ -67,16 +68,10 @@ static void copy_region(Builder* body, Op op) {
 
 // Extents that are dynamic on either side are checked later, where they matter.
 static bool check_like(Op op, Value outs, Shape wanted, Type element) {
-  Shape given = shape_of(type_of(outs));
-  bool fits =
-      given.rank == wanted.rank && same_type(element_type(outs), element);
-  for (int dim = 0; fits && dim < given.rank; dim++) {
-    fits = given.dims[dim] == wanted.dims[dim] || given.dims[dim] == DYNAMIC ||
-           wanted.dims[dim] == DYNAMIC;
-  }
-  return fits || error_at(blame(op), "%s: expected %s, got %s", op_name(op),
-                          type_name(tensor_type(wanted, element)).text,
-                          type_name(type_of(outs)).text);
+  return may_be(outs, wanted, element) ||
+         error_at(blame(op), "%s: expected %s, got %s", op_name(op),
+                  type_name(tensor_type(wanted, element)).text,
+                  type_name(type_of(outs)).text);
 }
 
 // A generic over a new tensor like `model`. Each input has the model's first

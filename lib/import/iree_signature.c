@@ -2,6 +2,7 @@
 // calling convention, and from the bindings of a dispatch function.
 #include <fnmatch.h>
 
+#include "import/decompose.h"
 #include "import/iree.h"
 #include "ir/control.h"
 #include "ir/extents.h"
@@ -70,20 +71,55 @@ static Value as_type(Builder* b, Value tensor, Type type) {
   return converted;
 }
 
-static Value import_tensor(Builder* b, Op op) {
+static bool has_offset(Op import) {
+  int64_t offset = 0;
+  return operand_count(import) > 1 &&
+         (!match_int(operand(import, 1), &offset) || offset != 0);
+}
+
+// A handle that is imported at an offset holds more than one tensor.
+static bool is_read_in_parts(Value handle) {
+  FOR_EACH_USE(use, handle) {
+    Op user = mlirOpOperandGetOwner(use);
+    if (is_import(user) && has_offset(user)) return true;
+  }
+  return false;
+}
+
+static Value import_part(Builder* b, Op op, Value bytes) {
+  Type type = type_of(result(op, 0));
+  if (!check_static_type(blame(op), type)) return (Value){0};
+  Value start = has_offset(op) ? operand(op, 1) : zero(b, index_type(b));
+  Value size = extent_of(b, bytes, 0);
+  Value fits =
+      compare(b, LESS_EQUAL, start, add_const(b, size, -byte_size(type)));
+  require_shapes(b, both(b, fits, compare_const(b, GREATER_EQUAL, start, 0)),
+                 VALUES(start, size),
+                 "%s at byte {} leaves a buffer of {} bytes",
+                 type_name(type).text);
+  Indexed part =
+      begin_indexed(b, (Values){0},
+                    tensor_type((Shape){1, {byte_size(type)}}, int_type(b, 8)));
+  Value at = add(&part.body, start, part.at[0]);
+  return as_type(b, end_indexed(&part, element_at(&part.body, bytes, &at)),
+                 type);
+}
+
+// `divided` is the set of the handles that have become tensors of bytes.
+static Value import_tensor(Builder* b, Op op, PointerMap* divided) {
   Value handle = operand(op, 0);
   Type outer = outer_type(op, result(op, 0));
-  int64_t offset = 0;
-  if (operand_count(op) > 1 &&
-      (!match_int(operand(op, 1), &offset) || offset != 0)) {
-    error_at(blame(op), "hal.tensor.import at an offset is not supported");
-  } else if (!is_tensor(handle) && defining_op(handle).ptr) {
+  if (!is_tensor(handle) && defining_op(handle).ptr) {
     error_at(blame(op), "%s: the handle must be an argument", op_name(op));
-  } else if (check_outer_type(op, outer)) {
-    if (!is_tensor(handle)) mlirValueSetType(handle, outer);
-    return as_type(b, handle, type_of(result(op, 0)));
+    return (Value){0};
   }
-  return (Value){0};
+  if (!check_outer_type(op, outer)) return (Value){0};
+  Type bytes = tensor_type((Shape){1, {DYNAMIC}}, int_type(b, 8));
+  if (is_read_in_parts(handle)) map_insert(divided, handle.ptr);
+  bool is_part = map_find(divided, handle.ptr);
+  if (!is_tensor(handle)) mlirValueSetType(handle, is_part ? bytes : outer);
+  Value whole = as_type(b, handle, is_part ? bytes : type_of(result(op, 0)));
+  return is_part && whole.ptr ? import_part(b, op, whole) : whole;
 }
 
 static Value export_tensor(Builder* b, Op op) {
@@ -127,12 +163,13 @@ static void find_shared_storage(Op function, PointerMap* updates) {
   }
 }
 
-static bool unwrap_tensors(Op function, PointerMap* updates) {
+static bool unwrap_tensors(Op function, PointerMap* updates,
+                           PointerMap* divided) {
   FOR_EACH_HOST_OP(op, function) {
     Builder b = builder_before(op);
     Value tensor;
     if (is_import(op)) {
-      tensor = import_tensor(&b, op);
+      tensor = import_tensor(&b, op, divided);
     } else if (is_export(op)) {
       tensor = export_tensor(&b, op);
     } else if (op_is(op, "hal.tensor.alias")) {
@@ -191,6 +228,27 @@ typedef struct {
 } Binding;
 typedef ARRAY(Binding) BindingArray;
 
+static int count_dynamic(Type type) {
+  Shape shape = shape_of(type);
+  int count = 0;
+  for (int dim = 0; dim < shape.rank; dim++)
+    count += shape.dims[dim] == DYNAMIC;
+  return count;
+}
+
+// The subspan's last operands are the dynamic ones.
+static Extents declared_extents(Builder* b, const Binding* binding) {
+  Shape shape = shape_of(binding->type);
+  Extents extents = {.rank = shape.rank};
+  int next = operand_count(binding->subspan) - count_dynamic(binding->type);
+  for (int dim = 0; dim < shape.rank; dim++) {
+    extents.dims[dim] = shape.dims[dim] == DYNAMIC
+                            ? operand(binding->subspan, next++)
+                            : int_constant(b, index_type(b), shape.dims[dim]);
+  }
+  return extents;
+}
+
 static bool read_binding(Op op, Binding* out) {
   Type pair = type_of(result(op, 0));
   Type access = mlirTupleTypeGetType(pair, 0);
@@ -205,13 +263,18 @@ static bool read_binding(Op op, Binding* out) {
   if (out->is_read && out->is_written && !is_opaque(access, "readwrite")) {
     return error_at(blame(op), "a binding is readonly, writeonly or readwrite");
   }
+  if (!check_outer_type(op, out->type)) return false;
+  int offsets = operand_count(op) - count_dynamic(out->type);
+  if (offsets != 0 && offsets != 1) {
+    return error_at(blame(op), "%s needs one extent for each ?",
+                    type_name(out->type).text);
+  }
   int64_t* offset = &out->place[2];
-  if (operand_count(op) > 0 && !match_int(operand(op, 0), offset)) {
+  if (offsets == 1 && !match_int(operand(op, 0), offset)) {
     *offset = UNKNOWN_OFFSET;
   }
-  return check_outer_type(op, out->type) &&
-         (*offset >= 0 ||
-          error_at(blame(op), "a binding's offset must not be negative"));
+  return *offset >= 0 ||
+         error_at(blame(op), "a binding's offset must not be negative");
 }
 
 static int compare_bindings(const void* first, const void* second) {
@@ -230,7 +293,8 @@ static bool check_apart(BindingArray bindings) {
     for (const Binding* y = x + 1; y < bindings.items + bindings.count; y++) {
       if (x->place[0] != y->place[0] || x->place[1] != y->place[1] ||
           y->place[2] == UNKNOWN_OFFSET ||
-          y->place[2] - x->place[2] >= byte_size(x->type)) {
+          y->place[2] - x->place[2] >=
+              (is_static(x->type) ? byte_size(x->type) : 1)) {
         break;
       }
       if (x->is_written || y->is_written) {
@@ -273,14 +337,44 @@ static Value copy_slice(Builder* b, const char* name, Op access, Values tensors,
   return slice;
 }
 
-// Empty lists mean the whole tensor.
+static bool is_all(Attr list, int64_t value) {
+  for (int i = 0; i < mlirDenseArrayGetNumElements(list); i++) {
+    if (mlirDenseI64ArrayGetElement(list, i) != value) return false;
+  }
+  return true;
+}
+
+// Empty lists mean the whole tensor too.
+static bool covers_binding(Builder* b, Op access, const Binding* binding) {
+  intptr_t rank =
+      mlirDenseArrayGetNumElements(get_attr(access, "static_sizes"));
+  if (rank == 0) return true;
+  Extents whole = declared_extents(b, binding);
+  int next = 2 - result_count(access);
+  if (rank != whole.rank || !is_all(get_attr(access, "static_offsets"), 0) ||
+      !is_all(get_attr(access, "static_strides"), 1)) {
+    return false;
+  }
+  Shape shape = shape_of(binding->type);
+  for (int dim = 0; dim < rank; dim++) {
+    int64_t size =
+        mlirDenseI64ArrayGetElement(get_attr(access, "static_sizes"), dim);
+    if (size != shape.dims[dim] ||
+        (size == DYNAMIC &&
+         (next == operand_count(access) ||
+          !same_value(operand(access, next++), whole.dims[dim])))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 static bool convert_access(Op op, Binding* binding) {
   Builder b = builder_before(op);
   bool is_load = result_count(op) == 1;
   Value part = is_load ? result(op, 0) : operand(op, 0);
-  bool is_whole =
-      mlirDenseArrayGetNumElements(get_attr(op, "static_sizes")) == 0 &&
-      same_type(type_of(part), binding->type);
+  bool is_whole = same_type(type_of(part), binding->type) &&
+                  covers_binding(&b, op, binding);
   if (is_load) {
     replace_op(op, is_whole
                        ? binding->contents
@@ -290,6 +384,10 @@ static bool convert_access(Op op, Binding* binding) {
   }
   if (!binding->is_written) {
     return error_at(blame(op), "%s: the binding is readonly", op_name(op));
+  }
+  if (is_whole && !is_static(binding->type)) {
+    Extents extents = declared_extents(&b, binding);
+    require_extents(&b, part, &extents, "a stored tensor");
   }
   binding->contents =
       is_whole ? part
@@ -320,17 +418,46 @@ static bool convert_accesses(Op function, BindingArray bindings) {
   return ok;
 }
 
+// The argument supplies the extents that push constants did, unless an earlier
+// one has.
+static void bind_argument(Op function, Binding* binding) {
+  MlirBlock body = body_of(function);
+  Builder start = builder_before(mlirBlockGetFirstOperation(body));
+  Builder b = builder_before(binding->subspan);
+  start.loc = b.loc;
+  binding->contents = mlirBlockAddArgument(body, binding->type, b.loc);
+  for (int dim = 0; dim < shape_of(binding->type).rank; dim++) {
+    Value extent = declared_extents(&b, binding).dims[dim];
+    if (constant_attr(extent).ptr || op_is(defining_op(extent), "tensor.dim")) {
+      continue;
+    }
+    mlirValueReplaceAllUsesOfWith(extent,
+                                  extent_of(&start, binding->contents, dim));
+  }
+  Extents extents = declared_extents(&b, binding);
+  char* what = format_string("argument %d", argument_count(body) - 1);
+  require_extents(&b, binding->contents, &extents, what);
+  free(what);
+}
+
+static void bind_zeros(Binding* binding) {
+  Builder b = builder_before(binding->subspan);
+  Extents extents = declared_extents(&b, binding);
+  Value empty = sized_empty(&b, binding->type, &extents);
+  binding->contents =
+      fill_tensor(&b, empty, zero(&b, element_of(binding->type)));
+}
+
 static bool bind(Op function, BindingArray bindings) {
   qsort(bindings.items, bindings.count, sizeof(Binding), compare_bindings);
   if (!check_apart(bindings)) return false;
   for (int i = 0; i < bindings.count; i++) {
     Binding* binding = &bindings.items[i];
-    Builder b = builder_before(binding->subspan);
-    binding->contents =
-        binding->is_read
-            ? mlirBlockAddArgument(body_of(function), binding->type, b.loc)
-            : filled_tensor(&b, binding->type,
-                            zero(&b, element_of(binding->type)));
+    if (binding->is_read) {
+      bind_argument(function, binding);
+    } else {
+      bind_zeros(binding);
+    }
   }
   if (!convert_accesses(function, bindings)) return false;
   Op last = terminator_of(function);
@@ -376,7 +503,7 @@ static bool convert_bindings(Op function) {
     PUSH(bindings, binding);
   }
   if (ok && bindings.count > 0) {
-    ok = bind(function, bindings);
+    ok = remove_identities(function) && bind(function, bindings);
     take_push_constants(function);
     mlirOperationRemoveAttributeByName(function, string_ref("arg_attrs"));
     mlirOperationRemoveAttributeByName(function, string_ref("res_attrs"));
@@ -387,7 +514,9 @@ static bool convert_bindings(Op function) {
 
 bool recover_signature(Op function) {
   PointerMap updates = {0};
-  bool ok = unwrap_tensors(function, &updates);
+  PointerMap divided = {0};
+  bool ok = unwrap_tensors(function, &updates, &divided);
+  map_free(&divided);
   if (ok) {
     find_shared_storage(function, &updates);
     drop_handle_arguments(function);

@@ -3,11 +3,6 @@
 #include "bridge/ir.h"
 #include "import/steps.h"
 
-static bool is_unsigned(Type type) {
-  Type element = element_of(type);
-  return mlirTypeIsAInteger(element) && mlirIntegerTypeIsUnsigned(element);
-}
-
 Type signless_type(Type type) {
   Type element = element_of(type);
   if (!mlirTypeIsAInteger(element) || mlirIntegerTypeIsSignless(element)) {
@@ -66,7 +61,7 @@ static void mark_unsigned(Op function, const char* list, ValueArray values) {
     Attr given = old.ptr && i < mlirArrayAttrGetNumElements(old)
                      ? mlirArrayAttrGetElement(old, i)
                      : mlirAttributeGetNull();
-    Attr mark = is_unsigned(type_of(values.items[i]))
+    Attr mark = has_unsigned_elements(type_of(values.items[i]))
                     ? mlirUnitAttrGet(context)
                     : dictionary_entry(given, "tc.unsigned");
     entries[i] = dictionary_attr(

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "import/regions.h"
 #include "import/steps.h"
 
 #define MATMUL(a, b)                                           \
@@ -166,6 +167,35 @@ bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
   return false;
 }
 
+// Appends the one dynamic extent, if any, of those into which `dim` is split.
+// What is malformed is left to the verifier.
+static bool infer_extent(Op op, int dim, Attr group, int* next) {
+  Shape shape = shape_of(type_of(result(op, 0)));
+  int unknowns = 0;
+  int64_t known = 1;
+  intptr_t count =
+      mlirAttributeIsAArray(group) ? mlirArrayAttrGetNumElements(group) : 0;
+  for (; count > 0 && *next < shape.rank; count--, ++*next) {
+    unknowns += shape.dims[*next] == DYNAMIC;
+    known *= max64(shape.dims[*next], 1);
+  }
+  if (unknowns != 1) {
+    return unknowns == 0 ||
+           error_at(
+               location_of(op),
+               "tensor.expand_shape now needs output_shape [...] before "
+               "the colon; with several ? in a group it cannot be derived");
+  }
+  Builder b = builder_before(op);
+  mlirContextGetOrLoadDialect(b.context, string_ref("arith"));
+  Value whole =
+      BUILD_VALUE(&b, index_type(&b), "tensor.dim",
+                  .operands = VALUES(operand(op, 0),
+                                     int_constant(&b, index_type(&b), dim)));
+  append_operand(op, div_const(&b, whole, known));
+  return true;
+}
+
 static bool infer_output_shape(Op op) {
   Attr given = get_attr(op, "static_output_shape");
   if (result_count(op) != 1 || operand_count(op) != 1 ||
@@ -178,6 +208,14 @@ static bool infer_output_shape(Op op) {
   Shape shape = shape_of(type);
   set_attr(op, "static_output_shape",
            i64_array_attr(context_of(op), shape.rank, shape.dims));
+  Attr groups = get_attr(op, "reassociation");
+  if (!groups.ptr || !mlirAttributeIsAArray(groups)) return true;
+  for (int dim = 0, next = 0; dim < mlirArrayAttrGetNumElements(groups);
+       dim++) {
+    if (!infer_extent(op, dim, mlirArrayAttrGetElement(groups, dim), &next)) {
+      return false;
+    }
+  }
   return true;
 }
 

@@ -56,6 +56,11 @@ int64_t element_count(Type type) {
 
 bool is_float(Type type) { return mlirTypeIsAFloat(element_of(type)); }
 
+bool has_unsigned_elements(Type type) {
+  Type element = element_of(type);
+  return mlirTypeIsAInteger(element) && mlirIntegerTypeIsUnsigned(element);
+}
+
 bool is_complex(Type type) { return mlirTypeIsAComplex(element_of(type)); }
 
 int bit_width(Type type) {

@@ -50,6 +50,7 @@ int64_t element_count(Type type);
 // These look at the element.
 bool is_float(Type type);
 bool is_complex(Type type);
+bool has_unsigned_elements(Type type);
 int bit_width(Type type);
 // An i1 takes a byte, and an index eight.
 Type storage_type(Type type);

@@ -1,6 +1,9 @@
 #include "link/file_writer.h"
 
 #include "bridge/ir.h"
+#include "core/mapped_file.h"
+#include "ir/parameters.h"
+#include "link/parameters.h"
 
 enum { TABLE_COUNT = TC_SECTION_CODE - 1, SECTION_ALIGNMENT = 8 };
 
@@ -14,7 +17,8 @@ static const uint32_t record_sizes[] = {
     [TC_SECTION_LAUNCHES] = sizeof(tc_file_launch),
     [TC_SECTION_EDGES] = sizeof(tc_file_edge),
     [TC_SECTION_CODE] = 1,
-    [TC_SECTION_UPDATES] = sizeof(tc_file_update)};
+    [TC_SECTION_UPDATES] = sizeof(tc_file_update),
+    [TC_SECTION_PARAMETERS] = sizeof(tc_file_parameter)};
 
 void free_file_writer(FileWriter* writer) {
   for (int i = 0; i < COUNT_OF(writer->tables); i++)
@@ -49,7 +53,7 @@ static tc_element_type as_unsigned(tc_element_type type) {
   return type >= TC_I4 && type <= TC_I64 ? type + (TC_U4 - TC_I4) : type;
 }
 
-uint32_t add_tensor(FileWriter* writer, Type type, bool is_unsigned) {
+tc_file_tensor tensor_record(Type type, bool is_unsigned) {
   Shape shape = shape_of(type);
   tc_element_type element = buffer_element_type(type);
   tc_file_tensor tensor = {is_unsigned ? as_unsigned(element) : element,
@@ -60,11 +64,17 @@ uint32_t add_tensor(FileWriter* writer, Type type, bool is_unsigned) {
     int64_t* extent = &tensor.dims[min64(i, TC_MAX_RANK - 1)];
     if (shape.dims[i] < 0 || *extent == TC_DYNAMIC) {
       *extent = TC_DYNAMIC;
-      writer->has_dynamic_extents = true;
+
     } else {
       *extent = shape.dims[i] * (i < TC_MAX_RANK ? 1 : *extent);
     }
   }
+  return tensor;
+}
+
+uint32_t add_tensor(FileWriter* writer, Type type, bool is_unsigned) {
+  tc_file_tensor tensor = tensor_record(type, is_unsigned);
+  writer->has_dynamic_extents |= !is_static(type);
   return add_record(writer, TC_SECTION_TENSORS, &tensor);
 }
 
@@ -79,17 +89,50 @@ uint32_t add_code(FileWriter* writer, const char* bytes, size_t size) {
   return TABLE_COUNT + writer->code.count - 1;
 }
 
+static tc_file_string add_weight_name(FileWriter* writer, Attr elements) {
+  Parameter parameter;
+  if (!match_parameter(elements, &parameter)) {
+    return mlirAttributeIsADenseResourceElements(elements)
+               ? add_string(writer, bridge_resource_name(elements))
+               : 0;
+  }
+  if (parameter.is_elided) return 0;
+  char* name = format_string("%s%s%s", parameter.scope,
+                             *parameter.scope ? "::" : "", parameter.key);
+  tc_file_string added = add_string(writer, string_ref(name));
+  free(name);
+  return added;
+}
+
+// For the weight that is added next.
+static void add_parameter(FileWriter* writer, const Parameter* parameter) {
+  tc_file_parameter record = {
+      .weight = record_count(writer, TC_SECTION_WEIGHTS),
+      .tensor = add_tensor(writer, parameter->type,
+                           has_unsigned_elements(parameter->type)),
+      .is_elided = parameter->is_elided};
+  if (!parameter->is_elided) {
+    record.scope = add_string(writer, string_ref(parameter->scope));
+    record.key = add_string(writer, string_ref(parameter->key));
+  }
+  add_record(writer, TC_SECTION_PARAMETERS, &record);
+}
+
 uint32_t add_weight(FileWriter* writer, Attr elements) {
   Type type = mlirAttributeGetType(elements);
-  MlirStringRef name = mlirAttributeIsADenseResourceElements(elements)
-                           ? bridge_resource_name(elements)
-                           : string_ref("");
-  tc_file_weight weight = {.name = add_string(writer, name),
+  tc_file_weight weight = {.name = add_weight_name(writer, elements),
                            .tensor = shared_tensor(writer, type),
-                           .offset = round_up((int64_t)writer->weight_bytes,
-                                              TC_FILE_WEIGHT_ALIGNMENT),
+                           .offset = TC_FILE_OUTSIDE,
                            .size = byte_size(type)};
-  writer->weight_bytes = weight.offset + weight.size;
+  Parameter parameter;
+  if (match_parameter(elements, &parameter) &&
+      !resource_bytes(writer->parameters, elements)) {
+    add_parameter(writer, &parameter);
+  } else {
+    weight.offset =
+        round_up((int64_t)writer->weight_bytes, TC_FILE_WEIGHT_ALIGNMENT);
+    writer->weight_bytes = weight.offset + weight.size;
+  }
   PUSH(writer->weights, elements);
   return add_record(writer, TC_SECTION_WEIGHTS, &weight);
 }
@@ -134,10 +177,14 @@ static void write_weights(Stream* stream, const FileWriter* writer,
     memcpy(&weight, writer->tables[TC_SECTION_WEIGHTS].data + i * sizeof weight,
            sizeof weight);
     Attr elements = writer->weights.items[i];
+    if (weight.offset == TC_FILE_OUTSIDE) continue;
     write_at(stream, start + weight.offset, NULL, 0);
     if (mlirAttributeIsADenseResourceElements(elements)) {
-      write_at(stream, stream->position, bridge_resource_data(elements).data,
-               weight.size);
+      const char* bytes = resource_bytes(writer->parameters, elements);
+      write_at(stream, stream->position, bytes, weight.size);
+      Parameter parameter;
+      if (match_parameter(elements, &parameter))
+        tc_drop_pages(bytes, weight.size);
     } else {
       write_dense(stream, stream->position, elements);
     }
@@ -147,8 +194,8 @@ static void write_weights(Stream* stream, const FileWriter* writer,
 // Of any section but the weights' data, which comes last.
 static tc_section_kind section_kind(const FileWriter* writer, int index) {
   if (index < TABLE_COUNT) return index + 1;
-  return index < TABLE_COUNT + writer->code.count ? TC_SECTION_CODE
-                                                  : TC_SECTION_UPDATES;
+  int past_code = index - TABLE_COUNT - writer->code.count;
+  return past_code < 0 ? TC_SECTION_CODE : TC_SECTION_UPDATES + past_code;
 }
 
 static MlirStringRef section_bytes(const FileWriter* writer, int index) {
@@ -160,7 +207,9 @@ static MlirStringRef section_bytes(const FileWriter* writer, int index) {
 
 bool write_module_file(const FileWriter* writer, tc_sink sink) {
   bool has_updates = record_count(writer, TC_SECTION_UPDATES) > 0;
-  int plain_count = TABLE_COUNT + writer->code.count + has_updates;
+  bool has_parameters = record_count(writer, TC_SECTION_PARAMETERS) > 0;
+  int plain_count = TABLE_COUNT + writer->code.count +
+                    (has_updates || has_parameters) + has_parameters;
   int count = plain_count + (writer->weights.count > 0);
   size_t head_size = sizeof(tc_file_header) + count * sizeof(tc_file_section);
   tc_file_header* header = allocate(1, head_size);
@@ -184,6 +233,7 @@ bool write_module_file(const FileWriter* writer, tc_sink sink) {
   header->version = has_updates || writer->has_dynamic_extents
                         ? TC_FILE_DYNAMIC_VERSION
                         : TC_FILE_VERSION;
+  if (has_parameters) header->version = TC_FILE_PARAMETER_VERSION;
   header->section_count = count;
   header->file_size = end;
   size_t unsummed = offsetof(tc_file_header, version);
@@ -196,7 +246,10 @@ bool write_module_file(const FileWriter* writer, tc_sink sink) {
     write_at(&stream, sections[i].offset, section_bytes(writer, i).data,
              sections[i].size);
   }
-  write_weights(&stream, writer, sections[count - 1].offset);
+  if (count > plain_count) {
+    write_at(&stream, sections[plain_count].offset, NULL, 0);
+    write_weights(&stream, writer, sections[plain_count].offset);
+  }
   free(header);
   return stream.ok;
 }

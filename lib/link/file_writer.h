@@ -3,15 +3,17 @@
 #ifndef TC_LINK_FILE_WRITER_H_
 #define TC_LINK_FILE_WRITER_H_
 
+#include "core/parameter_files.h"
 #include "ir/pointer_map.h"
 #include "ir/types.h"
 #include "tc/compiler.h"
 #include "tc/module_format.h"
 
-// Starts zeroed.
+// Starts zeroed, but for `parameters`.
 typedef struct {
-  Text tables[TC_SECTION_UPDATES + 1];  // by kind
-  ARRAY(MlirStringRef) code;            // borrowed
+  const tc_parameter_files* parameters;
+  Text tables[TC_SECTION_PARAMETERS + 1];  // by kind
+  ARRAY(MlirStringRef) code;               // borrowed
   ARRAY(Attr) weights;
   uint64_t weight_bytes;
   bool has_dynamic_extents;
@@ -19,6 +21,8 @@ typedef struct {
 } FileWriter;
 
 void free_file_writer(FileWriter* writer);
+
+tc_file_tensor tensor_record(Type type, bool is_unsigned);
 
 // Each returns the index or offset that other records refer to it by.
 uint32_t record_count(const FileWriter* writer, tc_section_kind kind);
@@ -29,7 +33,8 @@ tc_file_string add_string(FileWriter* writer, MlirStringRef text);
 uint32_t add_tensor(FileWriter* writer, Type type, bool is_unsigned);
 uint32_t shared_tensor(FileWriter* writer, Type type);
 uint32_t add_code(FileWriter* writer, const char* bytes, size_t size);
-// The data is read, from MLIR's own copy, only when the file is written.
+// The data is read, from MLIR's own copy or a parameter file, only when the
+// file is written.
 uint32_t add_weight(FileWriter* writer, Attr elements);
 
 // False where the sink fails.

@@ -149,7 +149,8 @@ static bool add_target(FileWriter* writer, const Job* kernels, Job* host) {
   return true;
 }
 
-bool link_module(const Program* programs, int count, tc_sink sink) {
+bool link_module(const Program* programs, int count,
+                 const tc_parameter_files* parameters, tc_sink sink) {
   JobArray jobs = {0};
   for (int i = 0; i < count; i++) add_jobs(&jobs, &programs[i]);
   bridge_parallel_for(context_of(programs[0].module), jobs.count, run_job,
@@ -157,7 +158,7 @@ bool link_module(const Program* programs, int count, tc_sink sink) {
   bool ok = true;
   for (int i = 0; i < jobs.count; i++) ok &= jobs.items[i].ok;
 
-  FileWriter writer = {0};
+  FileWriter writer = {.parameters = parameters};
   describe_functions(&writer, programs[0].module);
   for (int i = 0, first = 0; ok && i < jobs.count; i++) {
     if (jobs.items[i].kind != HOST_PROGRAM) continue;

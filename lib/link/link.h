@@ -2,6 +2,7 @@
 #ifndef TC_LINK_LINK_H_
 #define TC_LINK_LINK_H_
 
+#include "core/parameter_files.h"
 #include "target/target.h"
 #include "tc/compiler.h"
 
@@ -15,6 +16,7 @@ typedef struct {
 // One target's kernels as LLVM IR, assembly or a binary.
 bool link_kernels(const Program* program, tc_stage stage, Text* out);
 // A .tcm of the same program for each of several targets.
-bool link_module(const Program* programs, int count, tc_sink sink);
+bool link_module(const Program* programs, int count,
+                 const tc_parameter_files* parameters, tc_sink sink);
 
 #endif  // TC_LINK_LINK_H_

@@ -3,12 +3,19 @@
 #include <stdlib.h>
 
 #include "core/failure.h"
+#include "core/mapped_file.h"
 
 typedef struct tc_constant {
   struct tc_constant* older;
   tc_allocation memory;
-  const tc_file_weight* mapped_weight;  // if set, `memory` is the file's
+  tc_mapped_file mapped;  // if set, `memory` is this part of a file
 } tc_constant;
+
+// What stands for a weight that is outside the module.
+typedef struct tc_supply {
+  const tc_tensor_type* type;
+  const char* bytes;  // NULL for random values
+} tc_supply;
 
 static tc_constant* add_constant(tc_constant_pool* pool) {
   tc_constant* constant = calloc(1, sizeof *constant);
@@ -20,8 +27,8 @@ static tc_constant* add_constant(tc_constant_pool* pool) {
 
 static void remove_constant(tc_constant_pool* pool, tc_constant** link) {
   tc_constant* constant = *link;
-  if (constant->mapped_weight) {
-    tc_module_drop_weight(pool->module, constant->mapped_weight);
+  if (constant->mapped.bytes) {
+    tc_drop_pages(constant->mapped.bytes, constant->mapped.size);
   } else {
     tc_device_release(pool->device, &constant->memory);
   }
@@ -38,25 +45,97 @@ tc_status tc_constant_pool_allocate(tc_constant_pool* pool, size_t size,
   return NULL;
 }
 
+static tc_status add_copy(tc_constant_pool* pool, const void* bytes,
+                          size_t size, tc_device_address* out) {
+  TC_TRY(tc_constant_pool_allocate(pool, size, out));
+  return pool->device->ops->write(pool->device, *out, bytes, size);
+}
+
+static tc_status add_random(tc_constant_pool* pool, const tc_tensor_type* type,
+                            size_t index, tc_device_address* out) {
+  size_t size = (size_t)tc_tensor_type_bytes(type);
+  void* bytes = calloc(size, 1);
+  if (!bytes) return tc_out_of_memory();
+  // tc-run seeds its inputs from 0 up.
+  tc_tensor_randomize(type, bytes, ~(uint64_t)index);
+  tc_status status = add_copy(pool, bytes, size, out);
+  free(bytes);
+  return status;
+}
+
+static tc_status add_mapped(tc_constant_pool* pool,
+                            const tc_file_weight* weight, const char* bytes,
+                            tc_device_address* out) {
+  const tc_tensor_type* type =
+      tc_module_tensor_type(pool->module, weight->tensor);
+  size_t bits = (size_t)tc_element_type_info(type->element_type)->bits;
+  if (pool->device->driver != TC_DRIVER_CPU || (uintptr_t)bytes * 8 % bits) {
+    TC_TRY(add_copy(pool, bytes, weight->size, out));
+    tc_drop_pages(bytes, weight->size);
+    return NULL;
+  }
+  tc_constant* constant = add_constant(pool);
+  if (!constant) return tc_out_of_memory();
+  constant->mapped = (tc_mapped_file){bytes, weight->size};
+  *out = constant->memory.address = (uintptr_t)bytes;
+  return NULL;
+}
+
 tc_status tc_constant_pool_add_weight(tc_constant_pool* pool, size_t index,
                                       tc_device_address* out) {
   const tc_file_weight* weight =
       tc_module_record(pool->module, TC_SECTION_WEIGHTS, index);
-  if (!weight) {
+  if (weight && weight->size == 0) {
+    return tc_constant_pool_allocate(pool, 0, out);
+  }
+  if (weight && weight->offset != TC_FILE_OUTSIDE) {
+    return add_mapped(pool, weight,
+                      tc_module_weight_bytes(pool->module, weight), out);
+  }
+  if (!weight || !pool->supplies || !pool->supplies[index].type) {
     return tc_fail(TC_STATUS_BAD_MODULE, "the module has no weight %zu", index);
   }
-  if (weight->size == 0) return tc_constant_pool_allocate(pool, 0, out);
-  const char* bytes = tc_module_weight_bytes(pool->module, weight);
-  if (pool->device->driver == TC_DRIVER_CPU) {
-    tc_constant* constant = add_constant(pool);
-    if (!constant) return tc_out_of_memory();
-    constant->mapped_weight = weight;
-    *out = constant->memory.address = (uintptr_t)bytes;
-    return NULL;
+  tc_supply supply = pool->supplies[index];
+  return supply.bytes ? add_mapped(pool, weight, supply.bytes, out)
+                      : add_random(pool, supply.type, index, out);
+}
+
+static tc_status find_parameter(tc_constant_pool* pool,
+                                const tc_file_parameter* parameter) {
+  const tc_module* module = pool->module;
+  tc_supply* supply = &pool->supplies[parameter->weight];
+  supply->type = tc_module_tensor_type(module, parameter->tensor);
+  tc_status status =
+      parameter->is_elided
+          ? tc_fail(TC_STATUS_NOT_FOUND,
+                    "the program's constants were elided, so it runs only "
+                    "with --params=random")
+          : tc_parameter_files_find(&pool->files,
+                                    tc_module_string(module, parameter->scope),
+                                    tc_module_string(module, parameter->key),
+                                    supply->type, &supply->bytes);
+  if (!pool->files.has_random ||
+      tc_status_get_code(status) != TC_STATUS_NOT_FOUND) {
+    return status;
   }
-  TC_TRY(tc_constant_pool_allocate(pool, weight->size, out));
-  TC_TRY(pool->device->ops->write(pool->device, *out, bytes, weight->size));
-  tc_module_drop_weight(pool->module, weight);
+  tc_status_free(status);
+  return NULL;
+}
+
+tc_status tc_constant_pool_find_parameters(tc_constant_pool* pool,
+                                           const tc_prepare_options* options) {
+  const tc_module* module = pool->module;
+  TC_TRY(tc_parameter_files_open(options->parameters, options->parameter_count,
+                                 &pool->files));
+  size_t count = tc_module_record_count(module, TC_SECTION_PARAMETERS);
+  if (count == 0) return NULL;
+  pool->supplies = calloc(tc_module_record_count(module, TC_SECTION_WEIGHTS),
+                          sizeof(tc_supply));
+  if (!pool->supplies) return tc_out_of_memory();
+  for (size_t i = 0; i < count; i++) {
+    TC_TRY(find_parameter(pool,
+                          tc_module_record(module, TC_SECTION_PARAMETERS, i)));
+  }
   return NULL;
 }
 
@@ -74,4 +153,6 @@ tc_status tc_constant_pool_release(tc_constant_pool* pool,
 
 void tc_constant_pool_clear(tc_constant_pool* pool) {
   while (pool->newest) remove_constant(pool, &pool->newest);
+  tc_parameter_files_close(&pool->files);
+  free(pool->supplies);
 }

@@ -4,12 +4,19 @@
 #define TC_RUNTIME_CORE_CONSTANT_POOL_H_
 
 #include "core/device.h"
+#include "core/parameter_files.h"
 
 typedef struct {
   const tc_module* module;
   tc_device* device;
   struct tc_constant* newest;
+  tc_parameter_files files;
+  struct tc_supply* supplies;  // for each weight
 } tc_constant_pool;
+
+// Comes first, and finds every weight that is outside the module.
+tc_status tc_constant_pool_find_parameters(tc_constant_pool* pool,
+                                           const tc_prepare_options* options);
 
 tc_status tc_constant_pool_allocate(tc_constant_pool* pool, size_t size,
                                     tc_device_address* out);

@@ -1,29 +1,21 @@
 #include "core/module.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/failure.h"
+#include "core/mapped_file.h"
 #include "core/memory_file.h"
 
 static tc_status map_file(tc_module* module, int descriptor) {
-  struct stat file;
-  if (fstat(descriptor, &file) != 0) return tc_system_failure("cannot read");
-  if (!S_ISREG(file.st_mode)) {
-    return tc_fail(TC_STATUS_INVALID_ARGUMENT, "not a regular file");
-  }
-  if (file.st_size == 0) {
+  tc_mapped_file file;
+  TC_TRY(tc_map_file(descriptor, &file));
+  if (file.size == 0) {
     return tc_fail(TC_STATUS_BAD_MODULE, "not a tc module: the file is empty");
   }
-  size_t size = (size_t)file.st_size;
-  void* bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (bytes == MAP_FAILED) return tc_system_failure("cannot map");
-  module->bytes = bytes;
-  module->size = size;
+  module->bytes = file.bytes;
+  module->size = file.size;
   return NULL;
 }
 
@@ -104,8 +96,7 @@ tc_status tc_module_open(const char* path, const tc_module_options* options,
                          tc_module** out) {
   *out = NULL;
   TC_TRY(tc_check_options(options, sizeof *options));
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  int descriptor = tc_open_for_mapping(path);
   if (descriptor < 0) return tc_system_failure(path);
   tc_status status = load(descriptor, out);
   close(descriptor);
@@ -126,7 +117,7 @@ tc_status tc_module_from_bytes(const void* data, size_t size,
 
 void tc_module_free(tc_module* module) {
   if (!module) return;
-  if (module->bytes) munmap((void*)module->bytes, module->size);
+  tc_unmap_file((tc_mapped_file){module->bytes, module->size});
   free(module->tensor_types);
   free(module->functions);
   free(module->updated_arguments);
@@ -155,7 +146,7 @@ tc_status tc_module_find_function(const tc_module* module, const char* name,
 
 size_t tc_module_record_count(const tc_module* module, tc_section_kind kind) {
   if ((kind < TC_SECTION_TENSORS || kind > TC_SECTION_EDGES) &&
-      kind != TC_SECTION_UPDATES) {
+      kind != TC_SECTION_UPDATES && kind != TC_SECTION_PARAMETERS) {
     return 0;
   }
   const tc_file_section* section = &module->section_of_kind[kind];
@@ -195,11 +186,4 @@ const char* tc_module_weight_bytes(const tc_module* module,
   return module->bytes +
          module->section_of_kind[TC_SECTION_WEIGHT_DATA].offset +
          weight->offset;
-}
-
-void tc_module_drop_weight(const tc_module* module,
-                           const tc_file_weight* weight) {
-  const char* start = tc_module_weight_bytes(module, weight);
-  size_t lead = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
-  madvise((void*)(start - lead), lead + weight->size, MADV_DONTNEED);
 }

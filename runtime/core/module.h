@@ -4,7 +4,7 @@
 
 #include "tc/module_records.h"
 
-enum { TC_SECTION_KIND_END = TC_SECTION_UPDATES + 1 };
+enum { TC_SECTION_KIND_END = TC_SECTION_PARAMETERS + 1 };
 
 struct tc_module {
   const char* bytes;  // the whole file
@@ -29,9 +29,5 @@ tc_tensor_type tc_tensor_type_at_its_emptiest(const tc_tensor_type* declared);
 const char* tc_module_section_bytes(const tc_module* module, size_t index);
 const char* tc_module_weight_bytes(const tc_module* module,
                                    const tc_file_weight* weight);
-
-// Takes a weight's pages out of the process. Reading them brings them back.
-void tc_module_drop_weight(const tc_module* module,
-                           const tc_file_weight* weight);
 
 #endif  // TC_RUNTIME_CORE_MODULE_H_

@@ -34,7 +34,7 @@ static bool ends_in_nul(const tc_module* module,
 static bool tensor_is_valid(const tc_module* module, const void* record) {
   const tc_file_header* header = (const tc_file_header*)module->bytes;
   tc_tensor_type type = tc_tensor_type_from_record(record);
-  if (header->version == TC_FILE_DYNAMIC_VERSION) {
+  if (header->version >= TC_FILE_DYNAMIC_VERSION) {
     type = tc_tensor_type_at_its_emptiest(&type);
   }
   return tc_tensor_type_bytes(&type) >= 0;
@@ -87,14 +87,34 @@ static bool kernel_is_valid(const tc_module* module, const void* record) {
            ends_in_nul(module, &module->sections[portable])));
 }
 
-static bool weight_is_valid(const tc_module* module, const void* record) {
-  const tc_file_weight* weight = record;
-  if (!has_record(module, TC_SECTION_TENSORS, weight->tensor)) return false;
+static bool has_size(const tc_module* module, uint32_t tensor, uint64_t size) {
+  if (!has_record(module, TC_SECTION_TENSORS, tensor)) return false;
   tc_tensor_type type = tc_tensor_type_from_record(
-      tc_module_record(module, TC_SECTION_TENSORS, weight->tensor));
-  return has_string(module, weight->name) &&
-         weight->size == (uint64_t)tc_tensor_type_bytes(&type) &&
-         weight->offset % TC_FILE_WEIGHT_ALIGNMENT == 0 &&
+      tc_module_record(module, TC_SECTION_TENSORS, tensor));
+  return size <= INT64_MAX && (int64_t)size == tc_tensor_type_bytes(&type);
+}
+
+static bool parameter_is_valid(const tc_module* module, const void* record) {
+  const tc_file_parameter* parameter = record;
+  const tc_file_weight* weight =
+      tc_module_record(module, TC_SECTION_WEIGHTS, parameter->weight);
+  return weight && weight->offset == TC_FILE_OUTSIDE &&
+         has_size(module, parameter->tensor, weight->size) &&
+         has_string(module, parameter->scope) &&
+         has_string(module, parameter->key);
+}
+
+static bool weight_is_valid(const tc_module* module, const void* record) {
+  const tc_file_header* header = (const tc_file_header*)module->bytes;
+  const tc_file_weight* weight = record;
+  if (!has_string(module, weight->name) ||
+      !has_size(module, weight->tensor, weight->size)) {
+    return false;
+  }
+  if (weight->offset == TC_FILE_OUTSIDE) {
+    return header->version >= TC_FILE_PARAMETER_VERSION;
+  }
+  return weight->offset % TC_FILE_WEIGHT_ALIGNMENT == 0 &&
          range_fits(weight->offset, weight->size,
                     module->section_of_kind[TC_SECTION_WEIGHT_DATA].size);
 }
@@ -159,6 +179,7 @@ static const section_rules rules_of_kind[TC_SECTION_KIND_END] = {
     [TC_SECTION_CODE] = {"code", 1, 1, NULL},
     [TC_SECTION_WEIGHT_DATA] = {"weight data", 1, 1, NULL},
     [TC_SECTION_UPDATES] = RECORDS_OF(update),
+    [TC_SECTION_PARAMETERS] = RECORDS_OF(parameter),
 };
 
 // What is wrong with a section of a known kind, or NULL.
@@ -208,7 +229,7 @@ static tc_status validate_sections(tc_module* module) {
 }
 
 static tc_status validate_records(const tc_module* module) {
-  for (tc_section_kind kind = TC_SECTION_TENSORS; kind <= TC_SECTION_UPDATES;
+  for (tc_section_kind kind = TC_SECTION_TENSORS; kind <= TC_SECTION_PARAMETERS;
        kind++) {
     const section_rules* rules = &rules_of_kind[kind];
     for (size_t i = 0; i < tc_module_record_count(module, kind); i++) {
@@ -242,13 +263,13 @@ static tc_status validate_header(tc_module* module) {
                    "truncated module: expected at least %zu bytes, got %zu",
                    sizeof *header, module->size);
   }
-  if (header->version != TC_FILE_VERSION &&
-      header->version != TC_FILE_DYNAMIC_VERSION) {
+  if (header->version < TC_FILE_VERSION ||
+      header->version > TC_FILE_PARAMETER_VERSION) {
     return tc_fail(
         TC_STATUS_BAD_MODULE,
         "the module has format version %" PRIu32 ", and tc " TC_VERSION
-        " reads versions %d and %d; upgrade tc or compile the module again",
-        header->version, TC_FILE_VERSION, TC_FILE_DYNAMIC_VERSION);
+        " reads versions %d to %d; upgrade tc or compile the module again",
+        header->version, TC_FILE_VERSION, TC_FILE_PARAMETER_VERSION);
   }
   if (header->file_size != module->size) {
     return tc_fail(TC_STATUS_BAD_MODULE,

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/failure.h"
 #include "core/host_call.h"
@@ -71,11 +72,23 @@ static tc_status prepare_target(tc_prepared_module* prepared) {
   return compute_constants(prepared);
 }
 
+// The first release's options had nothing but their size.
+static tc_status read_options(const tc_prepare_options* options,
+                              tc_prepare_options* out) {
+  *out = (tc_prepare_options){0};
+  if (!options) return NULL;
+  size_t known = options->size < sizeof *out ? sizeof out->size : sizeof *out;
+  TC_TRY(tc_check_options(options, known));
+  memcpy(out, options, known);
+  return NULL;
+}
+
 tc_status tc_module_prepare(const tc_module* module, tc_device* device,
                             const tc_prepare_options* options,
                             tc_prepared_module** out) {
   *out = NULL;
-  TC_TRY(tc_check_options(options, sizeof *options));
+  tc_prepare_options given;
+  TC_TRY(read_options(options, &given));
   const tc_file_target* target = NULL;
   TC_TRY(tc_device_select_target(device, module, &target));
   tc_prepared_module* prepared = malloc(sizeof *prepared);
@@ -85,11 +98,18 @@ tc_status tc_module_prepare(const tc_module* module, tc_device* device,
       .device = device,
       .target = target,
       .constant_pool = {.module = module, .device = device}};
-  tc_status status = prepare_target(prepared);
+  tc_status status =
+      tc_constant_pool_find_parameters(&prepared->constant_pool, &given);
+  if (!status) {
+    status = prepare_target(prepared);
+    if (status) {
+      status = tc_add_context(status, "preparing %s",
+                              tc_module_string(module, target->name));
+    }
+  }
   if (status) {
     tc_prepared_module_free(prepared);
-    return tc_add_context(status, "preparing %s",
-                          tc_module_string(module, target->name));
+    return status;
   }
   *out = prepared;
   return NULL;

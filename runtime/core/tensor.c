@@ -209,3 +209,34 @@ tc_status tc_tensor_compare(const tc_tensor_type* type, const void* got,
                  tc_element_text(type->element_type, got, first).text,
                  mismatches, count);
 }
+
+// SplitMix64.
+static uint64_t next_random(uint64_t* state) {
+  uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
+  bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
+  bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
+  return bits ^ (bits >> 31);
+}
+
+static uint64_t random_scalar(tc_element_type type, uint64_t* state) {
+  const tc_element_info* info = tc_element_type_info(type);
+  uint64_t bits = next_random(state);
+  if (info->kind == TC_NUMBER_BOOL) return bits & 1;
+  // Wide integers are often indices or counts, so they stay small.
+  if (info->kind != TC_NUMBER_FLOAT) return info->bits <= 8 ? bits : bits % 16;
+  // A type with no sign refuses half of the draws.
+  while (!tc_float_encode(type, (double)(int64_t)bits * 0x1p-63, &bits)) {
+    bits = next_random(state);
+  }
+  return bits;
+}
+
+void tc_tensor_randomize(const tc_tensor_type* type, void* data,
+                         uint64_t seed) {
+  const tc_element_info* info = tc_element_type_info(type->element_type);
+  int64_t count = tc_tensor_type_elements(type) * info->scalar_count;
+  for (int64_t i = 0; i < count; i++) {
+    tc_element_store(info->scalar_type, data, i,
+                     random_scalar(info->scalar_type, &seed));
+  }
+}

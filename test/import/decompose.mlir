@@ -31,26 +31,10 @@ func.func @integer_softmax(%a: tensor<4xi32>) -> tensor<4xi32> {
 
 // -----
 
-func.func @winograd_filter(%a: tensor<2x3x3x5xf32>, %out: tensor<6x6x5x2xf32>) -> tensor<6x6x5x2xf32> {
-  // expected-error @+1 {{'linalg.winograd_filter_transform' is not supported}}
-  %0 = linalg.winograd_filter_transform fmr(F_4_3) ins(%a : tensor<2x3x3x5xf32>) outs(%out : tensor<6x6x5x2xf32>) -> tensor<6x6x5x2xf32>
-  return %0 : tensor<6x6x5x2xf32>
-}
-
-// -----
-
-func.func @winograd_input(%a: tensor<2x6x6x5xf32>, %out: tensor<6x6x1x1x2x5xf32>) -> tensor<6x6x1x1x2x5xf32> {
-  // expected-error @+1 {{'linalg.winograd_input_transform' is not supported}}
-  %0 = linalg.winograd_input_transform fmr(F_4_3) ins(%a : tensor<2x6x6x5xf32>) outs(%out : tensor<6x6x1x1x2x5xf32>) -> tensor<6x6x1x1x2x5xf32>
-  return %0 : tensor<6x6x1x1x2x5xf32>
-}
-
-// -----
-
-func.func @winograd_output(%a: tensor<6x6x1x1x2x2xf32>, %out: tensor<2x4x4x2xf32>) -> tensor<2x4x4x2xf32> {
-  // expected-error @+1 {{'linalg.winograd_output_transform' is not supported}}
-  %0 = linalg.winograd_output_transform fmr(F_4_3) ins(%a : tensor<6x6x1x1x2x2xf32>) outs(%out : tensor<2x4x4x2xf32>) -> tensor<2x4x4x2xf32>
-  return %0 : tensor<2x4x4x2xf32>
+func.func @winograd_filter(%a: tensor<2x3x3x5xi32>, %out: tensor<6x6x5x2xi32>) -> tensor<6x6x5x2xi32> {
+  // expected-error @+1 {{linalg.winograd_filter_transform: expected floats of one type}}
+  %0 = linalg.winograd_filter_transform fmr(F_4_3) ins(%a : tensor<2x3x3x5xi32>) outs(%out : tensor<6x6x5x2xi32>) -> tensor<6x6x5x2xi32>
+  return %0 : tensor<6x6x5x2xi32>
 }
 
 // -----

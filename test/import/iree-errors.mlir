@@ -20,8 +20,8 @@ util.func @other_type() {
 // -----
 
 util.func @offset(%v: !hal.buffer, %n: index) {
-  // expected-error @+1 {{hal.tensor.import at an offset is not supported}}
-  %0 = hal.tensor.import %v offset(%n) : !hal.buffer -> tensor<2xf32>
+  // expected-error @+1 {{its shape must be static}}
+  %0 = hal.tensor.import %v offset(%n) : !hal.buffer -> tensor<?xf32>{%n}
   util.return
 }
 
@@ -162,8 +162,8 @@ util.func @shapes() {
 // -----
 
 util.func @parameter() {
-  // expected-error @+1 {{the value parameter.named<"net"::"w"> is not supported}}
-  %0 = flow.tensor.constant #flow.parameter.named<"net"::"w"> : tensor<2xf32>
+  // expected-error @+1 {{expected a parameter named <"KEY"> or <"SCOPE"::"KEY">}}
+  %0 = flow.tensor.constant #flow.parameter.named<"net"::w> : tensor<2xf32>
   util.return
 }
 

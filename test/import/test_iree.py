@@ -5,7 +5,8 @@ import pytest
 
 from tctest import paths, reference
 from tctest.reference import Bounded
-from tctest.snippets import MODES, Snippet, mismatches
+from tctest.runtime import refusal
+from tctest.snippets import MODES, DynamicSnippet, Snippet, mismatches
 from tctest.tensors import DTYPES
 from tctest.tools import call, compile_program, device_of
 
@@ -140,12 +141,19 @@ def arg_compare(x, axis, predicate, want, base="", **more):
       iree_linalg_ext.yield %wins : i1
     }} -> !start, !r
     %best = arith.fptosi %both#0 : !start to !r
-    %scale = arith.constant dense<10000> : !r
     %high = arith.muli %best, %scale : !r
     %r = arith.addi %high, %both#1 : !r"""
     best = x.max(axis) if "g" in predicate else x.min(axis)
     want = np.asarray(best * 10000 + want).astype("i4")
-    return Snippet(ops, want, x=x, start=start, zeros=np.zeros_like(want), **more)
+    return Snippet(
+        ops,
+        want,
+        x=x,
+        start=start,
+        zeros=np.zeros_like(want),
+        scale=np.full_like(want, 10000),
+        **more,
+    )
 
 
 def indexing_ops():
@@ -281,9 +289,181 @@ def attention_ops():
     }
 
 
+def online_attention(power, config):
+    """Two blocks of keys in turn. The maxima are a result too, for their units."""
+    q, k, v = whole(2, 5, 4) / 4, whole(2, 19, 4) / 4, whole(2, 19, 6)
+    maps = ", ".join(
+        f"affine_map<(b, m, f, p, n) -> ({', '.join(layout)})>"
+        for layout in ["bmf", "bpf", "bpn", "", "bmn", "bm", "mb"]
+    )
+    block = """%{0}:3 = iree_linalg_ext.online_attention {{indexing_maps = [{1}]{2}}}
+        ins(%q, %k{0}, %v{0}, %scale : !q, !k{0}, !v{0}, f32)
+        outs({3} : !acc, !max, !sum) {{
+        ^bb0(%s: f32): iree_linalg_ext.yield %s : f32 }} -> !acc, !max, !sum
+        """
+    ops = block.format("a", maps, config, "%acc, %max, %sum")
+    ops += block.format("b", maps, config, "%a#0, %a#1, %a#2")
+    arguments = {
+        "q": q,
+        "ka": k[:, :7],
+        "va": v[:, :7],
+        "kb": k[:, 7:],
+        "vb": v[:, 7:],
+        "scale": np.float32(0.25),
+        "acc": np.zeros((2, 5, 6), "f4"),
+        "max": np.full((2, 5), -np.inf, "f4"),
+        "sum": np.zeros((5, 2), "f4"),
+    }
+    divide = """%r = linalg.elementwise kind=#linalg.elementwise_kind<div>
+        indexing_maps = [affine_map<(b, m, n) -> (b, m, n)>,
+            affine_map<(b, m, n) -> (m, b)>, affine_map<(b, m, n) -> (b, m, n)>]
+        ins(%b#0, %b#2 : !acc, !sum) outs(%empty : !r) -> !r"""
+    peaks = Bounded.of(0.25 * (q @ k.swapaxes(1, 2)).max(2))
+    unit = Bounded.of(np.full((2, 5), 1 / np.log(power), "f4"))
+    return {
+        f"online_{power:.0f}": Snippet(
+            ops + divide, attend(q, k, v, 0.25), **arguments
+        ),
+        f"peaks_{power:.0f}": Snippet(
+            ops + "%r = tensor.cast %b#1 : !r to !r",
+            reference.multiply(peaks, unit),
+            **arguments,
+        ),
+    }
+
+
+def fft(part, has_tables):
+    """Every stage of a transform of 8 points."""
+    x = whole(3, 8) + 1j * whole(3, 8, seed=1)
+    start = x[:, [0, 4, 2, 6, 1, 5, 3, 7]].astype("c8")
+    arguments = {"re": start.real.copy(), "im": start.imag.copy()}
+    ops, parts = "", "%re, %im"
+    for stage in 1, 2, 3:
+        arguments[f"stage{stage}"] = stage
+        inputs = f"%stage{stage} : index"
+        if has_tables:
+            w = np.exp(-2j * np.pi * np.arange(2**stage // 2) / 2**stage).astype("c8")
+            arguments |= {f"cos{stage}": w.real.copy(), f"sin{stage}": w.imag.copy()}
+            inputs = "%stage{0}, %cos{0}, %sin{0} : index, !cos{0}, !sin{0}".format(
+                stage
+            )
+        ops += f"""%s{stage}:2 = iree_linalg_ext.fft ins({inputs})
+            outs({parts} : !r, !r) : !r, !r
+            """
+        parts = f"%s{stage}#0, %s{stage}#1"
+    want = np.fft.fft(x.astype("c16"))
+    # In each stage a term has 3 roundings, and up to 10 in its twiddle.
+    error = 3 * 13 * 2.0**-24 * np.abs(x).sum(1, keepdims=True) * np.ones(8)
+    return Snippet(
+        ops + f"%r = tensor.cast %s3#{part} : !r to !r",
+        Bounded("f32", want.imag if part else want.real, error),
+        **arguments,
+    )
+
+
+def mapping_ops():
+    x, y = whole(5, 7), whole(6, 4, seed=1)
+    region = """{{ ^bb0(%i: index, %j: index):
+        %one = arith.constant 1 : index
+        %row = affine.apply affine_map<(j) -> (j - 1)>(%j)
+        %keep = arith.cmpi ne, %i, %one : index
+        iree_linalg_ext.yield %row, %i, {} }} : !x into !r -> !r"""
+    loaded = np.full((6, 7), 50, "f4")
+    loaded[:, 1:6] = x[:, :6].T
+    stored = y.copy()
+    stored[:, [0, 2, 3]] = x[[0, 2, 3], 1:].T
+    packed = np.pad(x, [(0, 1), (0, 1)], constant_values=4).reshape(3, 2, 2, 4)
+    packed = packed.transpose(2, 0, 1, 3)
+    tiling = "outer_dims_perm = [1, 0] inner_dims_pos = [0, 1] inner_tiles = [2, 4]"
+    snippets = {
+        name: Snippet(
+            f"%r = iree_linalg_ext.{name} %x into %empty "
+            + region.format("%pad : index, index, f32"),
+            loaded,
+            x=x,
+            pad=np.float32(50),
+        )
+        for name in ["map_load", "map_gather"]
+    } | {
+        name: Snippet(
+            f"%r = iree_linalg_ext.{name} %x into %y "
+            + region.format("%keep : index, index, i1"),
+            stored,
+            x=x,
+            y=y,
+        )
+        for name in ["map_store", "map_scatter"]
+    }
+    return snippets | {
+        "pack": Snippet(
+            f"""%r = iree_linalg_ext.pack %x padding_value(%pad : f32) {tiling}
+                into %empty : (!x !r) -> !r""",
+            packed,
+            x=x,
+            pad=np.float32(4),
+        ),
+        "unpack": Snippet(
+            f"""flow.tensor.trace "packed" = [%x : !x, %empty : !r]
+            %r = iree_linalg_ext.unpack %x {tiling} into %empty : (!x !r) -> !r""",
+            x,
+            x=packed,
+        ),
+    }
+
+
+def ops_of_any_shape():
+    return {
+        **indexing_ops(),
+        **attention_ops(),
+        **online_attention(2, ""),
+        **online_attention(np.e, ", decomposition_config = {use_exp2 = false}"),
+        **mapping_ops(),
+        "fft": fft(0, has_tables=False),
+        "fft_by_tables": fft(1, has_tables=True),
+    }
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_dynamic_values(mode, tmp_path):
+    snippets = ops_of_any_shape()
+    del snippets["torch_bias"]  # only a static extent of 1 broadcasts
+    for name in "pack", "unpack":  # a ? in the type takes a tile size that is a value
+        snippets[name].ops = snippets[name].ops.replace("[2, 4]", "[%m, %n]")
+        snippets[name].arguments |= {"m": 2, "n": 4}
+    chosen = sorted(snippets)[list(MODES).index(mode) :: len(MODES)]
+    dynamic = {name: DynamicSnippet(snippets[name]) for name in chosen}
+    assert mismatches(dynamic, tmp_path, mode) == {}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_dynamic_signatures(mode, tmp_path):
+    target, flags = MODES[mode]
+    module = compile_program(INPUTS / "iree-dynamic.mlir", tmp_path, target, flags)
+
+    def run(function, *inputs):
+        results = module.run(*inputs, device=device_of(target), function=function)
+        return [got.tolist() for got in results]
+
+    def error(function, *inputs):
+        flags = [f"--input={each}" for each in inputs]
+        return refusal("tc-run", module.path, f"--function={function}", *flags)
+
+    a, b = whole(3, 4), whole(4, 5)
+    assert run("dispatch", a, b, np.array(2, "i4")) == [(a @ b).tolist(), [3, 0]]
+    assert "expected 4x5xf32, got 2x5xf32" in error(
+        "dispatch", "3x4xf32", "2x5xf32", "2"
+    )
+    words = np.int32([1, 2, 30, 40])
+    assert run("parts", words.view("i1")) == [[31, 42]]
+    assert "at byte 8 leaves a buffer of 15 bytes" in error("parts", "15xi8")
+    assert run("expand", whole(6, 2)) == [whole(6, 2).reshape(2, 3, 2, 1).tolist()]
+    assert "expected 7 elements, got 2x3" in error("expand", "7x2xf32")
+    assert "a row of 6 has no stage 2" in error("fft", "6xf32", "2")
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_values(mode, tmp_path):
-    snippets = old_spellings() | flow_ops() | indexing_ops() | attention_ops()
+    snippets = old_spellings() | flow_ops() | ops_of_any_shape()
     assert mismatches(snippets, tmp_path, mode) == {}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tctest import reference
+from tctest import reference, winograd
 from tctest.reference import Bounded
 from tctest.snippets import (
     MODES,
@@ -19,10 +19,6 @@ from tctest.snippets import (
     ops_used_by,
 )
 
-# decompose.mlir has their errors.
-REFUSED = {
-    f"linalg.winograd_{part}_transform" for part in ("filter", "input", "output")
-}
 DIALECT = sorted(op.removeprefix("linalg.") for op in ops_of_dialect("linalg"))
 
 X = integers(3, 19) / np.float32(4)
@@ -289,6 +285,7 @@ def all_snippets():
         **{name: convolution(name) for name in DIALECT if "conv_" in name},
         **{name: pooling(name) for name in DIALECT if "pooling_" in name},
         "fill_rng_2d": fill_rng_2d(),
+        "winograd": winograd.convolution(2, 3, "hw"),
         **softmaxes(),
         **packs(),
         **ops_with_own_syntax(),
@@ -313,5 +310,5 @@ def test_dynamic_values(mode, tmp_path):
     assert mismatches(snippets, tmp_path, mode) == {}
 
 
-def test_every_op_is_run_or_refused():
-    assert ops_used_by(all_snippets(), "linalg") == ops_of_dialect("linalg") - REFUSED
+def test_every_op_is_run():
+    assert ops_used_by(all_snippets(), "linalg") == ops_of_dialect("linalg") 

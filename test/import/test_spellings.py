@@ -21,7 +21,7 @@ CASES = [
     (f"%0 = {MATMUL}\n%1 = math.abs %s : f32 %2 = ^^a.b %v", "unknown op"),
     (f"%0 = {MATMUL} %1 = ^^arith.bitcast %s : f32 to i8", "incompatible"),
     (f"%0 = {EXPAND} !t %1 = ^^{EXPAND} tensor<2x3xf32>", "static value of 6"),
-    (f"%0 = ^^{EXPAND} tensor<?x2xf32>", "shapes must be static"),
+    (f"%0 = ^^{EXPAND} tensor<?x?xf32>", "now needs output_shape"),
     ("%0 = ^^linalg.init_tensor [2, 2] : !t", "tensor.empty"),
     ("%0 = ^^linalg.matmul_unsigned ins(%t, %t : !t, !t)", "cast_unsigned"),
     ("%0 = ^^linalg.elemwise_unary ins(%t : !t)", "linalg.elementwise"),

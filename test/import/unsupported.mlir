@@ -49,9 +49,9 @@ func.func @overflowing(%a: tensor<4294967296x4294967296xf32>) {
 
 // -----
 
-func.func @elided() -> tensor<4xf32> {
-  // expected-error @+1 {{dense_resource<__elided__> has no data}}
-  %0 = arith.constant dense_resource<__elided__> : tensor<4xf32>
+func.func @no_data() -> tensor<4xf32> {
+  // expected-error @+1 {{dense_resource<blob> has no data}}
+  %0 = arith.constant dense_resource<blob> : tensor<4xf32>
   return %0 : tensor<4xf32>
 }
 

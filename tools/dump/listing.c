@@ -77,16 +77,31 @@ static void print_target(const tc_module* module,
   }
 }
 
+// NULL for a weight that is in the module.
+static const tc_file_parameter* parameter_for(const tc_module* module,
+                                              size_t weight) {
+  for (size_t i = 0;; i++) {
+    const tc_file_parameter* parameter =
+        tc_module_record(module, TC_SECTION_PARAMETERS, i);
+    if (!parameter || parameter->weight == weight) return parameter;
+  }
+}
+
 static void print_weight(const tc_module* module, size_t index) {
   const tc_file_weight* weight =
       tc_module_record(module, TC_SECTION_WEIGHTS, index);
   const char* name = tc_module_string(module, weight->name);
   printf("weight %zu", index);
   print_text(*name ? " " : "", name);
-  printf(
-      ": %s, %" PRIu64 " bytes\n",
-      tc_tensor_type_text(tc_module_tensor_type(module, weight->tensor)).text,
-      weight->size);
+  const tc_file_parameter* parameter = parameter_for(module, index);
+  uint32_t tensor = parameter ? parameter->tensor : weight->tensor;
+  printf(": %s, %" PRIu64 " bytes",
+         tc_tensor_type_text(tc_module_tensor_type(module, tensor)).text,
+         weight->size);
+  if (parameter) {
+    fputs(parameter->is_elided ? ", elided" : ", outside the module", stdout);
+  }
+  putchar('\n');
 }
 
 void dump_listing(const tc_module* module) {

@@ -32,9 +32,6 @@ bool host_tensor_settle_type(host_tensor* tensor, const tc_tensor_type* type,
 // The rest of the stream must be exactly the tensor's bytes.
 bool host_tensor_read(host_tensor* tensor, FILE* stream, problem_text* problem);
 
-// The same seed gives the same values on every machine.
-void host_tensor_randomize(host_tensor* tensor, uint64_t seed);
-
 // As --input spells it, with "..." after the first `limit` elements.
 void host_tensor_print(const host_tensor* tensor, int64_t limit, FILE* stream);
 

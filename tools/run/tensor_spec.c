@@ -46,7 +46,7 @@ static bool read_contents(const char* text, uint64_t seed, host_tensor* tensor,
   if (strcmp(text, "random") != 0) {
     return literal_parse_values(text, tensor, problem);
   }
-  host_tensor_randomize(tensor, seed);
+  tc_tensor_randomize(&tensor->type, tensor->data, seed);
   return true;
 }
 

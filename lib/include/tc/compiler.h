@@ -41,6 +41,10 @@ typedef struct {
   // compile.
   bool (*dump)(void* data, const char* name, const char* text, size_t size);
   void* dump_data;
+  // .safetensors files, each as "PATH" or "SCOPE=PATH". If there are any, every
+  // named parameter goes from them into the module; otherwise all stay outside.
+  const char* const* parameters;
+  size_t parameter_count;
 } tc_compile_options;
 
 typedef enum {

@@ -18,6 +18,8 @@
 // The same layout, for a module that has dynamic extents or updates arguments:
 // a reader that knows only version 1 would misread those.
 #define TC_FILE_DYNAMIC_VERSION 2
+// Likewise for one that has weights outside it. It may have all that 2 has.
+#define TC_FILE_PARAMETER_VERSION 3
 #define TC_FILE_PAGE_SIZE 4096
 #define TC_FILE_WEIGHT_ALIGNMENT 256
 #define TC_FILE_NO_SECTION UINT32_MAX
@@ -43,7 +45,8 @@ typedef enum {
   TC_SECTION_EDGES = 8,         // tc_file_edge
   TC_SECTION_CODE = 9,          // one shared object, cubin, hsaco or PTX text
   TC_SECTION_WEIGHT_DATA = 10,  // page-aligned, and not checksummed
-  TC_SECTION_UPDATES = 11       // tc_file_update
+  TC_SECTION_UPDATES = 11,      // tc_file_update
+  TC_SECTION_PARAMETERS = 12    // tc_file_parameter
 } tc_section_kind;
 
 typedef struct {
@@ -122,12 +125,22 @@ typedef struct {
 } tc_file_kernel;
 
 // Weights are shared by all targets.
+#define TC_FILE_OUTSIDE UINT64_MAX
 typedef struct {
   tc_file_string name;
   uint32_t tensor;
-  uint64_t offset;  // into TC_SECTION_WEIGHT_DATA
+  uint64_t offset;  // into TC_SECTION_WEIGHT_DATA, or TC_FILE_OUTSIDE
   uint64_t size;
 } tc_file_weight;
+
+// Says what to look for in place of a weight that is outside the file.
+typedef struct {
+  uint32_t weight;
+  uint32_t tensor;  // as the program declares it; as large as the weight's
+  tc_file_string scope;
+  tc_file_string key;
+  uint32_t is_elided;  // then it has no name, and no file can supply it
+} tc_file_parameter;
 
 // Launches and edges describe the kernel graph to tools. Nothing runs by them.
 #define TC_FILE_PREPARE UINT32_MAX

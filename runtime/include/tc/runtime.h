@@ -40,6 +40,13 @@ typedef struct {
 
 typedef struct {
   size_t size;
+  // Where to find the weights that are outside the module. Each is one of:
+  //   "PATH"        a .safetensors file, for any scope
+  //   "SCOPE=PATH"  one for that scope alone; "=PATH" takes any path as it is
+  //   "random"      seeded values for whatever no file has
+  // The files stay mapped, like the module's. The strings are not kept.
+  const char* const* parameters;
+  size_t parameter_count;
 } tc_prepare_options;
 
 typedef struct {

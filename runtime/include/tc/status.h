@@ -11,7 +11,7 @@ extern "C" {
 typedef enum {
   TC_STATUS_OK = 0,
   TC_STATUS_INVALID_ARGUMENT = 1,
-  TC_STATUS_NOT_FOUND = 2,     // no such function
+  TC_STATUS_NOT_FOUND = 2,     // no such function or parameter
   TC_STATUS_SYSTEM_ERROR = 3,  // the operating system refused
   TC_STATUS_BAD_MODULE = 4,    // damaged, or newer than this runtime
   TC_STATUS_UNAVAILABLE = 5,   // no driver, no device, or no target that fits

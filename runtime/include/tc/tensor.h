@@ -70,6 +70,11 @@ TC_API void tc_element_store(tc_element_type type, void* data, int64_t index,
 TC_API bool tc_float_encode(tc_element_type type, double value,
                             uint64_t* out_bits);
 
+// Fills an array: floats in [-1, 1], integers of up to 8 bits over their range,
+// wider ones from 0 to 15. A seed gives the same values on every machine.
+TC_API void tc_tensor_randomize(const tc_tensor_type* type, void* data,
+                                uint64_t seed);
+
 // Two scalars match if they are equal, or both NaN, or `want` is finite and
 // |got - want| <= atol + rtol * |want|.
 typedef struct {
