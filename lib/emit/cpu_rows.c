@@ -224,12 +224,51 @@ static int pass_count(const Tile* tile) {
 
 typedef struct {
   Tile* tile;
+  Value top, count;  // the tile's rows
+  // Whether the loop over those is the innermost. With short rows of dynamic
+  // length, that keeps the branches out of it.
+  bool rows_inside;
+  Loop row;
   Point point;
-  Value first_slot;
   PointerMap settled;
-  Tallies tallies;
-  bool is_fresh;  // whether the tallies are known to be empty
+  Tallies tallies;  // none outside the loop over rows
+  bool is_fresh;    // whether the tallies are known to be empty
 } Sweep;
+
+static Value tally_slot(const Sweep* sweep) {
+  return mul_const(&sweep->tile->e->b, sweep->row.index, sweep->point.lanes);
+}
+
+static Value slots_in_run(const Tile* tile) {
+  return round_up_const(&tile->e->b, group_end(tile, TERMS),
+                        tile->config.lanes);
+}
+
+static Value kept_slot(const Sweep* sweep, Value position) {
+  const Tile* tile = sweep->tile;
+  Builder* b = &tile->e->b;
+  Value run = mul_add(b, sweep->row.index, group_end(tile, OUTER_TERMS),
+                      sweep->point.position[OUTER_TERMS]);
+  return mul_add(b, run, slots_in_run(tile), position);
+}
+
+static void begin_rows(Sweep* sweep, bool fresh) {
+  Tile* tile = sweep->tile;
+  Builder* b = &tile->e->b;
+  sweep->row = begin_for(b, index_constant(tile->e, 0), sweep->count, 1);
+  sweep->point.position[ROWS] = add(b, sweep->top, sweep->row.index);
+  sweep->settled = read_settled(tile, sweep->row.index, 1);
+  sweep->tallies =
+      fresh ? no_tallies(tile) : read_tallies(tile, tally_slot(sweep));
+  sweep->is_fresh = fresh;
+}
+
+static void end_rows(Sweep* sweep) {
+  write_tallies(sweep->tile, tally_slot(sweep), &sweep->tallies);
+  sweep->tallies.count = 0;
+  map_free(&sweep->settled);
+  end_for(&sweep->tile->e->b, &sweep->row);
+}
 
 static Loop begin_tallying(Sweep* sweep, Value begin, Value end, int64_t step) {
   sweep->is_fresh = false;
@@ -253,7 +292,7 @@ static Cursor visit_tail(Sweep* sweep, Value whole_end, bool clipped) {
   point.position[TERMS] = clipped ? max_const(b, start, 0) : start;
   point.clipped = clipped;
   Cursor cursor =
-      visit(tile, point, add(b, sweep->first_slot, whole_end), &sweep->settled);
+      visit(tile, point, kept_slot(sweep, whole_end), &sweep->settled);
   Value repeated = sub(b, whole_end, point.position[TERMS]);
   repeated = splat(b, convert(b, repeated, int_type(b, 32)), point.lanes);
   cursor.counts = both(
@@ -312,7 +351,7 @@ static void visit_vectors(Sweep* sweep, Point point, int count,
   all.lanes *= count;
   bool together = all.lanes <= MAX_LANES;
   Cursor whole = cursor_at(tile->e, tile->rows, all, &sweep->settled);
-  if (together) read_kept(tile, &whole, add(b, sweep->first_slot, start));
+  if (together) read_kept(tile, &whole, kept_slot(sweep, start));
   for (int i = 0; i < count; i++) {
     point.position[TERMS] = add_const(b, start, (int64_t)i * point.lanes);
     cursors[i] = cursor_at(tile->e, tile->rows, point, &sweep->settled);
@@ -326,7 +365,7 @@ static void visit_vectors(Sweep* sweep, Point point, int count,
                               point.lanes));
       }
     }
-    keep(tile, &cursors[i], add(b, sweep->first_slot, point.position[TERMS]));
+    keep(tile, &cursors[i], kept_slot(sweep, point.position[TERMS]));
   }
   free_cursor(&whole);
 }
@@ -336,6 +375,8 @@ static void take_vectors(Sweep* sweep, Value position, int count,
                          bool has_tail) {
   Tile* tile = sweep->tile;
   Builder* b = &tile->e->b;
+  if (count == 0 && !has_tail) return;
+  if (sweep->rows_inside) begin_rows(sweep, false);
   Cursor cursors[MAX_BATCH];
   Point point = sweep->point;
   point.position[TERMS] = position;
@@ -351,9 +392,9 @@ static void take_vectors(Sweep* sweep, Value position, int count,
         visit_tail(sweep, point.position[TERMS],
                    extent_of_group(tile, TERMS).factor < point.lanes);
   }
-  if (count == 0) return;
   consume(tile, cursors, count, &sweep->tallies, sweep->is_fresh);
   sweep->is_fresh = false;
+  if (sweep->rows_inside) end_rows(sweep);
 }
 
 // Returns the position after the last whole batch.
@@ -375,8 +416,10 @@ static Value take_batches(Sweep* sweep, Value begin, Value end) {
 }
 
 static void take_tail(Sweep* sweep, Value whole_end, bool clipped) {
+  if (sweep->rows_inside) begin_rows(sweep, false);
   Cursor cursor = visit_tail(sweep, whole_end, clipped);
   consume(sweep->tile, &cursor, 1, &sweep->tallies, false);
+  if (sweep->rows_inside) end_rows(sweep);
 }
 
 static void sweep_terms(Sweep* sweep) {
@@ -415,37 +458,29 @@ static void sweep_terms(Sweep* sweep) {
   end_if(b, &tail);
 }
 
-static Value slots_in_run(const Tile* tile) {
-  return round_up_const(&tile->e->b, group_end(tile, TERMS),
-                        tile->config.lanes);
-}
-
-static void sweep_row(Tile* tile, Value top, Value at) {
+static void sweep_rows(Tile* tile, Value top, Value count) {
   Emitter* e = tile->e;
-  Builder* b = &e->b;
   Sweep sweep = {.tile = tile,
-                 .point = {{[ROWS] = add(b, top, at)},
+                 .top = top,
+                 .count = count,
+                 .rows_inside = tile->height > 1 && tile->rows->part_axis < 0 &&
+                                !is_known(extent_of_group(tile, TERMS)),
+                 .point = {{[OUTER_TERMS] = index_constant(e, 0)},
                            TERMS,
                            (int)tile->config.lanes,
-                           false},
-                 .first_slot = mul(b, at, slots_in_run(tile)),
-                 .settled = read_settled(tile, at, 1),
-                 .tallies = no_tallies(tile),
-                 .is_fresh = true};
+                           false}};
+  begin_rows(&sweep, true);
+  if (sweep.rows_inside) end_rows(&sweep);
   if (tile->rows->space.groups[OUTER_TERMS].count == 0) {
     sweep_terms(&sweep);
   } else {
     Share share = share_of_terms(e, tile->rows, &sweep.point, OUTER_TERMS, 1);
     Loop outer = begin_tallying(&sweep, share.begin, share.end, 1);
     sweep.point.position[OUTER_TERMS] = outer.index;
-    sweep.first_slot =
-        mul(b, mul_add(b, at, group_end(tile, OUTER_TERMS), outer.index),
-            slots_in_run(tile));
     sweep_terms(&sweep);
-    end_for(b, &outer);
+    end_for(&e->b, &outer);
   }
-  write_tallies(tile, mul_const(b, at, tile->config.lanes), &sweep.tallies);
-  map_free(&sweep.settled);
+  if (!sweep.rows_inside) end_rows(&sweep);
 }
 
 static void settle_tile(Tile* tile, Value top, int height) {
@@ -474,9 +509,7 @@ static void emit_tiles(Tile* tile, Value begin, Value end, int height) {
     count = minimum(b, sub(b, end, top.index), count);
   }
   for (tile->pass = 0; tile->pass < pass_count(tile); tile->pass++) {
-    Loop row = begin_for(b, index_constant(e, 0), count, 1);
-    sweep_row(tile, top.index, row.index);
-    end_for(b, &row);
+    sweep_rows(tile, top.index, count);
     if (tile->pass < tile->rows->passes) settle_tile(tile, top.index, height);
   }
   end_for(b, &top);
