@@ -6,7 +6,7 @@
 #include "emit/streaming.h"
 #include "passes.h"
 
-enum { ROWS, COLUMNS, STEPS };
+enum { PLANES, ROWS, COLUMNS, STEPS };
 
 enum {
   GPU_VECTOR_BYTES = 16,
@@ -44,26 +44,23 @@ typedef struct {
   Footprint footprint;
   Space space;
   Value streams;
+  Value plane;
 } Sweep;
 
-// COLUMNS, along which the lanes lie, takes the first result's inner axes.
-static Space divide_axes(const Kernel* kernel, int row_axes) {
+// All parallel axes begin in COLUMNS, along which the lanes lie, in the order
+// of the first result.
+static Space flat_space(const Kernel* kernel) {
   Space space = {.axes = loop_sizes(&kernel->hero)};
   Offset layout = result_offset(kernel, 0);
   for (int axis = 0; axis < space.axes.rank; axis++) {
     add_axis(&space, kernel->hero.is_reduction[axis] ? STEPS : COLUMNS, axis,
              &layout);
   }
-  Group all = space.groups[COLUMNS];
-  space.groups[COLUMNS].count = 0;
-  for (int i = 0; i < all.count; i++) {
-    add_axis(&space, i < row_axes ? ROWS : COLUMNS, all.axes[i], &layout);
-  }
   return space;
 }
 
 static Sweep plan_sweep(const Kernel* kernel) {
-  Sweep sweep = {.kernel = kernel, .space = divide_axes(kernel, 0)};
+  Sweep sweep = {.kernel = kernel, .space = flat_space(kernel)};
   sweep.domain = whole_domain(&sweep.space.axes);
   sweep.footprint = find_footprint(kernel, &sweep.domain);
   return sweep;
@@ -75,11 +72,10 @@ static int64_t column_step(const Sweep* sweep, int access, int lanes) {
                    lanes);
 }
 
-static bool steps_evenly(const Sweep* sweep, int lanes) {
-  for (int i = 0; i < sweep->footprint.accesses.count; i++) {
-    if (column_step(sweep, i, lanes) == UNEVEN_STEP) return false;
-  }
-  return true;
+// The bit of the innermost axis, or none.
+static unsigned column_axis(const Sweep* sweep) {
+  const Group* columns = &sweep->space.groups[COLUMNS];
+  return columns->count > 0 ? 1U << columns->axes[columns->count - 1] : 0;
 }
 
 // Of the tensors in which lanes have their own elements. A CPU would rather
@@ -98,31 +94,46 @@ static int widest_element(const Sweep* sweep, bool counts_indices) {
   return widest;
 }
 
+static bool needs_division(const Sweep* sweep, int group) {
+  for (int i = 0; i < sweep->footprint.accesses.count; i++) {
+    Run runs[MAX_DIMS];
+    const Offset* offset = &sweep->footprint.accesses.items[i].offset;
+    if (find_runs(&sweep->space, offset, group, runs) > 1) return true;
+  }
+  return false;
+}
+
+// Hands the group's outer axes to the group before it, until its loop needs no
+// division.
+static void shed_axes(Sweep* sweep, int group) {
+  Group* inner = &sweep->space.groups[group];
+  Group* outer = &sweep->space.groups[group - 1];
+  while (needs_division(sweep, group)) {
+    outer->axes[outer->count++] = inner->axes[0];
+    memmove(inner->axes, inner->axes + 1, --inner->count * sizeof(int));
+  }
+}
+
 // Rows are as long as they can be with no division in the inner loop. Where
 // that would leave most lanes of costly code idle, all is one row, and some
 // reads are gathers.
 static void divide_into_rows(Sweep* sweep) {
-  for (int row_axes = 1; !steps_evenly(sweep, INT32_MAX) &&
-                         sweep->space.groups[COLUMNS].count > 1;
-       row_axes++) {
-    sweep->space = divide_axes(sweep->kernel, row_axes);
-  }
+  shed_axes(sweep, COLUMNS);
+  shed_axes(sweep, ROWS);
   if ((sweep->kernel->hero.has_reduction ||
        sweep->footprint.cost > MAX_NARROW_COST) &&
       2 * estimate(group_extent(&sweep->space, COLUMNS)) <
           sweep->e->target.cpu->vector_bytes / widest_element(sweep, false)) {
-    sweep->space = divide_axes(sweep->kernel, 0);
+    sweep->space = flat_space(sweep->kernel);
   }
 }
 
 // Where a thread's lanes are not one aligned access, its neighbours' elements
 // are not next to its own, and the warp's requests do not coalesce.
 static bool suits_gpu(const Sweep* sweep, int lanes) {
-  const Group* columns = &sweep->space.groups[COLUMNS];
-  if (columns->count == 0 ||
-      sweep->footprint.gathered_axes >> columns->axes[columns->count - 1] & 1) {
+  if (!column_axis(sweep) ||
+      sweep->footprint.gathered_axes & column_axis(sweep))
     return false;
-  }
   for (int i = 0; i < sweep->footprint.accesses.count; i++) {
     const Access* access = &sweep->footprint.accesses.items[i];
     int64_t step = column_step(sweep, i, lanes);
@@ -153,16 +164,22 @@ static Config gpu_config(const Sweep* sweep, const GpuModel* gpu) {
 }
 
 // Several registers' worth of lanes fill each other's waits in a math function.
+// Cheaper code takes a cache line at a time, unless its tail would be masked.
 static int cpu_lanes(const Sweep* sweep, const CpuModel* cpu) {
   int widest = widest_element(sweep, false);
   const Footprint* footprint = &sweep->footprint;
-  if (!footprint->has_math || footprint->gathered_axes ||
+  if (footprint->gathered_axes & column_axis(sweep) ||
       sweep->kernel->hero.has_reduction ||
       footprint->cost > MAX_REPEATED_COST) {
     return cpu->vector_bytes / widest;
   }
-  int registers = 2 * footprint->cost > MAX_REPEATED_COST ? 2 : 4;
-  return registers * cpu->vector_bytes / (int)max64(widest, 4);
+  if (footprint->has_math) {
+    int registers = 2 * footprint->cost > MAX_REPEATED_COST ? 2 : 4;
+    return registers * cpu->vector_bytes / (int)max64(widest, 4);
+  }
+  int registers = is_known(group_extent(&sweep->space, COLUMNS)) ? 2 : 1;
+  return (int)min64((int64_t)registers * cpu->vector_bytes, CACHE_LINE_BYTES) /
+         widest;
 }
 
 static Config cpu_config(const Sweep* sweep, const CpuModel* cpu) {
@@ -214,14 +231,39 @@ static void reduce(Evaluator* outer, const Kernel* kernel, ValueArray* sums) {
   free_evaluator(&inner);
 }
 
+// A gather's reads within a row follow no order that a CPU could foresee, so
+// the next row is fetched meanwhile.
+static void prefetch_next_row(const Sweep* sweep, Point point) {
+  Emitter* e = sweep->e;
+  Builder* b = &e->b;
+  point.position[ROWS] = add_const(b, point.position[ROWS], 1);
+  for (int i = 0; i < sweep->footprint.accesses.count; i++) {
+    const Access* access = &sweep->footprint.accesses.items[i];
+    if (!access->tensor.ptr || column_step(sweep, i, 1) != 0 ||
+        lane_step(&sweep->space, &access->offset, ROWS, 1) <= 1) {
+      continue;
+    }
+    Value start = offset_value(e, &sweep->space, &access->offset, &point);
+    prefetch(b, element_address(b, address_of(e, access->tensor),
+                                storage_type(type_of(access->tensor)),
+                                add(b, start, point.position[COLUMNS])));
+  }
+}
+
 static void emit_point(const Sweep* sweep, Value row, Value column,
                        int64_t lanes, bool clipped) {
-  Evaluator evaluator = evaluator_at(
-      sweep->e, &sweep->space,
-      (Point){{row, column}, COLUMNS, (int)lanes, clipped && lanes > 1});
+  Evaluator evaluator = evaluator_at(sweep->e, &sweep->space,
+                                     (Point){{sweep->plane, row, column},
+                                             COLUMNS,
+                                             (int)lanes,
+                                             clipped && lanes > 1});
   evaluator.domain = sweep->domain;
   evaluator.streams = sweep->streams;
   evaluator.hoists_loads = !sweep->e->target.gpu;
+  if (row.ptr && !sweep->kernel->hero.has_reduction &&
+      sweep->footprint.gathered_axes & column_axis(sweep)) {
+    prefetch_next_row(sweep, evaluator.point);
+  }
   ValueArray sums = {0};
   if (sweep->kernel->hero.has_reduction) {
     reduce(&evaluator, sweep->kernel, &sums);
@@ -343,13 +385,37 @@ static void emit_row(const Sweep* sweep, const Segments* segments, Value row,
   }
 }
 
+// `top` and `bottom` count the rows of all planes.
+static void emit_rows(Sweep* sweep, const Segments* segments, Value top,
+                      Value bottom, Value part) {
+  Emitter* e = sweep->e;
+  Builder* b = &e->b;
+  Loop planes = {0};
+  sweep->plane = index_constant(e, 0);
+  if (sweep->space.groups[PLANES].count > 0) {
+    Value height =
+        max_const(b, size_value(e, group_extent(&sweep->space, ROWS)), 1);
+    Value end = divide(b, add_const(b, add(b, bottom, height), -1), height);
+    planes = begin_for(b, divide(b, top, height), end, 1);
+    sweep->plane = planes.index;
+    Value above = mul(b, planes.index, height);
+    top = max_const(b, sub(b, top, above), 0);
+    bottom = minimum(b, sub(b, bottom, above), height);
+  }
+  Loop row = begin_for(b, top, bottom, 1);
+  emit_row(sweep, segments, row.index, part);
+  end_for(b, &row);
+  if (planes.op.ptr) end_for(b, &planes);
+}
+
 // A task takes some whole rows, or a part of one.
 static void emit_for_cpu(Sweep* sweep) {
   Emitter* e = sweep->e;
   Builder* b = &e->b;
   int64_t tile = sweep->config.tile;
   divide_into_rows(sweep);
-  Value rows = size_value(e, group_extent(&sweep->space, ROWS));
+  Value rows = size_value(e, size_times(group_extent(&sweep->space, PLANES),
+                                        group_extent(&sweep->space, ROWS)));
   Size columns = group_extent(&sweep->space, COLUMNS);
   Value width = max_const(b, min_const(b, size_value(e, columns), tile), 1);
   Value tile_rows = divide(b, index_constant(e, tile), width);
@@ -371,9 +437,8 @@ static void emit_for_cpu(Sweep* sweep) {
   Value task = e->task;
   Value part = take_dynamic_digit(b, &task, parts);
   Value top = mul(b, task, tile_rows);
-  Loop row = begin_for(b, top, minimum(b, add(b, top, tile_rows), rows), 1);
-  emit_row(sweep, &segments, row.index, part);
-  end_for(b, &row);
+  emit_rows(sweep, &segments, top, minimum(b, add(b, top, tile_rows), rows),
+            part);
   end_streaming(e, sweep->streams);
 }
 

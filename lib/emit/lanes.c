@@ -246,12 +246,6 @@ static Value gather(Evaluator* evaluator, const Place* place, Value first,
           ATTRS({"alignment", i32_attr(b->context, element_bytes(stored))}));
 }
 
-static Value all_lanes(Builder* b, Value condition) {
-  return BUILD_VALUE(
-      b, int_type(b, 1), "vector.reduction", .operands = VALUES(condition),
-      .attrs = ATTRS({"kind", parse_attr(b->context, "#vector.kind<and>")}));
-}
-
 // Lane i of the result is lane sources[i] of `window`, which has as many
 // elements as a register has 32-bit words.
 static Value permute(Emitter* e, Value window, Value sources) {
@@ -295,14 +289,14 @@ static Value gather_nearby(Evaluator* evaluator, const Place* place,
   Value size = size_value(e, total_size(type_of(place->tensor)));
   Value beyond = binary(b, "arith.andi", sources,
                         int_constant(b, type_of(sources), -width));
-  Value is_near =
-      both(b, all_lanes(b, compare_const(b, EQUAL, beyond, 0)),
-           compare(b, LESS_EQUAL, start, add_const(b, size, -width)));
-  Branch branch = begin_choice(b, is_near, vector_type(count, stored));
+  Value is_far = binary(b, "arith.ori",
+                        any_lane(b, compare_const(b, NOT_EQUAL, beyond, 0)),
+                        compare(b, GREATER, start, add_const(b, size, -width)));
+  Branch branch = begin_choice(b, is_far, vector_type(count, stored));
+  otherwise(b, &branch, gather(evaluator, place, first, distances));
   Value window = load_whole(evaluator, place, vector_type(width, stored), start,
                             element_bytes(stored));
-  otherwise(b, &branch, permute(e, window, sources));
-  return end_choice(b, &branch, gather(evaluator, place, first, distances));
+  return end_choice(b, &branch, permute(e, window, sources));
 }
 
 Value gather_lanes(Evaluator* evaluator, const Place* place, Value distances) {

@@ -215,13 +215,6 @@ Tallies merge_rows(Builder* b, const Tallies* each, int count) {
 
 // Settling.
 
-static Value in_any_lane(Builder* b, Value condition) {
-  if (!mlirTypeIsAVector(type_of(condition))) return condition;
-  return BUILD_VALUE(
-      b, int_type(b, 1), "vector.reduction", .operands = VALUES(condition),
-      .attrs = ATTRS({"kind", parse_attr(b->context, "#vector.kind<or>")}));
-}
-
 static void apply_body(Cursor* cursor, const RowStep* step, Value* held) {
   const Generic* generic = &step->generic;
   int count = result_count(generic->op);
@@ -246,7 +239,7 @@ static void reduce_in_order(Cursor* cursor, const RowStep* step, Value doubt,
   int count = result_count(step->generic.op);
   Value start = index_constant(e, 0);
   Value outer_end =
-      choose(b, in_any_lane(b, doubt),
+      choose(b, any_lane(b, doubt),
              size_value(e, group_extent(space, OUTER_TERMS)), start);
   Loop outer = begin_for_carrying(b, start, outer_end, 1, count, held);
   Loop inner = begin_for_carrying(

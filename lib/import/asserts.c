@@ -2,7 +2,7 @@
 // in a linalg body becomes a reduction of its condition, which the host reads.
 #include "import/regions.h"
 
-static Value truth(Builder* b) { return int_constant(b, int_type(b, 1), 1); }
+static Value truth(Builder* b, Type type) { return int_constant(b, type, -1); }
 
 static void require_assert(Builder* b, Value condition, Attr message) {
   BUILD(b, "tc.require", .operands = VALUES(condition),
@@ -15,7 +15,7 @@ Value lift_condition(Op check, Op outer) {
   for (Op parent;
        !same_op(parent = mlirBlockGetParentOperation(block), outer);) {
     Builder b = builder_before(parent);
-    parent = carry_through(parent, truth(&b));
+    parent = carry_through(parent, truth(&b, type_of(holds)));
     Op last = mlirBlockGetTerminator(block);
     int slot = operand_count(last) - 1;
     b = builder_before(last);
@@ -170,13 +170,15 @@ static Check plan_check(Builder* b, const Generic* generic,
   return check;
 }
 
-// Begins a generic that reduces all its loops to one i1. Frees `check`'s lists.
-static Op begin_conjunction(Builder* b, Check* check, Builder* body) {
+// Begins a generic that reduces all its loops to one `type`. Frees `check`'s
+// lists.
+static Op begin_conjunction(Builder* b, Check* check, Type type,
+                            Builder* body) {
   bool is_reduction[MAX_DIMS];
   memset(is_reduction, true, sizeof is_reduction);
   PUSH(check->maps,
        mlirAffineMapZeroResultGet(b->context, check->loop_count, 0));
-  Value all = as_tensor(b, truth(b));
+  Value all = as_tensor(b, truth(b, type));
   Op op = build_generic(b,
                         (GenericSpec){VALUES_IN(check->inputs), VALUES(all),
                                       check->maps.items, is_reduction},
@@ -195,7 +197,7 @@ static void yield_conjunction(Builder* body, ValueArray others, Value term) {
 
 static Value end_conjunction(Builder* b, Op op, Builder* body, Value term) {
   yield_conjunction(body, (ValueArray){0}, term);
-  return BUILD_VALUE(b, int_type(b, 1), "tensor.extract",
+  return BUILD_VALUE(b, type_of(term), "tensor.extract",
                      .operands = VALUES(result(op, 0)));
 }
 
@@ -203,7 +205,7 @@ static Value reduce_slice(Builder* b, const Generic* generic,
                           const Slice* slice, Value holds) {
   Check check = plan_check(b, generic, slice);
   Builder body;
-  Op reduction = begin_conjunction(b, &check, &body);
+  Op reduction = begin_conjunction(b, &check, type_of(holds), &body);
   MlirBlock original = body_of(generic->op);
   PointerMap copies = {0};
   for (int i = 0, next = 0; i < argument_count(original); i++) {
@@ -230,8 +232,8 @@ static Value reduce_with_results(Builder* b, const Generic* generic,
   int count = operand_count(op);
   ValueArray operands = operands_of(op);
   Value flags = fill_tensor(
-      b, empty_like(b, operands.items[generic->input_count], int_type(b, 1)),
-      truth(b));
+      b, empty_like(b, operands.items[generic->input_count], type_of(holds)),
+      truth(b, type_of(holds)));
   PUSH(operands, flags);
   MlirAffineMap* maps = NEW(MlirAffineMap, count + 1);
   for (int i = 0; i <= count; i++) {
@@ -261,11 +263,11 @@ static Value reduce_with_results(Builder* b, const Generic* generic,
   PUSH(check.inputs, flags);
   PUSH(check.maps,
        mlirAffineMapMultiDimIdentityGet(b->context, check.loop_count));
-  Op reduction = begin_conjunction(b, &check, &body);
+  Op reduction = begin_conjunction(b, &check, type_of(holds), &body);
   return end_conjunction(b, reduction, &body, argument(body.block, 0));
 }
 
-// Whether `holds` is true in each iteration, as a scalar on the host.
+// The bits of `holds` that are set in each iteration, as a scalar on the host.
 static Value holds_everywhere(Builder* b, const Generic* generic, Value holds) {
   Slice slice = slice_of(generic, holds);
   if (slice.has_accumulator) {
@@ -277,7 +279,7 @@ static Value holds_everywhere(Builder* b, const Generic* generic, Value holds) {
     if (slice.loops[loop] || generic->loops.dims[loop] > 0) continue;
     Value is_empty =
         compare_const(b, EQUAL, loop_extent(b, generic->op, loop), 0);
-    holds = binary(b, "arith.ori", holds, is_empty);
+    holds = choose(b, is_empty, truth(b, type_of(holds)), holds);
   }
   map_free(&slice.values);
   return holds;
@@ -306,6 +308,36 @@ static OpArray detach_asserts(Op generic) {
   return asserts;
 }
 
+// A bit for each condition, so that one pass over the operands checks them all.
+static Value pack_conditions(Op generic, const Op* asserts, int count) {
+  Builder b = builder_before(terminator_of(generic));
+  Type type = int_type(&b, 32);
+  Value bits = truth(&b, type);
+  for (int i = 0; i < count; i++) {
+    bits = both(&b, bits,
+                choose(&b, operand(asserts[i], 0), truth(&b, type),
+                       int_constant(&b, type, ~(1 << i))));
+  }
+  return bits;
+}
+
+static void require_together(const Generic* generic, const Op* asserts,
+                             int count) {
+  Builder b = builder_before(generic->op);
+  b.loc = location_of(asserts[0]);
+  Value bits = holds_everywhere(
+      &b, generic,
+      count == 1 ? operand(asserts[0], 0)
+                 : pack_conditions(generic->op, asserts, count));
+  for (int i = 0; i < count; i++) {
+    b.loc = location_of(asserts[i]);
+    Value own = both(&b, bits, int_constant(&b, type_of(bits), 1 << i));
+    require_assert(&b, compare_const(&b, NOT_EQUAL, own, 0),
+                   get_attr(asserts[i], "msg"));
+    mlirOperationDestroy(asserts[i]);
+  }
+}
+
 static void split_off_asserts(Op op) {
   Generic generic;
   if (mlirAffineMapGetNumDims(structured_map(op, 0)) > MAX_DIMS ||
@@ -313,13 +345,10 @@ static void split_off_asserts(Op op) {
     return;
   }
   OpArray asserts = detach_asserts(op);
-  for (int i = 0; i < asserts.count; i++) {
-    Op check = asserts.items[i];
-    Builder b = builder_before(op);
-    b.loc = location_of(check);
-    require_assert(&b, holds_everywhere(&b, &generic, operand(check, 0)),
-                   get_attr(check, "msg"));
-    mlirOperationDestroy(check);
+  enum { MAX_TOGETHER = 31 };
+  for (int i = 0; i < asserts.count; i += MAX_TOGETHER) {
+    require_together(&generic, asserts.items + i,
+                     (int)min64(MAX_TOGETHER, asserts.count - i));
   }
   free(asserts.items);
   erase_unused_ops(body_of(op));

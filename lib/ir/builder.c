@@ -338,3 +338,10 @@ Value call_intrinsic(Builder* b, const char* name, Type type, Values operands) {
                 {"operandSegmentSizes", i32_array_attr(context, 2, segments)}));
   return type.ptr ? result(call, 0) : (Value){0};
 }
+
+Value any_lane(Builder* b, Value condition) {
+  if (!mlirTypeIsAVector(type_of(condition))) return condition;
+  return BUILD_VALUE(
+      b, int_type(b, 1), "vector.reduction", .operands = VALUES(condition),
+      .attrs = ATTRS({"kind", parse_attr(b->context, "#vector.kind<or>")}));
+}

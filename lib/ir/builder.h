@@ -121,6 +121,8 @@ Value both(Builder* b, Value first, Value second);
 
 // Nothing where `x` is a vector already.
 Value splat(Builder* b, Value x, int64_t lanes);
+// Of a scalar too.
+Value any_lane(Builder* b, Value condition);
 Value extract_lane(Builder* b, Value vector, int64_t lane);
 Value from_lanes(Builder* b, Values lanes);
 // Lane i of the result is lane mask[i] of `first` followed by `second`.

@@ -71,10 +71,6 @@ Value with_sign_of(Builder* b, Value x, Value sign) {
   return call_intrinsic(b, "llvm.copysign", type_of(x), VALUES(x, sign));
 }
 
-Value negated_if(Builder* b, Value condition, Value x) {
-  return choose(b, condition, negated(b, x), x);
-}
-
 Value has_sign_bit(Builder* b, Value x) {
   return compare_const(b, LESS, bits_of(b, x), 0);
 }
@@ -143,13 +139,6 @@ Pair pair_product(Builder* b, Pair x, Pair y) {
   Pair product = exact_product(b, x.high, y.high);
   Value low = fused(b, x.high, y.low, product.low);
   return (Pair){product.high, fused(b, x.low, y.high, low)};
-}
-
-static Value any_lane(Builder* b, Value condition) {
-  if (!mlirTypeIsAVector(type_of(condition))) return condition;
-  return BUILD_VALUE(
-      b, int_type(b, 1), "vector.reduction", .operands = VALUES(condition),
-      .attrs = ATTRS({"kind", parse_attr(b->context, "#vector.kind<or>")}));
 }
 
 static Builder enter_region(Op op, int region, Types types, Value* arguments) {

@@ -36,7 +36,6 @@ Value at_least(Builder* b, Value x, double limit);
 
 Value magnitude(Builder* b, Value x);
 Value with_sign_of(Builder* b, Value x, Value sign);
-Value negated_if(Builder* b, Value condition, Value x);
 // True for -0 too.
 Value has_sign_bit(Builder* b, Value x);
 

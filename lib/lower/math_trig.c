@@ -1,4 +1,5 @@
 // The circular functions and their inverses.
+#include "ir/control.h"
 #include "lower/math_functions.h"
 
 // An angle of n * pi/2 + rest, with |rest| about pi/4 at most.
@@ -55,12 +56,9 @@ static void multiply_by_digit(Builder* b, Value* state) {
   state[DIGIT] = plus(b, state[DIGIT], 1);
 }
 
-// For x >= 0. The loop is entered only if some lane is huge.
-static Angle reduce_angle(Builder* b, Value x) {
+static Angle reduce_huge(Builder* b, Value x, Value large, Angle moderate) {
   const MathTables* tables = tables_for(x);
-  Angle moderate = reduce_moderate(b, x);
-  Value huge = compare_to(b, GREATER, x, ldexp(1, tables->fraction_bits - 6));
-  huge = both(b, huge, compare_to(b, LESS, x, INFINITY));
+  Value huge = both(b, large, compare_to(b, LESS, x, INFINITY));
   Value none = like(b, x, 0);
   Value quadrant = override(b, huge, rounding_shift(x), moderate.quadrant);
   LaneLoop loop = {DIGIT_STATE,
@@ -72,6 +70,29 @@ static Angle reduce_angle(Builder* b, Value x) {
   Value rest = times(b, fraction, tables->half_pi[1]);
   rest = fused_const(b, fraction, tables->half_pi[0], rest);
   return (Angle){loop.state[QUADRANT], choose(b, huge, rest, moderate.rest)};
+}
+
+// For x >= 0.
+static Angle reduce_angle(Builder* b, Value x) {
+  Angle angle = reduce_moderate(b, x);
+  Value large =
+      compare_to(b, GREATER, x, ldexp(1, tables_for(x)->fraction_bits - 6));
+  Value carried[] = {angle.quadrant, angle.rest};
+  Branch rare =
+      begin_if_carrying(b, any_lane(b, large), COUNT_OF(carried), carried);
+  angle = reduce_huge(b, x, large, angle);
+  carried[0] = angle.quadrant;
+  carried[1] = angle.rest;
+  end_if(b, &rare);
+  return (Angle){carried[0], carried[1]};
+}
+
+// Negates `x` where bit 1 of the integer `n` is set.
+static Value negated_by(Builder* b, Value n, Value x) {
+  int width = bit_width(type_of(x));
+  Value sign =
+      bit_op(b, "arith.shli", bit_op(b, "arith.andi", n, 2), width - 2);
+  return float_from_bits(b, binary(b, "arith.xori", bits_of(b, x), sign));
 }
 
 SinCos emit_sincos(Builder* b, Value x) {
@@ -86,9 +107,10 @@ SinCos emit_sincos(Builder* b, Value x) {
   Value swapped = has_bits(b, n, 1);
   SinCos y = {choose(b, swapped, cosine, sine),
               choose(b, swapped, sine, cosine)};
-  y.sin = negated_if(b, has_bits(b, n, 2), y.sin);
-  y.sin = negated_if(b, has_sign_bit(b, x), y.sin);
-  y.cos = negated_if(b, has_bits(b, add_const(b, n, 1), 2), y.cos);
+  Value sign =
+      bit_op(b, "arith.shrui", bits_of(b, x), bit_width(type_of(x)) - 2);
+  y.sin = negated_by(b, binary(b, "arith.xori", n, sign), y.sin);
+  y.cos = negated_by(b, add_const(b, n, 1), y.cos);
   return y;
 }
 

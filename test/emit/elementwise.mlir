@@ -4,9 +4,8 @@
 // Whole vectors, then a narrower one.
 // CPU-LABEL: module @elementwise_3x20_f32_add
 // CPU: scf.for
-// CPU: scf.for
-// CPU-COUNT-2: llvm.load {{.*}} -> vector<8xf32>
-// CPU: llvm.store {{.*}} vector<8xf32>
+// CPU-COUNT-2: llvm.load {{.*}} -> vector<16xf32>
+// CPU: llvm.store {{.*}} vector<16xf32>
 // CPU-COUNT-2: llvm.load {{.*}} -> vector<4xf32>
 // CPU: llvm.store {{.*}} vector<4xf32>
 
