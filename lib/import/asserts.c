@@ -331,9 +331,13 @@ static void require_together(const Generic* generic, const Op* asserts,
                  : pack_conditions(generic->op, asserts, count));
   for (int i = 0; i < count; i++) {
     b.loc = location_of(asserts[i]);
-    Value own = both(&b, bits, int_constant(&b, type_of(bits), 1 << i));
-    require_assert(&b, compare_const(&b, NOT_EQUAL, own, 0),
-                   get_attr(asserts[i], "msg"));
+    Value holds = count == 1
+                      ? bits
+                      : convert(&b,
+                                binary(&b, "arith.shrui", bits,
+                                       int_constant(&b, type_of(bits), i)),
+                                int_type(&b, 1));
+    require_assert(&b, holds, get_attr(asserts[i], "msg"));
     mlirOperationDestroy(asserts[i]);
   }
 }
