@@ -47,7 +47,7 @@ Conversion convert_barrier, convert_constant, convert_element_load,
 // Gives the op static operands, where they are casts of such.
 void drop_operand_casts(Op op);
 // Whether the tensor has these elements, and may have this shape in a call.
-bool may_be(Value tensor, Shape shape, Type element);
+bool may_fit(Value tensor, Shape shape, Type element);
 bool check_operand(Op op, const char* role, Value value, Shape shape,
                    Type element);
 // Moves the ops of the region of `op` to the end of `body`, but for its yield,

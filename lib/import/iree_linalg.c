@@ -54,7 +54,7 @@ Value move_region(Builder* body, Op op, Values arguments, Type type) {
 
 static Value last_operand(Op op) { return operand(op, operand_count(op) - 1); }
 
-bool may_be(Value tensor, Shape shape, Type element) {
+bool may_fit(Value tensor, Shape shape, Type element) {
   Shape given = shape_of(type_of(tensor));
   bool fits = given.rank == shape.rank &&
               same_type(element_of(type_of(tensor)), element);
@@ -67,7 +67,7 @@ bool may_be(Value tensor, Shape shape, Type element) {
 
 bool check_operand(Op op, const char* role, Value value, Shape shape,
                    Type element) {
-  return may_be(value, shape, element) ||
+  return may_fit(value, shape, element) ||
          error_at(blame(op), "%s: expected %s of %s, got %s", op_name(op), role,
                   type_name(tensor_type(shape, element)).text,
                   type_name(type_of(value)).text);

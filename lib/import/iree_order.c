@@ -68,7 +68,7 @@ static void copy_region(Builder* body, Op op) {
 
 // Extents that are dynamic on either side are checked later, where they matter.
 static bool check_like(Op op, Value outs, Shape wanted, Type element) {
-  return may_be(outs, wanted, element) ||
+  return may_fit(outs, wanted, element) ||
          error_at(blame(op), "%s: expected %s, got %s", op_name(op),
                   type_name(tensor_type(wanted, element)).text,
                   type_name(type_of(outs)).text);
