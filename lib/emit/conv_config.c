@@ -22,7 +22,9 @@ enum {
   // The steps of K in a block. A panel's filters and the next panel's then fit
   // the L1 cache.
   BLOCK_STEPS = 144,
-  // Beside them are the lines of the stage that a register tile reads.
+  // Where pixels share cache lines, longer blocks measure faster.
+  PLANAR_BLOCK_STEPS = 288,
+  // The lines of the stage that a register tile reads must stay there too.
   BLOCK_CHANNELS = 64,
   // Each tile of N stages the image again, which this many products hide.
   PRODUCTS_PER_STAGED = 384,
@@ -254,7 +256,9 @@ static Convolution plan(const Convolution* whole, const CpuModel* cpu,
                         int64_t pixels) {
   Convolution v = with_bands(whole, pixels);
   int64_t fitting = 2 * cache_room(&v, cpu) / v.box.elements;
-  int64_t most = min64(BLOCK_STEPS / taps_per_channel(&v), BLOCK_CHANNELS);
+  int64_t steps =
+      has_channels_last(&v.window) ? BLOCK_STEPS : PLANAR_BLOCK_STEPS;
+  int64_t most = min64(steps / taps_per_channel(&v), BLOCK_CHANNELS);
   choose_channels(&v, min64(max64(most, CHANNEL_UNIT), fitting));
   choose_register_tile(&v, cpu);
   choose_filters(&v, cpu);

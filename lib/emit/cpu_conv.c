@@ -242,8 +242,15 @@ static void prefetch_results(const Task* t, const Tile* tile) {
   end_if(b, &last);
 }
 
+static bool streams_filters(const Task* t) {
+  return exceeds_cache(factor_input(t->c, &t->c->rhs), t->e->target.cpu);
+}
+
+// Filters that stream through the cache push out even a small image.
 static void prefetch_image(const Task* t, Value tile_number) {
-  if (!exceeds_cache(t->v->image.tensor, t->e->target.cpu)) return;
+  if (!exceeds_cache(t->v->image.tensor, t->e->target.cpu) &&
+      !streams_filters(t))
+    return;
   Builder* b = t->b;
   const ConvConfig* config = &t->v->config;
   int64_t tiles = band_tiles(t);
@@ -275,7 +282,7 @@ static void multiply_panel(const Task* t) {
   Loop number = begin_for(b, start, ceil_div_const(b, t->pixels, t->rows), 1);
   Tile tile = {mul_const(b, number.index, t->rows), NEW(Value, t->rows),
                NEW(Value, count), (Value){0}};
-  if (exceeds_cache(factor_input(t->c, &t->c->rhs), t->e->target.cpu)) {
+  if (streams_filters(t)) {
     tile.ahead =
         element_address(b, ahead, int_type(b, 8),
                         mul_const(b, number.index, steps * prefetch_pace(t)));

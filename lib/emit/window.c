@@ -115,8 +115,7 @@ bool match_window(const Generic* generic, Window* out) {
 
 bool is_dense_convolution(const Window* window) {
   // Lanes along the pixels would be gathered.
-  bool channels_last = window->dims[last_dim(window)].axis == NO_LOOP;
-  return window->filters >= (channels_last ? 2 : MIN_DENSE_FILTERS);
+  return window->filters >= (has_channels_last(window) ? 2 : MIN_DENSE_FILTERS);
 }
 
 bool is_lanewise_window(const Generic* generic) {

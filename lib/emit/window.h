@@ -26,6 +26,11 @@ static inline int last_dim(const Window* window) {
   return window->rank > 0 ? window->rank - 1 : 0;
 }
 
+// Whether the image is contiguous along what is summed, and not along results.
+static inline bool has_channels_last(const Window* window) {
+  return window->dims[last_dim(window)].axis == NO_LOOP;
+}
+
 // False unless the window has a static size, and the op is fusable.
 bool match_window(const Generic* generic, Window* out);
 // Whether it is a 1x1 convolution that skips nothing.
