@@ -119,6 +119,7 @@ add_library(tc_compiler STATIC
   emit/contract.c
   emit/contraction.c
   emit/conv_config.c
+  emit/cpu_columns.c
   emit/cpu_config.c
   emit/cpu_contract.c
   emit/cpu_conv.c
@@ -127,6 +128,7 @@ add_library(tc_compiler STATIC
   emit/cpu_tiles.c
   emit/cpu_pool.c
   emit/cpu_rows.c
+  emit/cpu_tile.c
   emit/elementwise.c
   emit/emitter.c
   emit/evaluate.c

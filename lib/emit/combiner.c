@@ -115,8 +115,8 @@ static int mirrored(int cases) {
 // In the order of arith's predicates.
 static int predicate_cases(Contest* contest, Op op) {
   static const int floats[] = {
-      0,      SAME, ABOVE, ABOVE | SAME, BELOW, BELOW | SAME, BELOW | ABOVE,
-      ALWAYS, SAME, ABOVE, ABOVE | SAME, BELOW, BELOW | SAME, BELOW | ABOVE,
+      0,      SAME,  ABOVE, ABOVE | SAME, BELOW, BELOW | SAME, BELOW | ABOVE,
+      ALWAYS, SAME,  ABOVE, ABOVE | SAME, BELOW, BELOW | SAME, BELOW | ABOVE,
       0,      ALWAYS};
   static const int integers[] = {SAME,  BELOW | ABOVE, BELOW, BELOW | SAME,
                                  ABOVE, ABOVE | SAME,  BELOW, BELOW | SAME,

@@ -76,7 +76,7 @@ static void merge_between_warps(const Team* team, Tallies* tallies) {
   if (match_int(exchange.count, &warps) && warps <= 1) return;
   Value shared = BUILD_VALUE(b, pointer_type(b->context, SHARED_MEMORY),
                              "tc.shared_memory");
-  Value arrays[COUNT_OF(tallies->values)];
+  Value arrays[COUNT_OF(tallies->values)] = {0};
   int64_t bytes = 0;
   for (int i = 0; i < tallies->count; i++) {
     arrays[i] = byte_address(b, shared, bytes);

@@ -7,12 +7,12 @@
 
 typedef struct {
   int64_t lanes;
-  int64_t batch;    // the vectors of terms that are tallied at once
-  int64_t rows;     // that go through the passes together; a GPU block's
-  int64_t threads;  // that share a row on a GPU
-  int64_t online;   // see read_rows
-  int64_t prefetch; // whether a CPU fetches the next tile during this one
-  int64_t streams; // whether it may store results past its caches
+  int64_t batch;     // the vectors of terms that are tallied at once
+  int64_t rows;      // that go through the passes together; a GPU block's
+  int64_t threads;   // that share a row on a GPU
+  int64_t online;    // see read_rows
+  int64_t prefetch;  // whether a CPU fetches the next tile during this one
+  int64_t streams;   // whether it may store results past its caches
 } RowConfig;
 
 enum {

@@ -106,28 +106,30 @@ static Value from_batch_start(Cursor* first, Value relative) {
   return add(b, start, relative);
 }
 
-static Term term_at(Cursor* cursor, const Cursor* first, const Reducer* reducer) {
- Builder* b = builder_of(cursor);
+static Term term_at(Cursor* cursor, const Cursor* first,
+                    const Reducer* reducer) {
+  Builder* b = builder_of(cursor);
   const Tallying* how = &reducer->how;
   PointerMap values = {0};
   Scalar scalar = reducer->term;
   Op last = defining_op(scalar.value);
   Value held = accumulator_for(&reducer->step->generic, reducer->result);
   if (how->kind == COMBINED && op_is(last, how->combiner->name) &&
-      (same_value(operand(last, 0), held) || same_value(operand(last, 1), held))) {
+      (same_value(operand(last, 0), held) ||
+       same_value(operand(last, 1), held))) {
     scalar.value = operand(last, same_value(operand(last, 0), held));
   } else if (how->kind == COMBINED) {
     // The body's result for the identity is the term, however it is spelled.
-    Value identity =
-        identity_of(b, how->combiner, how->term_types[0]);
-    map_value(&values,
-              held, spread(&cursor->evaluator, identity));
+    Value identity = identity_of(b, how->combiner, how->term_types[0]);
+    map_value(&values, held, spread(&cursor->evaluator, identity));
   }
   Term term = {{compute(cursor, scalar, &values)}, cursor->counts};
   map_free(&values);
   if (how->kind != SELECTED) return term;
   Value distance = sub(b, position_in_row(cursor), position_in_row(first));
- term.values[SELECTED_POSITION] = spread(&cursor->evaluator, convert(b, distance, how->term_types[SELECTED_POSITION]));
+  term.values[SELECTED_POSITION] =
+      spread(&cursor->evaluator,
+             convert(b, distance, how->term_types[SELECTED_POSITION]));
   for (int i = 0; i < how->selection->count; i++) {
     if (reducer->payload_at[i] == SELECTED_POSITION) continue;
     term.values[reducer->payload_at[i]] = scalar_lanes(

@@ -281,8 +281,8 @@ static Value add_up(Builder* b, const Value* values, int count) {
 
 static Tally tally_squares(Builder* b, const Term* terms, int count) {
   Value nothing = like(b, terms->values[0], -0.0);
-  Value ones[MAX_BATCH];
-  Value counted[MAX_BATCH];
+  Value ones[MAX_BATCH] = {0};
+  Value counted[MAX_BATCH] = {0};
   for (int i = 0; i < count; i++) {
     ones[i] = masked(b, terms[i].counts, like(b, nothing, 1), nothing);
     counted[i] = masked(b, terms[i].counts, terms[i].values[0], nothing);
@@ -307,7 +307,7 @@ static Tally tally_powers(Builder* b, const Term* terms, int count,
         choose(b, both(b, terms[i].counts, compare(b, GREATER, x, largest)), x,
                largest);
   }
-  Value powers[MAX_BATCH];
+  Value powers[MAX_BATCH] = {0};
   for (int i = 0; i < count; i++) {
     Value power = power_below(b, terms[i].values[0], largest);
     powers[i] = masked(b, terms[i].counts, power, none->values[SUM]);

@@ -281,7 +281,7 @@ static void build_row_kernel(Fusion* fusion) {
     }
   }
   add_free_producers(fusion, &ops);
-  qsort(ops.items, ops.count, sizeof(Op), compare_places);
+  if (ops.count > 1) qsort(ops.items, ops.count, sizeof(Op), compare_places);
   Builder b = builder_before(fusion->last);
   b.loc = location_of(p->ops[0].generic.op);
   simplify_softmax(build_kernel(&b, ops, VALUES_IN(results), HERO_ROWS));

@@ -36,7 +36,7 @@ void begin_placement(Placement* p, const Generic* reduction) {
     first->loops[loop] = (AxisList){1, {(int8_t)p->axis_count}};
     p->extents[p->axis_count++] = reduction->loops.dims[loop];
   }
-  if (get_attr(reduction->op, IN_PARTS_ATTR).ptr) {
+  if (p->axis_count > 0 && get_attr(reduction->op, IN_PARTS_ATTR).ptr) {
     p->parts = 1U << (p->axis_count - 1);
   }
 }
@@ -79,10 +79,11 @@ bool operand_layout(const Placed* placed, int operand_index, AxisList* out) {
 
 static bool result_layout(Placement* p, Value tensor, AxisList* out) {
   const Placed* producer = find_placed(p, defining_op(tensor));
-  return producer && operand_layout(producer,
-                                    producer->generic.input_count +
-                                        (int)mlirOpResultGetResultNumber(tensor),
-                                    out);
+  return producer &&
+         operand_layout(producer,
+                        producer->generic.input_count +
+                            (int)mlirOpResultGetResultNumber(tensor),
+                        out);
 }
 
 // As a placed op reads it.
@@ -159,7 +160,8 @@ static bool take_axes(Placement* p, AxisList* layout, int* next, int64_t extent,
 static bool adopt_layout(Placement* p, Placed* placed, int operand_index,
                          AxisList layout) {
   Op op = placed->generic.op;
-  Value tensor = placed->is_reshape ? result(op, 0) : operand(op, operand_index);
+  Value tensor =
+      placed->is_reshape ? result(op, 0) : operand(op, operand_index);
   Shape shape = shape_of(type_of(tensor));
   Projection projection = identity_projection(shape.rank);
   if (!placed->is_reshape &&
@@ -207,7 +209,8 @@ static bool adopt_other_axes(Placement* p, Placed* placed) {
 static int dynamic_count(Type type) {
   Shape shape = shape_of(type);
   int count = 0;
-  for (int dim = 0; dim < shape.rank; dim++) count += shape.dims[dim] == DYNAMIC;
+  for (int dim = 0; dim < shape.rank; dim++)
+    count += shape.dims[dim] == DYNAMIC;
   return count;
 }
 
@@ -281,7 +284,8 @@ Placed* place_consumer(Placement* p, Op op) {
   }
   for (int i = 0; i < placed->generic.input_count; i++) {
     Value input = operand(op, i);
-    if ((result_layout(p, input, &layout) || shared_layout(p, input, &layout)) &&
+    if ((result_layout(p, input, &layout) ||
+         shared_layout(p, input, &layout)) &&
         (axis_bits(&layout) & p->reduced)) {
       is_linked |= adopt_layout(p, placed, i, layout);
     }

@@ -16,7 +16,8 @@ static Value init_of(const Cut* cut, int i) {
 }
 
 // An operand's map over `loop_count` loops, after `first` where that is a loop.
-static MlirAffineMap extended_map(MlirAffineMap map, int loop_count, int first) {
+static MlirAffineMap extended_map(MlirAffineMap map, int loop_count,
+                                  int first) {
   MlirContext context = mlirAffineMapGetContext(map);
   MlirAffineExpr results[MAX_DIMS + 1];
   int count = 0;
@@ -27,7 +28,16 @@ static MlirAffineMap extended_map(MlirAffineMap map, int loop_count, int first) 
   return mlirAffineMapGet(context, loop_count, 0, count, results);
 }
 
-// As a generic, which is all that fusion takes.
+Value fusable_fill(Builder* b, Value empty, Value scalar) {
+  MlirAffineMap map = mlirAffineMapMultiDimIdentityGet(
+      b->context, shape_of(type_of(empty)).rank);
+  Builder body;
+  Op fill = build_generic(
+      b, (GenericSpec){.outputs = VALUES(empty), .maps = &map}, &body);
+  linalg_yield(&body, VALUES(scalar));
+  return result(fill, 0);
+}
+
 static Value identities(Builder* b, const Cut* cut, int i) {
   Extents own = extents_of(b, init_of(cut, i));
   Extents extents = {own.rank + 1,
@@ -38,13 +48,8 @@ static Value identities(Builder* b, const Cut* cut, int i) {
   shape.dims[0] = cut->parts;
   Type element = element_of(type_of(init_of(cut, i)));
   Value identity = identity_of(b, cut->combiners[i], element);
-  Value empty = sized_empty(b, tensor_type(shape, element), &extents);
-  MlirAffineMap map = mlirAffineMapMultiDimIdentityGet(b->context, shape.rank);
-  Builder body;
-  Op fill = build_generic(
-      b, (GenericSpec){.outputs = VALUES(empty), .maps = &map}, &body);
-  linalg_yield(&body, VALUES(identity));
-  return result(fill, 0);
+  return fusable_fill(b, sized_empty(b, tensor_type(shape, element), &extents),
+                      identity);
 }
 
 static void copy_body(Builder* body, const Cut* cut) {
@@ -104,7 +109,7 @@ static Op reduce_each_part(Builder* b, const Cut* cut) {
   return op;
 }
 
-static Value combine_parts(Builder* b, const Cut* cut, int i, Value parts) {
+Value combine_parts(Builder* b, const char* combiner, Value parts, Value init) {
   int loop_count = shape_of(type_of(parts)).rank;
   Projection kept = {.rank = loop_count - 1};
   for (int dim = 0; dim < kept.rank; dim++) kept.loop[dim] = dim + 1;
@@ -114,17 +119,16 @@ static Value combine_parts(Builder* b, const Cut* cut, int i, Value parts) {
   bool is_reduction[MAX_DIMS] = {true};
   Builder body;
   Op total = build_generic(
-      b, (GenericSpec){VALUES(parts), VALUES(init_of(cut, i)), maps, is_reduction},
-      &body);
-  linalg_yield(&body,
-               VALUES(binary(&body, cut->combiners[i]->name,
-                             argument(body.block, 1), argument(body.block, 0))));
+      b, (GenericSpec){VALUES(parts), VALUES(init), maps, is_reduction}, &body);
+  linalg_yield(&body, VALUES(binary(&body, combiner, argument(body.block, 1),
+                                    argument(body.block, 0))));
   return result(total, 0);
 }
 
 bool can_reduce_in_parts(const Generic* reduction, const Combining* combining) {
   for (int i = 0; i < result_count(reduction->op); i++) {
-    if (shape_of(type_of(result(reduction->op, i))).rank == MAX_DIMS) return false;
+    if (shape_of(type_of(result(reduction->op, i))).rank == MAX_DIMS)
+      return false;
   }
   return combining->selection.count == 0 && reduction->loops.rank < MAX_DIMS;
 }
@@ -140,8 +144,10 @@ Op reduce_in_parts(const Generic* reduction, const Combining* combining,
   Builder b = builder_before(reduction->op);
   Op partial = reduce_each_part(&b, &cut);
   for (int i = 0; i < cut.count; i++) {
-    mlirValueReplaceAllUsesOfWith(result(reduction->op, cut.results[i]),
-                                  combine_parts(&b, &cut, i, result(partial, i)));
+    mlirValueReplaceAllUsesOfWith(
+        result(reduction->op, cut.results[i]),
+        combine_parts(&b, cut.combiners[i]->name, result(partial, i),
+                      init_of(&cut, i)));
   }
   return partial;
 }

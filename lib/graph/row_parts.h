@@ -11,4 +11,9 @@ bool can_reduce_in_parts(const Generic* reduction, const Combining* combining);
 Op reduce_in_parts(const Generic* reduction, const Combining* combining,
                    int64_t parts);
 
+// A fill as a generic, which is all that fusion takes.
+Value fusable_fill(Builder* b, Value empty, Value scalar);
+// Reduces the first dimension of `parts` into `init`, with the named op.
+Value combine_parts(Builder* b, const char* combiner, Value parts, Value init);
+
 #endif  // TC_GRAPH_ROW_PARTS_H_

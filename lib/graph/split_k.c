@@ -4,6 +4,7 @@
 // the results.
 #include "emit/cpu_config.h"
 #include "graph/graph.h"
+#include "graph/row_parts.h"
 #include "passes.h"
 
 typedef struct {
@@ -65,19 +66,6 @@ static Projection literal_projection(Op op, int operand_index) {
   return projection;
 }
 
-// As a generic, which is all that fusion takes.
-static Value zeros(Builder* b, Type type) {
-  Value value = zero(b, element_of(type));
-  Value empty = empty_tensor(b, type);
-  MlirAffineMap map =
-      mlirAffineMapMultiDimIdentityGet(b->context, shape_of(type).rank);
-  Builder body;
-  Op fill = build_generic(
-      b, (GenericSpec){.outputs = VALUES(empty), .maps = &map}, &body);
-  linalg_yield(&body, VALUES(value));
-  return result(fill, 0);
-}
-
 static Value sum_each_part(Builder* b, const Cut* cut) {
   const Generic* generic = cut->generic;
   Op op = generic->op;
@@ -91,7 +79,9 @@ static Value sum_each_part(Builder* b, const Cut* cut) {
     } else {
       Shape shape = shape_of(type_of(operand(op, i)));
       insert_parts(cut, 0, &shape, &projection);
-      operands[i] = zeros(b, tensor_type(shape, element));
+      Value nothing = zero(b, element);
+      operands[i] = fusable_fill(
+          b, empty_tensor(b, tensor_type(shape, element)), nothing);
     }
     maps[i] = projection_map(b->context, generic->loops.rank + 1, projection);
   }
@@ -104,22 +94,6 @@ static Value sum_each_part(Builder* b, const Cut* cut) {
   mlirRegionTakeBody(mlirOperationGetRegion(sums, 0),
                      mlirOperationGetRegion(op, 0));
   return result(sums, 0);
-}
-
-static Value add_parts(Builder* b, Value parts, Value init) {
-  int loop_count = shape_of(type_of(parts)).rank;
-  Projection kept = {.rank = loop_count - 1};
-  for (int dim = 0; dim < kept.rank; dim++) kept.loop[dim] = dim + 1;
-  MlirAffineMap maps[] = {
-      mlirAffineMapMultiDimIdentityGet(b->context, loop_count),
-      projection_map(b->context, loop_count, kept)};
-  bool is_reduction[MAX_DIMS] = {true};
-  Builder body;
-  Op total = build_generic(
-      b, (GenericSpec){VALUES(parts), VALUES(init), maps, is_reduction}, &body);
-  linalg_yield(&body, VALUES(add(&body, argument(body.block, 1),
-                                 argument(body.block, 0))));
-  return result(total, 0);
 }
 
 static bool can_cut(const Contraction* c) {
@@ -148,7 +122,9 @@ static void split(const Generic* generic, const CpuModel* cpu) {
   }
   if (cut.parts <= 1) return;
   Builder b = builder_before(op);
-  replace_op(op, add_parts(&b, sum_each_part(&b, &cut), operand(op, 2)));
+  const char* sum = is_float(c.sum_type) ? "arith.addf" : "arith.addi";
+  replace_op(op,
+             combine_parts(&b, sum, sum_each_part(&b, &cut), operand(op, 2)));
 }
 
 static bool run(Op module, RunningPass* pass) {
