@@ -73,6 +73,7 @@ add_library(tc_compiler STATIC
   import/packs.c
   import/parameters.c
   import/partial_copies.c
+  import/ranks.c
   import/read.c
   import/regions.c
   import/scalars.c

@@ -2,6 +2,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -65,6 +66,26 @@ MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type) {
     return wrap(dense.bitcast(shaped.getElementType()));
   }
   return wrap(mlir::DenseResourceElementsAttr::get(shaped, handle_of(literal)));
+}
+
+void bridge_drop_encodings(MlirOperation op) {
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement(
+      [](mlir::RankedTensorType type) { return type.dropEncoding(); });
+  replacer.addReplacement([](mlir::ElementsAttr literal) -> mlir::Attribute {
+    auto type = llvm::dyn_cast<mlir::RankedTensorType>(literal.getType());
+    if (!type || !type.getEncoding()) return literal;
+    if (auto dense = llvm::dyn_cast<mlir::DenseElementsAttr>(literal)) {
+      return dense.reshape(type.dropEncoding());
+    }
+    auto resource = llvm::dyn_cast<mlir::DenseResourceElementsAttr>(literal);
+    if (!resource) return literal;
+    return mlir::DenseResourceElementsAttr::get(type.dropEncoding(),
+                                                resource.getRawHandle());
+  });
+  replacer.recursivelyReplaceElementsIn(unwrap(op), /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
 }
 
 bool bridge_regions_equivalent(MlirRegion first, MlirRegion second) {

@@ -28,6 +28,9 @@ MlirAttribute bridge_named_resource(MlirType type, MlirStringRef name);
 // the same shape and width. A resource is shared, not copied.
 MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type);
 
+// From every tensor type within `op`, those of literals too.
+void bridge_drop_encodings(MlirOperation op);
+
 // Whether two regions differ in nothing but their locations.
 bool bridge_regions_equivalent(MlirRegion first, MlirRegion second);
 

@@ -31,7 +31,7 @@ namespace tc::iree {
 //   _         an operand, attribute, type or keyword that means nothing to tc
 //   ?( )?     an optional group, present if its first word is
 //   name?     an optional string, skipped
-//   dict      optional attributes
+//   dict      optional attributes: `<name = A, ...>`, then `{name = A, ...}`
 //   region?   an optional region
 struct Syntax {
   const char* names;  // each between spaces
@@ -133,7 +133,8 @@ inline constexpr Syntax kSyntax[] = {
      "dict dimension ( #dimension ) inclusive ( #inclusive ) " TC_INS_OUTS
      "region? -> R*"},
     {" iree_linalg_ext.sort tm_tensor.sort ",
-     "dict dimension ( #dimension ) dict outs ( %* : T* ) region? -> R*"},
+     "dict dimension ( #dimension ) ?( is_stable ( _ ) )? dict "
+     "?( ins ( %* : T* ) )? outs ( %* : T* ) region? -> R*"},
     {" iree_linalg_ext.topk iree_linalg_ext.topk_v2 tm_tensor.topk ",
      "dict dimension ( #dimension ) ?( is_sorted )? " TC_INS_OUTS
      "region? -> R*"},
@@ -268,6 +269,25 @@ class FormatParser {
     return mlir::success();
   }
 
+  Result parseDictionaries() {
+    const auto parse_property = [&]() -> Result {
+      llvm::StringRef name;
+      mlir::Attribute value = parser.getBuilder().getUnitAttr();
+      if (parser.parseKeyword(&name) ||
+          (accept("=") && parser.parseAttribute(value))) {
+        return mlir::failure();
+      }
+      state.addAttribute(name, value);
+      return mlir::success();
+    };
+    if (parser.parseCommaSeparatedList(Delimiter::OptionalLessGreater,
+                                       parse_property)) {
+      return mlir::failure();
+    }
+    accept("attributes");
+    return parser.parseOptionalAttrDict(state.attributes);
+  }
+
   Result parseRegion() {
     auto region = std::make_unique<mlir::Region>();
     const auto parsed = parser.parseOptionalRegion(*region);
@@ -325,10 +345,7 @@ class FormatParser {
     if (llvm::isUpper(word[0])) return parseType(word);
     if (word == "dims" || word == "dims_") return parseDims(word == "dims");
     if (word == "region?") return parseRegion();
-    if (word == "dict") {
-      accept("attributes");
-      return parser.parseOptionalAttrDict(state.attributes);
-    }
+    if (word == "dict") return parseDictionaries();
     if (word == "name?") {
       std::string name;
       (void)parser.parseOptionalString(&name);

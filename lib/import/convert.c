@@ -35,6 +35,7 @@ static bool convert_function(Op function) {
                "the graph returns nothing; name its results here, or delete "
                "this return to get the tensors that nothing uses");
   }
+  infer_ranks(function);
   drop_signs(function);
   turn_tensor_selects_into_branches(function);
   protect_partial_copies(function);

@@ -331,7 +331,7 @@ static bool check_listed_attributes(Op op, const char* list) {
   for (int i = 0; i < mlirOperationGetNumAttributes(op); i++) {
     MlirNamedAttribute given = mlirOperationGetAttribute(op, i);
     const char* name = mlirIdentifierStr(given.name).data;
-    if (strchr(name, '.')) continue;
+    if (strchr(name, '.') || strcmp(name, "operandSegmentSizes") == 0) continue;
     const char* entry = list;
     size_t length = 0;
     while ((entry = strchr(entry, ' '))) {

@@ -143,8 +143,10 @@ bool convert_scan(Builder* b, Op op) {
 // Sort.
 
 bool convert_sort(Builder* b, Op op) {
-  int count = operand_count(op);
-  if (count != result_count(op) || count > MAX_ORDERED) {
+  // Where there are `ins`, they come first, and the `outs` only give shapes.
+  int count = result_count(op);
+  if ((operand_count(op) != count && operand_count(op) != 2 * count) ||
+      count > MAX_ORDERED) {
     return error_at(blame(op),
                     "%s takes up to %d tensors, with a result for each",
                     op_name(op), MAX_ORDERED);

@@ -1,5 +1,6 @@
 // Turns IREE's constants, barriers and flow.tensor ops into upstream's. A `?`
 // is passed on: canonicalizing removes it wherever the extent is known.
+#include "import/decompose.h"
 #include "import/iree.h"
 #include "ir/extents.h"
 
@@ -162,12 +163,71 @@ static Value checked_view(Builder* b, Value value, Type type, Values dims) {
   return view;
 }
 
+// Bitcasts of i1. An element is a bit where the sizes say so, and otherwise the
+// byte that it is in a buffer.
+
+static bool holds_bits(Type bools, Type other) {
+  return is_static(bools) && is_static(other) &&
+         ceil_div(element_count(bools), 8) == byte_size(other);
+}
+
+static Type bytes_of(Builder* b, Type type) {
+  return tensor_type((Shape){1, {byte_size(type)}}, int_type(b, 8));
+}
+
+static Value change_width(Builder* b, Value tensor, const char* name,
+                          int bits) {
+  Builder body;
+  Type element = int_type(b, bits);
+  Value made = build_elementwise(
+      b, VALUES(tensor), with_elements(type_of(tensor), element), &body);
+  linalg_yield(&body,
+               VALUES(cast(&body, name, argument(body.block, 0), element)));
+  return made;
+}
+
+static Value as_bools(Builder* b, Value value, Type type, Values dims) {
+  bool is_packed = holds_bits(type, type_of(value));
+  Type i8 = int_type(b, 8);
+  Value bytes = reinterpret(
+      b, value,
+      is_packed ? bytes_of(b, type_of(value)) : with_elements(type, i8), dims);
+  if (!bytes.ptr) return bytes;
+  if (!is_packed) return change_width(b, bytes, "arith.trunci", 1);
+  Indexed out = begin_indexed(b, (Values){0}, flat_type(type));
+  Builder* body = &out.body;
+  Value at = div_const(body, out.at[0], 8);
+  Value byte = element_at(body, bytes, &at);
+  Value shift = convert(body, mod_const(body, out.at[0], 8), i8);
+  Value bit =
+      convert(body, binary(body, "arith.shrui", byte, shift), element_of(type));
+  return reshape(b, end_indexed(&out, bit), type, dims);
+}
+
+static Value from_bools(Builder* b, Value bools, Type type, Values dims) {
+  Value bytes = change_width(b, bools, "arith.extui", 8);
+  if (!holds_bits(type_of(bools), type))
+    return reinterpret(b, bytes, type, dims);
+  Type i8 = int_type(b, 8);
+  Value flat = reshape(b, bytes, flat_type(type_of(bytes)), dims);
+  flat = padded_to(b, flat, (Shape){1, {8 * byte_size(type)}}, zero(b, i8));
+  Indexed out = begin_indexed(b, (Values){0}, bytes_of(b, type));
+  Builder* body = &out.body;
+  Value byte = zero(body, i8);
+  for (int i = 7; i >= 0; i--) {
+    Value at = add_const(body, mul_const(body, out.at[0], 8), i);
+    byte = add(body, mul_const(body, byte, 2), element_at(body, flat, &at));
+  }
+  return reinterpret(b, end_indexed(&out, byte), type, dims);
+}
+
 Value reinterpret(Builder* b, Value value, Type type, Values dims) {
   value = without_cast(value);
-  if (!check_dims(b->loc, type, dims.count) ||
-      !check_same_bytes(b->loc, value, type)) {
-    return (Value){0};
+  if (!check_dims(b->loc, type, dims.count)) return (Value){0};
+  if ((bit_width(type) == 1) != (bit_width(type_of(value)) == 1)) {
+    return (bit_width(type) == 1 ? as_bools : from_bools)(b, value, type, dims);
   }
+  if (!check_same_bytes(b->loc, value, type)) return (Value){0};
   Type from = type_of(value);
   if (bit_width(from) != bit_width(type) ||
       is_complex(from) != is_complex(type)) {

@@ -1,5 +1,6 @@
 // Turns IREE's named parameters, and elided constants, into the weights of
 // ir/parameters.h. It runs first, before anything can merge two elided ones.
+// Their names hold their types, so encodings go before that.
 #include "ir/parameters.h"
 
 #include <fnmatch.h>
@@ -83,6 +84,7 @@ static bool convert_elided(Op op, const char* attribute, Type type,
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
+  bridge_drop_encodings(module);
   OpArray ops = collect_ops(module, NULL);
   Op first_elided = {0};
   int elided = 0;
@@ -113,7 +115,7 @@ static bool run(Op module, RunningPass* pass) {
 
 const PassDefinition name_parameters_pass = {
     .name = "tc-name-parameters",
-    .summary = "Make weights of named parameters and elided constants",
+    .summary = "Drop encodings, and make weights of named and elided constants",
     .run = run,
     .dialects = "",
 };

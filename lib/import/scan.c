@@ -43,6 +43,8 @@ typedef struct {
   // An alias nests its definition wherever it is used.
   PointerMap alias_depths;
   const void* alias_being_defined;
+  // For each type alias, how far from the text's end its last word starts.
+  PointerMap alias_elements;
 } Scanner;
 
 static bool starts_with(const char* at, const char* prefix) {
@@ -100,16 +102,35 @@ static bool matches(MlirStringRef word, const char* pattern) {
   return found;
 }
 
+// The word that ends a tensor's type, such as 4xf32, seen through any alias.
+static MlirStringRef element_word(Scanner* s, MlirStringRef word) {
+  const MapItem* found = word.data[0] == '!'
+                             ? map_find(&s->alias_elements,
+                                        mlirIdentifierGet(s->context, word).ptr)
+                             : NULL;
+  if (found) {
+    word = mlirStringRefCreate(s->end - found->number, 0);
+    while (is_word_character(word.data[word.length])) word.length++;
+  }
+  if (s->alias_being_defined && is_word_character(word.data[0])) {
+    map_insert(&s->alias_elements, s->alias_being_defined)->number =
+        s->end - word.data;
+  }
+  return word;
+}
+
 // Upstream's parser builds the body of these ops, and crashes where that would
 // multiply indices or make floats of them.
 static void check_batch_types(Scanner* s, MlirStringRef word) {
+  MlirStringRef element = element_word(s, word);
   if (s->batch_part == BATCH_INPUTS) {
-    s->has_index_input |= matches(word, "[0-9x]*index");
+    s->has_index_input |= matches(element, "*([0-9x])index");
     if (string_is(word, "outs")) s->batch_part = BATCH_OUTPUT;
-  } else if (s->batch_part == BATCH_OUTPUT && matches(word, "[0-9x!]*")) {
+  } else if (s->batch_part == BATCH_OUTPUT && matches(word, "[0-9x!]*") &&
+             !matches(word, "+([0-9x])")) {
     s->batch_part = NO_BATCH;
-    if (matches(word, s->has_index_input ? "[!!]*@(index|f+([0-9]))"
-                                         : "[!!]*index")) {
+    if (matches(element, s->has_index_input ? "*([0-9x])@(index|?(b)f+([0-9]))"
+                                            : "*([0-9x])index")) {
       refuse(s, "a batch matmul cannot take index here; cast it to i64 first");
     }
   }
@@ -360,5 +381,6 @@ Scan scan_text(MlirContext context, MlirStringRef text) {
   memmove(s.scan.open, s.scan.open + s.wrapper_depth, open);
   s.scan.open[open] = '\0';
   map_free(&s.alias_depths);
+  map_free(&s.alias_elements);
   return s.scan;
 }

@@ -19,6 +19,7 @@ static const struct {
 } renames[] = {
     {"arith.maxf", "arith.maximumf"},
     {"arith.minf", "arith.minimumf"},
+    {"bufferization.to_memref", "bufferization.to_buffer"},
     {"linalg.batch_matmul_transpose_a", BATCH_MATMUL("k, m", "k, n")},
     {"linalg.batch_matmul_transpose_b", BATCH_MATMUL("m, k", "n, k")},
     {"linalg.matmul_transpose_a", MATMUL("k, m", "k, n")},
@@ -28,6 +29,7 @@ static const struct {
     {"linalg.tensor_expand_shape", "tensor.expand_shape"},
     {"math.abs", "math.absf"},
     {"scf.foreach_thread", "scf.forall"},
+    {"scf.foreach_thread.perform_concurrently", "scf.forall.in_parallel"},
     {"tensor.pack", "linalg.pack"},
     {"tensor.unpack", "linalg.unpack"},
 };
@@ -125,6 +127,13 @@ const char* advice_on_error(const char* message) {
        "the body now takes one more argument, for the output"},
       {"custom op 'tensor.from_elements' invalid kind of type*",
        "the type is now the result's, as in tensor<1xf32>"},
+      {"custom op 'bufferization.to_@(buffer|tensor)' @(expected 'to'|invalid "
+       "kind of type*)",
+       "these now give both types: bufferization.to_buffer %t : T to M, and "
+       "bufferization.to_tensor %m : M to T"},
+      {"elements hex data size is invalid*[x<]i1>'",
+       "a hex string of i1 now packs 8 elements to a byte; write the values "
+       "out"},
       {"custom op 'mps?(x).*' has no custom assembly form",
        "this dialect has only the generic form, as in `\"mps.add\"(%a, %b)`"},
   };
@@ -133,8 +142,7 @@ const char* advice_on_error(const char* message) {
 
 bool refuse_unknown_op(MlirLocation loc, const char* name, int length) {
   static const Advice ops[] = {
-      {"bufferization.to_memref",
-       "it is now bufferization.to_buffer %t : T to M"},
+
       {"linalg.elemwise_@(binary|unary)",
        "it is now linalg.elementwise, or a named op such as linalg.mul; these "
        "neither cast nor take scalars"},

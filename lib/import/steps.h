@@ -137,6 +137,7 @@ bool assigns_variable(Op function);
 bool unwrap_iree_module(Op module);
 // Leaves signs on integer types, even where arith forbids them.
 bool convert_mps_ops(Op function);
+void infer_ranks(Op function);
 void drop_signs(Op function);
 void protect_partial_copies(Op function);
 bool convert_iree_ops(Op function);

@@ -110,9 +110,9 @@ util.func @size(%t: tensor<3xi8>) {
 
 // -----
 
-util.func @bits(%t: tensor<8xi1>) {
-  // expected-error @+1 {{a bitcast of i1 elements is not supported}}
-  %0 = flow.tensor.bitcast %t : tensor<8xi1> -> tensor<1xi8>
+util.func @indices(%t: tensor<1xindex>) {
+  // expected-error @+1 {{a bitcast of index elements is not supported}}
+  %0 = flow.tensor.bitcast %t : tensor<1xindex> -> tensor<8xi8>
   util.return
 }
 

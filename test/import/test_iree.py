@@ -53,6 +53,30 @@ def old_spellings():
             x=X,
             y=y,
         ),
+        "foreach": Snippet(
+            """%n = arith.constant 37 : index
+            %m = bufferization.to_memref %x : !x to memref<37xf32>
+            %t = bufferization.to_tensor %m : memref<37xf32> to !x
+            %r = scf.foreach_thread (%i) in (%n) shared_outs(%o = %empty) -> (!r) {
+              %j = affine.apply affine_map<(i) -> (36 - i)>(%i)
+              %s = tensor.extract_slice %t[%j][1][1] : !x to tensor<1xf32>
+              scf.foreach_thread.perform_concurrently {
+                tensor.parallel_insert_slice %s into %o[%i][1][1]
+                    : tensor<1xf32> into !r
+            }}""",
+            X[0, 0, ::-1],
+            x=X[0, 0],
+        ),
+        "unranked_and_encoded": Snippet(
+            """%c = arith.constant dense<[1.0, 2.0]> : tensor<2xf32, "layout">
+            %d = math.absf %c : tensor<2xf32, "layout">
+            %u = tensor.cast %x : !x to tensor<*xf32>
+            %v = tensor.cast %d : tensor<2xf32, "layout"> to tensor<*xf32>
+            %w = arith.subf %u, %v : tensor<*xf32>
+            %r = tensor.cast %w : tensor<*xf32> to !r""",
+            np.float32([6, 3]),
+            x=np.float32([7, 5]),
+        ),
         "pad": Snippet(
             """%r = linalg.pad_tensor %x low[1, 0, 0] high[0, 0, 2] {
             ^bb0(%i: index, %j: index, %k: index): linalg.yield %v : f32
@@ -65,19 +89,27 @@ def old_spellings():
 
 
 def flow_ops():
+    recast = "%r = flow.tensor.bitcast %x : !x -> !r"
+
     def bitcast(x, element, *shape):
         want = x.reshape(-1).view(DTYPES[element]).reshape(shape)
-        return Snippet("%r = flow.tensor.bitcast %x : !x -> !r", want, x=x)
+        return Snippet(recast, want, x=x)
 
     updated, stored = X.copy(), X.copy()
     updated[3:, 1:2, 4:9] = part = whole(2, 1, 5)
     stored[4, 0, 2] = X[2, 0, 4]
     indices = "".join(f"%c{i} = arith.constant {i} : index\n" for i in range(6))
     small = whole(3, 8, element="i8")
+    bits = whole(5, 6) > 0
+    packed = np.packbits(bits, bitorder="little").view("i2")
     return {
         "reshape": Snippet(
             "%r = flow.tensor.reshape %x : !x -> !r", X.reshape(37, 15), x=X
         ),
+        "to_bits": Snippet(recast, bits, x=packed),
+        "from_bits": Snippet(recast, packed, x=bits),
+        "to_bools": Snippet(recast, bits, x=bits.view("i2").reshape(-1)),
+        "from_bools": Snippet(recast, bits.view("i2"), x=bits),
         "to_no_dims": bitcast(whole(1, 1), "i32"),
         "from_no_dims": bitcast(np.asarray(np.float32(-1.3)), "ui8", 2, 2),
         "same_width": bitcast(X, "i32", 555),
@@ -169,6 +201,15 @@ def indexing_ops():
             """%r = iree_linalg_ext.reverse dimensions(dense<[0, 2]> : tensor<2xi64>)
                 ins(%x : !x) outs(%empty : !r) : !r""",
             X[::-1, :, ::-1],
+            x=X,
+        ),
+        "sort_into": Snippet(
+            """%r = iree_linalg_ext.sort {operandSegmentSizes = array<i32: 1, 1>}
+                dimension(2) is_stable(true) ins(%x : !x) outs(%empty : !r) {
+            ^bb0(%a: f32, %b: f32):
+              %stays = arith.cmpf ole, %a, %b : f32
+              iree_linalg_ext.yield %stays : i1 } -> !r""",
+            np.sort(X),
             x=X,
         ),
         "rows": gather([0], X[rows], x=X, at=rows),
@@ -296,7 +337,7 @@ def online_attention(power, config):
         f"affine_map<(b, m, f, p, n) -> ({', '.join(layout)})>"
         for layout in ["bmf", "bpf", "bpn", "", "bmn", "bm", "mb"]
     )
-    block = """%{0}:3 = iree_linalg_ext.online_attention {{indexing_maps = [{1}]{2}}}
+    block = """%{0}:3 = iree_linalg_ext.online_attention <indexing_maps = [{1}]{2}>
         ins(%q, %k{0}, %v{0}, %scale : !q, !k{0}, !v{0}, f32)
         outs({3} : !acc, !max, !sum) {{
         ^bb0(%s: f32): iree_linalg_ext.yield %s : f32 }} -> !acc, !max, !sum
@@ -344,9 +385,7 @@ def fft(part, has_tables):
         if has_tables:
             w = np.exp(-2j * np.pi * np.arange(2**stage // 2) / 2**stage).astype("c8")
             arguments |= {f"cos{stage}": w.real.copy(), f"sin{stage}": w.imag.copy()}
-            inputs = "%stage{0}, %cos{0}, %sin{0} : index, !cos{0}, !sin{0}".format(
-                stage
-            )
+            inputs = f"%stage{stage}, %cos{stage}, %sin{stage} : index, !cos{stage}, !sin{stage}"
         ops += f"""%s{stage}:2 = iree_linalg_ext.fft ins({inputs})
             outs({parts} : !r, !r) : !r, !r
             """

@@ -311,4 +311,4 @@ def test_dynamic_values(mode, tmp_path):
 
 
 def test_every_op_is_run():
-    assert ops_used_by(all_snippets(), "linalg") == ops_of_dialect("linalg") 
+    assert ops_used_by(all_snippets(), "linalg") == ops_of_dialect("linalg")

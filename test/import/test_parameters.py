@@ -1,5 +1,6 @@
 """Named parameters come from safetensors files, when compiling or when running."""
 
+import ctypes
 import json
 import struct
 
@@ -7,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tctest.runtime import refusal
+from tctest.runtime import library, refusal
 from tctest.snippets import MODES, integers
 from tctest.tools import call, compile_program, device_of
 
@@ -187,6 +188,27 @@ def test_damaged_files(outside, tmp_path):
     for contents, message in DAMAGED:
         (tmp_path / "w").write_bytes(contents)
         assert message in run_error(outside, tmp_path / "w", "random")
+
+
+def test_options_of_the_first_release(outside):
+    """They end after their size, so what follows them must not be read."""
+    runtime = library()
+    module, device, prepared = (ctypes.c_void_p() for _ in range(3))
+    assert not runtime.tc_module_open(bytes(outside.path), None, ctypes.byref(module))
+    assert not runtime.tc_device_open(b"cpu", None, ctypes.byref(device))
+    runtime.tc_module_prepare.restype = ctypes.c_void_p
+    specs = (ctypes.c_char_p * 1)(b"random")
+    for size, message in [(8, b"it is not in the module"), (24, b"")]:
+        options = (ctypes.c_size_t * 3)(size, ctypes.addressof(specs), 1)
+        status = ctypes.c_void_p(
+            runtime.tc_module_prepare(module, device, options, ctypes.byref(prepared))
+        )
+        assert message in runtime.tc_status_message(status)
+        assert bool(prepared) == (not message)
+        runtime.tc_status_free(status)
+    runtime.tc_prepared_module_free(prepared)
+    runtime.tc_device_free(device)
+    runtime.tc_module_free(module)
 
 
 def test_elided_constants_are_random_and_distinct(tmp_path):

@@ -26,7 +26,9 @@ CASES = [
     ("%0 = ^^linalg.matmul_unsigned ins(%t, %t : !t, !t)", "cast_unsigned"),
     ("%0 = ^^linalg.elemwise_unary ins(%t : !t)", "linalg.elementwise"),
     ('%0 = ^^"linalg.matmul_transpose_a"(%t) : (!t) -> !t', "indexing_maps"),
-    ("%0 = ^^bufferization.to_memref %t : memref<2x2xf32>", "to_buffer"),
+    ("%0 = bufferization.to_memref %t : ^^memref<2x2xf32>", "%t : T to M"),
+    ("%0 = bufferization.to_tensor %t : memref<2x2xf32> ^^return", "%m : M to T"),
+    ('%0 = arith.constant ^^dense<"0x010001"> : tensor<3xi1>', "8 elements to a byte"),
     ("%0 = ^^linalg.fill(%s, %t) : f32, !t -> !t", "linalg.fill ins("),
     ("%0 = ^^linalg.fill ins(%h : f16) outs(%t : !t) -> !t", "convert the scalar"),
     (
@@ -46,13 +48,15 @@ CASES = [
     (f"%0 = linalg.batch_matmul {batch('index', 'index')}", "cast it to i64"),
     (f"%0 = linalg.batch_matmul {batch('i32', 'index')}", "cast it to i64"),
     (f"%0 = linalg.batch_reduce_matmul {batch('index', 'f32')}", "cast it to i64"),
+    ("%0 = linalg.batch_matmul ins(%t, %t : !i, !i) outs(%t : ^^!i)", "cast it to i64"),
+    ("%0 = linalg.batch_matmul ins(%t : !t) outs(%t : tensor<?x^^!e>)", "cast it to"),
     ("%0 = ^^iree_linalg_ext.custom_op dimension(0)", "tc does not support the op"),
 ]
 
 
 @pytest.mark.parametrize(("ops", "message"), CASES)
 def test_error(ops, message, tmp_path):
-    text = f"{HEADING} {ops}\nreturn\n}}\n"
+    text = f"!e = index\n!i = tensor<2x2x2x!e>\n{HEADING} {ops}\nreturn\n}}\n"
     lines = text[: text.index("^^")].split("\n")
     path = tmp_path / "old.mlir"
     path.write_text(text.replace("^^", ""))

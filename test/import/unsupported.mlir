@@ -21,13 +21,6 @@ func.func @no_such_buffer(%a: tensor<4xi3>) {
 
 // -----
 
-// expected-error @+1 {{is not supported: it has an encoding}}
-func.func @encoded(%a: tensor<4xf32, "tiled">) {
-  return
-}
-
-// -----
-
 // expected-error @+1 {{arguments and results have at most 8 dimensions}}
 func.func @rank_9(%a: tensor<1x1x1x1x1x1x1x1x1xf32>) {
   return
