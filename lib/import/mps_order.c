@@ -183,13 +183,15 @@ static Value convert_non_zero(Call* c) {
   extents.dims[1] = index_value(c->b, c->extents.rank);
   Body e = begin_map(c->b, VALUES(positions), extents, element);
   Builder* b = &e.b;
-  Value rest = convert(b, e.x[0], index_type(b));
-  Value coordinate = rest;
-  for (int dim = c->extents.rank - 1; dim >= 0; dim--) {
-    Value extent = max_const(b, c->extents.dims[dim], 1);
+  Value position = convert(b, e.x[0], index_type(b));
+  Value coordinate = position;
+  for (int dim = 0, rank = c->extents.rank; dim < rank; dim++) {
+    Value stride =
+        count_of(b, sub_extents(c->extents, dim + 1, rank - dim - 1));
+    Value steps = divide(b, position, max_const(b, stride, 1));
+    steps = modulo(b, steps, max_const(b, c->extents.dims[dim], 1));
     coordinate = choose(b, compare_const(b, EQUAL, iteration_index(b, 1), dim),
-                        modulo(b, rest, extent), coordinate);
-    rest = divide(b, rest, extent);
+                        steps, coordinate);
   }
   return end_body(&e, coordinate);
 }

@@ -73,8 +73,9 @@ typedef struct {
   Taps taps[MAX_SAMPLED_AXES];
 } Sample;
 
+// Over the axes of the taps from `level` on.
 static Value blend(Builder* b, Sample* s, int level, Value is_inside) {
-  if (level == s->count) {
+  if (level == s->count || level == MAX_SAMPLED_AXES) {
     Value pixel = element_at(b, s->image, s->at);
     return is_inside.ptr ? choose(b, is_inside, pixel, s->outside) : pixel;
   }

@@ -335,9 +335,10 @@ static const char* scan_token(Scanner* s, const char* at) {
     }
     see_word(s, mlirStringRefCreate(at, after - at));
   } else if (s->scan.has_mps_ops && !s->location_start &&
-             starts_with(at, "<{}>")) {
+             starts_with(at, "<{") &&
+             starts_with(at + 2 + strspn(at + 2, " "), "}>")) {
     // MLIR refuses even empty properties on an op that declares none.
-    after += 3;
+    after = strchr(at, '>') + 1;
     add_span(s, DECORATION, at, after);
   } else if (*at == '-' && *after == '>') {
     after++;
