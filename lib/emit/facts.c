@@ -327,7 +327,8 @@ static const struct {
 
 static Fact deduce(const Facts* facts, Op op, Value made,
                    const Domain* domain) {
-  Deduction d = {.op = op, .domain = domain};
+  const Fact* first = fact_of(facts, operand(op, 0));
+  Deduction d = {.op = op, .domain = domain, .in = {first, first, first}};
   unsigned axes = 0;
   for (int i = 0; i < operand_count(op); i++) {
     const Fact* fact = fact_of(facts, operand(op, i));

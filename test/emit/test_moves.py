@@ -1,4 +1,4 @@
-"""Pads, concats, slices, gathers and transposes, around the widths of vectors and tiles."""
+"""Pads, concats, slices, gathers and transposes, at awkward sizes."""
 
 import itertools
 import re
@@ -171,10 +171,11 @@ def insert_slice(whole, sizes, offsets, strides):
 
 def insert(row, column):
     x = numbered(40, 50)
-    want = np.where(np.indices(x.shape).T == (row, column), 1, 0).all(-1).T
+    rows, columns = np.indices(x.shape)
     ops = "%r = tensor.insert %e into %x[%i, %j] : !x"
     e = np.float32(-1)
-    return Snippet(ops, np.where(want, e, x), x=x, e=e, i=row, j=column)
+    want = np.where((rows == row) & (columns == column), e, x)
+    return Snippet(ops, want, x=x, e=e, i=row, j=column)
 
 
 # These take any extents, so they also run with dynamic ones.
