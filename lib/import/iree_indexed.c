@@ -67,10 +67,10 @@ static void find_twiddle(Builder* body, const Butterflies* f, Value position,
 }
 
 static void yield_butterfly(Builder* body, const Butterflies* f) {
-  int last = shape_of(type_of(f->parts[0])).rank - 1;
+  int last = (int)max64(shape_of(type_of(f->parts[0])).rank - 1, 0);
   Value at[MAX_DIMS];
-  for (int dim = 0; dim <= last; dim++) at[dim] = iteration_index(body, dim);
-  Value position = at[last];
+  for (int dim = 0; dim < last; dim++) at[dim] = iteration_index(body, dim);
+  Value position = iteration_index(body, last);
   Value high = binary(body, "arith.ori", position, f->half);
   Value low = sub(body, high, f->half);
   Value x[2];

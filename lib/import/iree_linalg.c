@@ -186,9 +186,10 @@ static bool read_gather(Op op, Gather* g) {
   int slice_rank = out.rank - g->batch.rank;
   bool fits = g->depth > 0 && g->batch.rank >= 0 &&
               slice_rank >= source.rank - g->depth && slice_rank <= source.rank;
-  for (int i = 1; fits && i <= slice_rank; i++) {
-    int64_t extent = source.dims[source.rank - i];
-    fits = extent == DYNAMIC || out.dims[out.rank - i] <= extent;
+  for (int axis = 0; fits && axis < source.rank; axis++) {
+    int dim = out.rank - source.rank + axis;
+    fits = dim < g->batch.rank || source.dims[axis] == DYNAMIC ||
+           out.dims[dim] <= source.dims[axis];
   }
   if (!fits) {
     return error_at(blame(op),

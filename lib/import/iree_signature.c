@@ -359,12 +359,13 @@ static bool covers_binding(Builder* b, Op access, const Binding* binding) {
   for (int dim = 0; dim < rank; dim++) {
     int64_t size =
         mlirDenseI64ArrayGetElement(get_attr(access, "static_sizes"), dim);
-    if (size != shape.dims[dim] ||
-        (size == DYNAMIC &&
-         (next == operand_count(access) ||
-          !same_value(operand(access, next++), whole.dims[dim])))) {
+    if (size != shape.dims[dim]) return false;
+    if (size != DYNAMIC) continue;
+    if (next == operand_count(access) ||
+        !same_value(operand(access, next), whole.dims[dim])) {
       return false;
     }
+    next++;
   }
   return true;
 }

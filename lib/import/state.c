@@ -4,6 +4,7 @@
 
 #include "import/iree.h"
 #include "import/regions.h"
+#include "ir/parameters.h"
 
 bool is_global(Op op) {
   return op_is(op, "util.global") || op_is(op, "ml_program.global");
@@ -142,6 +143,13 @@ static bool declare_variable(Op global) {
   if (value.ptr) {
     value = literal_of(global);
     if (!value.ptr) return false;
+    Parameter parameter;
+    if (match_parameter(value, &parameter) && storage_bits(type) < 8) {
+      return error_at(blame(global),
+                      "a parameter of %s is not supported in a global that is "
+                      "stored to; store it there in a util.initializer",
+                      type_name(type).text);
+    }
     if (!mlirTypeIsATensor(mlirAttributeGetType(value))) {
       value = mlirDenseElementsAttrSplatGet(
           tensor_type((Shape){0}, mlirAttributeGetType(value)), value);

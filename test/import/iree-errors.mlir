@@ -309,3 +309,23 @@ util.func @never_imported(%v: !hal.buffer_view) {
 util.func @unfinished() {
   %0 = flow.tensor.empty : tensor<2xf32>
 }
+
+// -----
+
+// expected-error @+1 {{a parameter of tensor<4xi4> is not supported in a global that is stored to}}
+util.global private mutable @packed = #flow.parameter.named<"w"> : tensor<4xi4>
+util.func @store(%t: tensor<4xi4>) {
+  util.global.store %t, @packed : tensor<4xi4>
+  util.return
+}
+
+// -----
+
+util.func @no_padding(%t: tensor<4xf32>) {
+  // expected-error @+1 {{the region must take 1 of index and yield index, f32}}
+  %0 = iree_linalg_ext.map_load %t into %t {
+  ^bb0(%i: index):
+    iree_linalg_ext.yield %i : index
+  } : tensor<4xf32> into tensor<4xf32> -> tensor<4xf32>
+  util.return
+}

@@ -385,7 +385,8 @@ def fft(part, has_tables):
         if has_tables:
             w = np.exp(-2j * np.pi * np.arange(2**stage // 2) / 2**stage).astype("c8")
             arguments |= {f"cos{stage}": w.real.copy(), f"sin{stage}": w.imag.copy()}
-            inputs = f"%stage{stage}, %cos{stage}, %sin{stage} : index, !cos{stage}, !sin{stage}"
+            tables = f"%cos{stage}, %sin{stage}"
+            inputs = f"%stage{stage}, {tables} : index, {tables.replace('%', '!')}"
         ops += f"""%s{stage}:2 = iree_linalg_ext.fft ins({inputs})
             outs({parts} : !r, !r) : !r, !r
             """

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tctest.snippets import MODES, Snippet, integers, mismatches
+from tctest.snippets import MODES, DynamicSnippet, Snippet, integers, mismatches
 from tctest.tensors import TensorType
 
 IMAGE = integers(1, 6, 8, 3)
@@ -162,7 +162,22 @@ def control():
     }
 
 
+def dynamic():
+    """A ? that is 1 in a call broadcasts."""
+    y = integers(2, 1, 5)
+    static = Snippet(
+        """%0 = tosa.maximum %x, %y : (!x, !y) -> !x
+        %1 = tosa.concat %0, %x {axis = 1 : i32} : (!x, !x) -> tensor<2x6x5xf32>
+        %r = tosa.transpose %1 {perms = array<i32: 2, 0, 1>}
+          : (tensor<2x6x5xf32>) -> !r""",
+        np.concatenate([np.maximum(X, y), X], 1).transpose(2, 0, 1),
+        x=X,
+        y=y,
+    )
+    return {"dynamic": DynamicSnippet(static)}
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_values(mode, tmp_path):
-    snippets = layers() | moves() | control() | {"rescale": rescale()}
+    snippets = layers() | moves() | control() | dynamic() | {"rescale": rescale()}
     assert mismatches(snippets, tmp_path, mode) == {}
