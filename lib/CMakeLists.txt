@@ -37,6 +37,7 @@ add_library(tc_compiler STATIC
   import/emulate_scalars.c
   import/emulate_storage.c
   import/guards.c
+  import/index_ops.c
   import/indexed.c
   import/inline.c
   import/insertions.c
@@ -81,6 +82,7 @@ add_library(tc_compiler STATIC
   import/serial.c
   import/shapes.c
   import/signs.c
+  import/simplify.c
   import/slices.c
   import/small_floats.c
   import/softmax.c

@@ -8,26 +8,50 @@
 
 static const PassDefinition* const passes[] = {
     &name_parameters_pass,
-    &inline_calls_pass,     &convert_tosa_pass,
-    &convert_input_pass,    &decompose_pass,
-    &legalize_pass,         &check_imported_pass,
-    &set_target_pass,       &set_stage_pass,
-    &fold_copies_pass,      &respell_products_pass,
-    &split_k_pass,          &fuse_pass,
-    &fuse_rows_pass,        &emit_rows_pass,
-    &hoist_constants_pass,  &configure_kernels_pass,
-    &wrap_functions_pass,   &remark_kernels_pass,
-    &plan_in_place_pass,    &outline_kernels_pass,
-    &emit_elementwise_pass, &emit_contraction_pass,
-    &emit_points_pass, &emit_loops_pass,       &map_to_gpu_pass,
-    &build_host_pass,       &lower_dot_pass,
-    &freeze_undefined_pass, &expand_math_pass,
-    &lower_to_llvm_pass,    &structure_control_pass,
-    &convert_memrefs_pass,  &wrap_order_ops_pass,
-    &emit_order_pass,       &sink_into_branches_pass,
-    &expand_complex_pass,   &emulate_types_pass,
-    &expand_windows_pass,    &emit_windows_pass,
-    &direct_reads_pass, &tabulate_indices_pass, &emit_transpose_pass,
+    &inline_calls_pass,
+    &convert_tosa_pass,
+    &convert_input_pass,
+    &decompose_pass,
+    &convert_index_pass,
+    &simplify_pass,
+    &legalize_pass,
+    &check_imported_pass,
+    &set_target_pass,
+    &set_stage_pass,
+    &fold_copies_pass,
+    &respell_products_pass,
+    &split_k_pass,
+    &fuse_pass,
+    &fuse_rows_pass,
+    &emit_rows_pass,
+    &hoist_constants_pass,
+    &configure_kernels_pass,
+    &wrap_functions_pass,
+    &remark_kernels_pass,
+    &plan_in_place_pass,
+    &outline_kernels_pass,
+    &emit_elementwise_pass,
+    &emit_contraction_pass,
+    &emit_points_pass,
+    &emit_loops_pass,
+    &map_to_gpu_pass,
+    &build_host_pass,
+    &lower_dot_pass,
+    &freeze_undefined_pass,
+    &expand_math_pass,
+    &lower_to_llvm_pass,
+    &structure_control_pass,
+    &convert_memrefs_pass,
+    &wrap_order_ops_pass,
+    &emit_order_pass,
+    &sink_into_branches_pass,
+    &expand_complex_pass,
+    &emulate_types_pass,
+    &expand_windows_pass,
+    &emit_windows_pass,
+    &direct_reads_pass,
+    &tabulate_indices_pass,
+    &emit_transpose_pass,
     &keep_cropping_pads_pass,
 };
 
@@ -37,10 +61,11 @@ static const struct {
   const char* passes;
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
-     "tc-name-parameters,tc-keep-cropping-pads,tc-expand-complex,"
+     "tc-name-parameters,tc-keep-cropping-pads,tc-convert-index,tc-expand-"
+     "complex,"
      "lower-affine,tc-structure-control,tc-inline-calls,symbol-dce,"
      "tc-convert-memrefs,tc-convert-tosa,tc-convert-input,tc-expand-complex,"
-     "convert-elementwise-to-linalg,lower-affine,canonicalize,"
+     "convert-elementwise-to-linalg,lower-affine,tc-simplify,"
      "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
@@ -57,7 +82,8 @@ static const struct {
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
      "tc-emit-transpose,"
      "tc-emit-windows,tc-emit-rows,"
-     "tc-emit-contraction,tc-emit-order,tc-emit-points,tc-emit-loops,cse,canonicalize,"
+     "tc-emit-contraction,tc-emit-order,tc-emit-points,tc-emit-loops,cse,"
+     "canonicalize,"
      "tc-sink-into-branches),"
      "tc-set-stage{stage=vector}"},
     {"tc-map", "Put a GPU's kernels on its blocks and matrix instructions",

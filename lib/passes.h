@@ -13,6 +13,8 @@ extern const PassDefinition convert_memrefs_pass;
 extern const PassDefinition convert_tosa_pass;
 extern const PassDefinition convert_input_pass;
 extern const PassDefinition expand_complex_pass;
+extern const PassDefinition convert_index_pass;
+extern const PassDefinition simplify_pass;
 extern const PassDefinition decompose_pass;
 extern const PassDefinition legalize_pass;
 extern const PassDefinition emulate_types_pass;

@@ -103,12 +103,20 @@ static bool never_iterates(const Generic* generic) {
   return false;
 }
 
+static bool may_have_no_terms(const Generic* generic) {
+  for (int i = 0; i < generic->loops.rank; i++) {
+    if (generic->is_reduction[i] && generic->loops.dims[i] == DYNAMIC)
+      return true;
+  }
+  return false;
+}
+
 // An `outs` that is wholly overwritten need not be computed first.
 static void drop_unread_init(const Generic* generic, int output) {
   Value init = operand(generic->op, output);
   Projection projection;
   if (has_uses(argument(body_of(generic->op), output)) ||
-      op_is(defining_op(init), "tensor.empty") ||
+      op_is(defining_op(init), "tensor.empty") || may_have_no_terms(generic) ||
       !match_one_to_one(generic, output, &projection)) {
     return;
   }

@@ -5,6 +5,7 @@
 #include "emit/cpu_config.h"
 #include "graph/graph.h"
 #include "graph/row_parts.h"
+#include "ir/extents.h"
 #include "passes.h"
 
 typedef struct {
@@ -12,16 +13,6 @@ typedef struct {
   int loop;  // the one that is cut; the parts' loop comes after all others
   int64_t parts;
 } Cut;
-
-static Attr reassociation(MlirContext context, int rank, int split_dim) {
-  Attr groups[MAX_DIMS];
-  for (int dim = 0; dim < rank; dim++) {
-    int first = dim + (dim > split_dim);
-    Attr members[] = {i64_attr(context, first), i64_attr(context, first + 1)};
-    groups[dim] = mlirArrayAttrGet(context, dim == split_dim ? 2 : 1, members);
-  }
-  return mlirArrayAttrGet(context, rank, groups);
-}
 
 // Puts the parts' dimension before `dim`.
 static void insert_parts(const Cut* cut, int dim, Shape* shape,
@@ -40,15 +31,11 @@ static Value cut_input(Builder* b, const Cut* cut, Value input,
   for (int dim = 0; dim < projection->rank; dim++) {
     if (projection->loop[dim] != cut->loop) continue;
     Shape shape = shape_of(type_of(input));
-    Attr groups = reassociation(b->context, shape.rank, dim);
-    shape.dims[dim] /= cut->parts;
-    insert_parts(cut, dim++, &shape, projection);
-    input = BUILD_VALUE(
-        b, tensor_type(shape, element_of(type_of(input))),
-        "tensor.expand_shape", .operands = VALUES(input),
-        .attrs = ATTRS({"reassociation", groups},
-                       {"static_output_shape",
-                        i64_array_attr(b->context, shape.rank, shape.dims)}));
+    int cut_dim = dim++;
+    shape.dims[cut_dim] /= cut->parts;
+    insert_parts(cut, cut_dim, &shape, projection);
+    input = regroup(b, input, tensor_type(shape, element_of(type_of(input))),
+                    cut_dim, (Values){0});
   }
   return input;
 }

@@ -40,7 +40,7 @@ static bool convert_function(Op function) {
   turn_tensor_selects_into_branches(function);
   protect_partial_copies(function);
   update_signature(function);
-  return convert_iree_ops(function) && protect_windows(function);
+  return convert_iree_ops(function);
 }
 
 static bool run(Op module, RunningPass* pass) {

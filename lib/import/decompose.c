@@ -5,33 +5,14 @@
 #include "import/regions.h"
 #include "passes.h"
 
-// A collapse_shape or expand_shape in which `many` dimensions make one, or
-// none.
-static Value regroup(Builder* b, const char* name, Value tensor, Shape shape,
-                     int many) {
-  MlirContext context = b->context;
-  Type type = tensor_type(shape, element_of(type_of(tensor)));
-  if (same_type(type, type_of(tensor))) return tensor;
-  Attr dims[MAX_DIMS];
-  for (int dim = 0; dim < many; dim++) dims[dim] = i64_attr(context, dim);
-  Attr group = mlirArrayAttrGet(context, many, dims);
-  int groups = element_count(type) != 1;
-  Attr extents = shape.rank == many
-                     ? i64_array_attr(context, shape.rank, shape.dims)
-                     : mlirAttributeGetNull();
-  return BUILD_VALUE(b, type, name, .operands = VALUES(tensor),
-                     .attrs = ATTRS({"reassociation",
-                                     mlirArrayAttrGet(context, groups, &group)},
-                                    {"static_output_shape", extents}));
-}
-
 Value with_shape(Builder* b, Value tensor, Shape shape) {
   Type type = type_of(tensor);
   if (same_type(type, tensor_type(shape, element_of(type)))) return tensor;
   Shape flat = {element_count(type) != 1, {element_count(type)}};
   tensor =
-      regroup(b, "tensor.collapse_shape", tensor, flat, shape_of(type).rank);
-  return regroup(b, "tensor.expand_shape", tensor, shape, shape.rank);
+      regroup(b, tensor, tensor_type(flat, element_of(type)), 0, (Values){0});
+  return regroup(b, tensor, tensor_type(shape, element_of(type)), 0,
+                 (Values){0});
 }
 
 Value empty_for(Builder* b, Op op, int first) {
@@ -63,6 +44,16 @@ static Value listed_extent(Builder* b, Value list, int dim) {
                      ? operand(maker, dim)
                      : element_at(b, list, &position);
   return convert(b, extent, index_type(b));
+}
+
+void check_reshape(Builder* b, Op op) {
+  Extents listed = {.rank = shape_of(type_of(result(op, 0))).rank};
+  for (int dim = 0; dim < listed.rank; dim++) {
+    listed.dims[dim] = listed_extent(b, operand(op, 1), dim);
+  }
+  Extents from = extents_of(b, operand(op, 0));
+  require_product(b, &listed, total_extent(b, &from), op_name(op));
+  require_result_extents(b, op, &listed);
 }
 
 static Value decompose_reshape(Builder* b, Op op) {

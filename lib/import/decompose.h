@@ -66,4 +66,13 @@ Value end_indexed(Indexed* indexed, Value element);
 // What the region of a tensor.generate or tensor.pad yields at the position.
 Value inline_generator(Indexed* indexed, Op op);
 
+// What check_dynamic_shapes requires of each op, where all its types are
+// supported.
+void check_concat(Builder* b, Op op);
+void check_insert_slice(Builder* b, Op op);
+void check_packing(Builder* b, Op op);
+void check_pad(Builder* b, Op op);
+void check_reshape(Builder* b, Op op);
+void check_softmax(Builder* b, Op op);
+
 #endif  // TC_IMPORT_DECOMPOSE_H_

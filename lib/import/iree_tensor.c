@@ -68,37 +68,14 @@ static Type flat_type(Type type) {
   return tensor_type((Shape){1, {extent}}, element_of(type));
 }
 
-// Between a tensor and its flat_type, in either direction.
-static Value regroup(Builder* b, Value value, Type type, Values dims) {
-  Shape from = shape_of(type_of(value));
-  Shape to = shape_of(type);
-  if (from.rank == to.rank) return value;
-  int rank = from.rank == 1 ? to.rank : from.rank;
-  Attr axes[MAX_DIMS];
-  for (int i = 0; i < rank; i++) axes[i] = i64_attr(b->context, i);
-  Attr group = mlirArrayAttrGet(b->context, rank, axes);
-  NamedAttr groups = {"reassociation",
-                      mlirArrayAttrGet(b->context, rank > 0, &group)};
-  if (from.rank > to.rank) {
-    return BUILD_VALUE(b, type, "tensor.collapse_shape",
-                       .operands = VALUES(value), .attrs = ATTRS(groups));
-  }
-  Value operands[1 + MAX_DIMS] = {value};
-  for (int i = 0; i < dims.count; i++) operands[1 + i] = dims.items[i];
-  return BUILD_VALUE(
-      b, type, "tensor.expand_shape", .operands = {1 + dims.count, operands},
-      .attrs = ATTRS(groups, {"static_output_shape",
-                              i64_array_attr(b->context, to.rank, to.dims)}));
-}
-
 static Value reshape(Builder* b, Value value, Type type, Values dims) {
   if (same_type(type_of(value), type) && dims.count == 0) return value;
-  Value flat = regroup(b, value, flat_type(type_of(value)), (Values){0});
+  Value flat = regroup(b, value, flat_type(type_of(value)), 0, (Values){0});
   if (!same_type(type_of(flat), flat_type(type))) {
     flat = BUILD_VALUE(b, flat_type(type), "tensor.cast",
                        .operands = VALUES(flat));
   }
-  return regroup(b, flat, type, dims);
+  return regroup(b, flat, type, 0, dims);
 }
 
 static Value bitcast_elements(Builder* b, Value value, Type element) {

@@ -539,9 +539,9 @@ static bool uses_memory(Op function) {
 // never change out of loops' arguments.
 static bool simplify(Op function, RunningPass* pass) {
   protect_partial_copies(function);
-  return protect_windows(function) &&
-         bridge_run_nested(pass, function,
-                           "fold-memref-alias-ops,lower-affine,canonicalize");
+  return bridge_run_nested(pass, function,
+                           "fold-memref-alias-ops,lower-affine") &&
+         canonicalize_with_checks(function) && mlirOperationVerify(function);
 }
 
 static bool convert_global(Op global) {
@@ -587,5 +587,5 @@ const PassDefinition convert_memrefs_pass = {
     .name = "tc-convert-memrefs",
     .summary = "Turn functions on memrefs into functions on tensors",
     .run = run,
-    .dialects = "affine arith linalg memref ml_program scf tc tensor",
+    .dialects = "affine arith linalg memref ml_program scf tc tensor ub",
 };

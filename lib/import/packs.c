@@ -106,13 +106,43 @@ static Value unpack_by_index(Builder* b, Op op) {
   return end_indexed(&out, element_at(&out.body, operand(op, 0), at));
 }
 
+enum { PADDING_OPERAND = 2 };
+
+static bool has_padding(Op op) {
+  return op_is(op, "linalg.pack") &&
+         mlirDenseI32ArrayGetElement(get_attr(op, "operandSegmentSizes"),
+                                     PADDING_OPERAND);
+}
+
+void check_packing(Builder* b, Op op) {
+  bool packs = op_is(op, "linalg.pack");
+  Extents plain = extents_of(b, operand(op, packs ? 0 : 1));
+  int next = PADDING_OPERAND + has_padding(op);
+  Extents tiles = read_mixed(b, op, "static_inner_tiles", &next);
+  Extents packed = {0};
+  for (int dim = 0; dim < plain.rank; dim++) {
+    int tile = position_in(op, "inner_dims_pos", dim);
+    Value extent = packed.dims[outer_dim(op, dim)] = plain.dims[dim];
+    if (tile < 0) continue;
+    Value size = packed.dims[plain.rank + tile] = tiles.dims[tile];
+    require_shapes(b, compare_const(b, GREATER, size, 0), VALUES(size),
+                   "%s: expected a tile of 1 or more, got {}", op_name(op));
+    size = max_const(b, size, 1);
+    packed.dims[outer_dim(op, dim)] = ceil_divide(b, extent, size);
+    if (!packs || has_padding(op)) continue;
+    require_shapes(b, compare_const(b, EQUAL, modulo(b, extent, size), 0),
+                   VALUES(size, extent),
+                   "linalg.pack with no padding: expected a multiple of {} in "
+                   "dimension %d, got {}",
+                   dim);
+  }
+  require_extents(b, operand(op, packs ? 1 : 0), &packed, op_name(op));
+}
+
 Value decompose_pack(Builder* b, Op op) {
-  enum { PADDING_OPERAND = 2 };
   Value plain = operand(op, 0);
-  bool has_padding = mlirDenseI32ArrayGetElement(
-      get_attr(op, "operandSegmentSizes"), PADDING_OPERAND);
-  Value padding = has_padding ? operand(op, PADDING_OPERAND)
-                              : zero(b, element_of(type_of(plain)));
+  Value padding = has_padding(op) ? operand(op, PADDING_OPERAND)
+                                  : zero(b, element_of(type_of(plain)));
   if (!has_static_shapes(op)) return pack_by_index(b, op, padding);
   Packing packing = read_packing(op, plain, result(op, 0));
   Value padded = padded_to(b, plain, packing.padded, padding);

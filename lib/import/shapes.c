@@ -1,10 +1,10 @@
-// Checks at run time what the verifier checks of static shapes. Nothing after
-// this may fold on the assumption that extents agree, and kernels rely on it.
+// Checks at run time what the verifier checks of static shapes. That is done
+// twice: for the ops as written, and for those that kernels are made of.
 #include "import/shapes.h"
 
 #include <stdarg.h>
 
-#include "import/steps.h"
+#include "import/decompose.h"
 
 void require_shapes(Builder* b, Value condition, Values values,
                     const char* format, ...) {
@@ -39,22 +39,39 @@ static Value is_extent(Builder* b, Value x) {
   return holds ? (Value){0} : compare_const(b, GREATER_EQUAL, x, 0);
 }
 
-void require_extents(Builder* b, Value tensor, const Extents* expected,
-                     const char* what) {
-  Extents got = extents_of(b, tensor);
+static void require_equal(Builder* b, const Extents* got,
+                          const Extents* expected, Type element,
+                          const char* what) {
   Value values[2 * MAX_DIMS];
   Value holds = {0};
   Text shape = {0};
-  for (int dim = 0; dim < got.rank; dim++) {
-    values[got.rank + dim] = got.dims[dim];
-    values[dim] = expected->dims[dim].ptr ? expected->dims[dim] : got.dims[dim];
-    holds = both(b, holds, equality(b, values[dim], got.dims[dim]));
+  for (int dim = 0; dim < got->rank; dim++) {
+    Value extent = values[got->rank + dim] = got->dims[dim];
+    values[dim] = expected->dims[dim].ptr ? expected->dims[dim] : extent;
+    holds = both(b, holds, equality(b, values[dim], extent));
     append_format(&shape, "{}x");
   }
-  append_format(&shape, "%s", type_name(element_of(type_of(tensor))).text);
-  require_shapes(b, holds, (Values){2 * got.rank, values},
+  append_format(&shape, "%s", type_name(element).text);
+  require_shapes(b, holds, (Values){2 * got->rank, values},
                  "%s: expected %s, got %s", what, shape.data, shape.data);
   free(shape.data);
+}
+
+void require_extents(Builder* b, Value tensor, const Extents* expected,
+                     const char* what) {
+  Extents got = extents_of(b, tensor);
+  require_equal(b, &got, expected, element_of(type_of(tensor)), what);
+}
+
+void require_result_extents(Builder* b, Op op, const Extents* got) {
+  Type type = type_of(result(op, 0));
+  Shape shape = shape_of(type);
+  Extents expected = {0};
+  for (int dim = 0; dim < shape.rank; dim++) {
+    if (shape.dims[dim] == DYNAMIC) continue;
+    expected.dims[dim] = int_constant(b, index_type(b), shape.dims[dim]);
+  }
+  require_equal(b, got, &expected, element_of(type), op_name(op));
 }
 
 void require_product(Builder* b, const Extents* parts, Value whole,
@@ -206,14 +223,15 @@ static void check_structured(Builder* b, Op op) {
 // Other ops.
 
 static void check_cast(Builder* b, Op op) {
-  Shape shape = shape_of(type_of(result(op, 0)));
-  Extents expected = {0};
-  for (int dim = 0; dim < shape.rank; dim++) {
-    if (shape.dims[dim] == DYNAMIC) continue;
-    expected.dims[dim] = int_constant(b, index_type(b), shape.dims[dim]);
+  Extents got = extents_of(b, operand(op, 0));
+  require_result_extents(b, op, &got);
+}
+
+static void check_new_tensor(Builder* b, Op op) {
+  for (int i = op_is(op, "tensor.splat"); i < operand_count(op); i++) {
+    require_shapes(b, is_extent(b, operand(op, i)), VALUES(operand(op, i)),
+                   "expected an extent of 0 or more, got {}");
   }
-  // The canonicalizer makes casts too, at the place of the op that needs one.
-  require_extents(b, operand(op, 0), &expected, "operand");
 }
 
 static void check_expansion(Builder* b, Op op) {
@@ -234,35 +252,48 @@ static void check_expansion(Builder* b, Op op) {
   }
 }
 
-static bool has_dynamic_type(Op op) {
-  bool found = false;
-  for (int i = 0; i < operand_count(op); i++) {
-    found |= !is_static(type_of(operand(op, i)));
+// An op with a type that is not supported is left to be refused, or folded.
+static bool needs_check(Op op) {
+  bool is_dynamic = false;
+  for (int i = 0; i < operand_count(op) + result_count(op); i++) {
+    int past = i - operand_count(op);
+    Type type = type_of(past < 0 ? operand(op, i) : result(op, past));
+    if (!is_supported_type(type)) return false;
+    is_dynamic |= !is_static(type);
   }
-  for (int i = 0; i < result_count(op); i++) {
-    found |= !is_static(type_of(result(op, i)));
-  }
-  return found;
+  return is_dynamic;
 }
 
 static void check_op(Op op) {
+  static const struct {
+    const char* name;
+    void (*check)(Builder* b, Op op);
+  } checks[] = {
+      {"linalg.pack", check_packing},
+      {"linalg.softmax", check_softmax},
+      {"linalg.unpack", check_packing},
+      {"tensor.cast", check_cast},
+      {"tensor.concat", check_concat},
+      {"tensor.empty", check_new_tensor},
+      {"tensor.expand_shape", check_expansion},
+      {"tensor.generate", check_new_tensor},
+      {"tensor.insert_slice", check_insert_slice},
+      {"tensor.pad", check_pad},
+      {"tensor.reshape", check_reshape},
+      {"tensor.splat", check_new_tensor},
+  };
   Builder b = builder_before(op);
-  if (is_structured(op)) {
+  if (is_structured(op) &&
+      mlirAffineMapGetNumDims(structured_map(op, 0)) <= MAX_DIMS) {
     check_structured(&b, op);
-  } else if (op_is(op, "tensor.cast")) {
-    check_cast(&b, op);
-  } else if (op_is(op, "tensor.expand_shape")) {
-    check_expansion(&b, op);
-  } else if (op_is(op, "tensor.empty")) {
-    for (int i = 0; i < operand_count(op); i++) {
-      require_shapes(&b, is_extent(&b, operand(op, i)), VALUES(operand(op, i)),
-                     "expected an extent of 0 or more, got {}");
-    }
+  }
+  for (int i = 0; i < COUNT_OF(checks); i++) {
+    if (op_is(op, checks[i].name)) checks[i].check(&b, op);
   }
 }
 
 void check_dynamic_shapes(Op function) {
   FOR_EACH_HOST_OP(op, function) {
-    if (has_dynamic_type(op)) check_op(op);
+    if (needs_check(op)) check_op(op);
   }
 }

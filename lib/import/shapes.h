@@ -12,6 +12,8 @@ void require_shapes(Builder* b, Value condition, Values values,
 // stands for any extent.
 void require_extents(Builder* b, Value tensor, const Extents* expected,
                      const char* what);
+// That `got` are the extents which the type of the result of `op` states.
+void require_result_extents(Builder* b, Op op, const Extents* got);
 // That none of `parts` is negative, and that their product is `whole`.
 void require_product(Builder* b, const Extents* parts, Value whole,
                      const char* what);

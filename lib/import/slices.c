@@ -235,7 +235,8 @@ static bool is_small_part(const Window* window) {
 // Puts the op's first operand into its second.
 static Value insert(Builder* b, const Window* window, Op op) {
   Value whole = operand(op, 1);
-  bool scatters = window->whole.rank > 0 && (is_state(whole) || is_small_part(window));
+  bool scatters =
+      window->whole.rank > 0 && (is_state(whole) || is_small_part(window));
   for (int dim = 0; dim < window->whole.rank; dim++) {
     scatters &= is_constant(window->strides.dims[dim], 1);
   }
@@ -250,9 +251,13 @@ static Value insert(Builder* b, const Window* window, Op op) {
 
 Value decompose_insert_slice(Builder* b, Op op) {
   Window window = slice_window(b, op, 1);
+  return insert(b, &window, op);
+}
+
+void check_insert_slice(Builder* b, Op op) {
+  Window window = slice_window(b, op, 1);
   Extents sizes = part_extents(&window, type_of(operand(op, 0)));
   require_extents(b, operand(op, 0), &sizes, op_name(op));
-  return insert(b, &window, op);
 }
 
 Value decompose_insert(Builder* b, Op op) {
@@ -277,18 +282,31 @@ static void note_padding(Op generic, const Extents* low, const Extents* high) {
            i64_array_attr(context_of(generic), 2 * low->rank, widths));
 }
 
-Value decompose_pad(Builder* b, Op op) {
-  Value source = operand(op, 0);
-  Type type = type_of(result(op, 0));
-  Extents sizes = extents_of(b, source);
+// Where the source of a tensor.pad lies in its result.
+static Window pad_window(Builder* b, Op op, Extents* high) {
+  Extents sizes = extents_of(b, operand(op, 0));
   Window window = leading_window(b, sizes, sizes);
   int next = 1;
   window.offsets = read_mixed(b, op, "static_low", &next);
-  Extents high = read_mixed(b, op, "static_high", &next);
+  *high = read_mixed(b, op, "static_high", &next);
   for (int dim = 0; dim < sizes.rank; dim++) {
     window.whole.dims[dim] = add(
-        b, sizes.dims[dim], add(b, window.offsets.dims[dim], high.dims[dim]));
+        b, sizes.dims[dim], add(b, window.offsets.dims[dim], high->dims[dim]));
   }
+  return window;
+}
+
+void check_pad(Builder* b, Op op) {
+  Extents high;
+  Window window = pad_window(b, op, &high);
+  require_result_extents(b, op, &window.whole);
+}
+
+Value decompose_pad(Builder* b, Op op) {
+  Value source = operand(op, 0);
+  Type type = type_of(result(op, 0));
+  Extents high;
+  Window window = pad_window(b, op, &high);
   Indexed out =
       begin_indexed_into(b, (Values){0}, sized_empty(b, type, &window.whole));
   note_padding(defining_op(out.tensor), &window.offsets, &high);
@@ -330,9 +348,6 @@ static Value concatenate(Builder* b, Values pieces, int axis) {
   for (int i = 1; i < pieces.count; i++) {
     sizes[i] = whole;
     sizes[i].dims[axis] = piece_extents(b, pieces.items[i]).dims[axis];
-    if (is_tensor(pieces.items[i])) {
-      require_extents(b, pieces.items[i], &sizes[i], "tensor.concat");
-    }
     offsets[i] = whole.dims[axis];
     whole.dims[axis] = add(b, offsets[i], sizes[i].dims[axis]);
   }
@@ -354,6 +369,19 @@ static Value concatenate_operands(Builder* b, Op op, int axis) {
   Value whole = concatenate(b, VALUES_IN(pieces), axis);
   free(pieces.items);
   return whole;
+}
+
+void check_concat(Builder* b, Op op) {
+  int axis = (int)mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+  Extents whole = extents_of(b, operand(op, 0));
+  Extents across = whole;
+  across.dims[axis] = (Value){0};
+  for (int i = 1; i < operand_count(op); i++) {
+    require_extents(b, operand(op, i), &across, op_name(op));
+    whole.dims[axis] =
+        add(b, whole.dims[axis], extent_of(b, operand(op, i), axis));
+  }
+  require_result_extents(b, op, &whole);
 }
 
 Value decompose_concat(Builder* b, Op op) {

@@ -28,6 +28,11 @@ static Value fold_axis(Builder* b, Value x, int axis, const char* combiner,
   return result(generic, 0);
 }
 
+void check_softmax(Builder* b, Op op) {
+  Extents extents = extents_of(b, operand(op, 0));
+  require_extents(b, operand(op, 1), &extents, "linalg.softmax, operand 1");
+}
+
 Value decompose_softmax(Builder* b, Op op) {
   Value x = operand(op, 0);
   Type type = type_of(result(op, 0));
@@ -38,8 +43,6 @@ Value decompose_softmax(Builder* b, Op op) {
   }
   int axis = (int)mlirIntegerAttrGetValueInt(get_attr(op, "dimension"));
   Type wide = bit_width(type) < 32 ? f32_type(b) : element_of(type);
-  Extents extents = extents_of(b, x);
-  require_extents(b, operand(op, 1), &extents, "linalg.softmax, operand 1");
   Shape shape = shape_of(type_of(x));
   Value largest = fold_axis(b, x, axis, "arith.maximumf",
                             float_constant(b, wide, -INFINITY));

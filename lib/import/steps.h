@@ -88,6 +88,12 @@ int64_t annotation_of(Op function, const char* list, int index,
 // Turns each nest of loops that only moves single elements into a tc.serial.
 void serialize_scalar_loops(Op function);
 
+// simplify.c
+
+// Runs check_dynamic_shapes, then upstream's canonicalizer. After a check that
+// cannot pass, ops may no longer verify.
+bool canonicalize_with_checks(Op function);
+
 // signs.c
 
 Type signless_type(Type type);
@@ -95,6 +101,8 @@ Attr signless_literal(Attr value);
 
 // structure.c
 
+// Some scalar or tensor of a supported type. Dynamic extents are 0.
+Value any_value(Builder* b, Type type);
 // An arith.select of whole tensors becomes an scf.if.
 void turn_tensor_selects_into_branches(Op function);
 // The reverse, for each scf.if within an op's body that holds no loop.
@@ -141,6 +149,12 @@ void infer_ranks(Op function);
 void drop_signs(Op function);
 void protect_partial_copies(Op function);
 bool convert_iree_ops(Op function);
+
+// The steps of tc-simplify that come before the canonicalizer, in order.
+
+// Puts a tc.require before each op for what it needs of its dynamic extents.
+// tc-legalize does so again, after which nothing may fold them.
+void check_dynamic_shapes(Op function);
 // Keeps slices and pads from what upstream's canonicalizer gets wrong.
 bool protect_windows(Op function);
 
@@ -148,7 +162,6 @@ bool protect_windows(Op function);
 
 // Makes tc.check compare the static tensors behind casts.
 bool settle_check_shapes(Op function);
-void check_dynamic_shapes(Op function);
 void place_scalars(Op function);
 void guard_against_traps(Op function);
 void widen_half_sums(Op function);

@@ -208,11 +208,14 @@ static Value any_scalar(Builder* b, Type type) {
               zero(b, signless_type(type)), type);
 }
 
+Value any_value(Builder* b, Type type) {
+  return (mlirTypeIsATensor(type) ? any_tensor : any_scalar)(b, type);
+}
+
 static void lower_poison(Op op) {
   Builder b = builder_before(op);
   Type type = type_of(result(op, 0));
-  if (!is_supported_type(type)) return;
-  replace_op(op, (mlirTypeIsATensor(type) ? any_tensor : any_scalar)(&b, type));
+  if (is_supported_type(type)) replace_op(op, any_value(&b, type));
 }
 
 static void lower_op(Op op) {
@@ -254,27 +257,39 @@ static void check_step(Op loop) {
       loop, 2, choose(&b, advances, step, int_constant(&b, type_of(step), 1)));
 }
 
+static bool may_wrap(Value end, Value step) {
+  int bits = bit_width(type_of(step));
+  int64_t last = 0;
+  int64_t stride = 0;
+  if (bits > 64 || !match_int(step, &stride)) return true;
+  return stride != 1 && (!match_int(end, &last) || last < 0 ||
+                         last > (INT64_MAX >> (64 - bits)) - stride);
+}
+
 // The step beyond the last iteration might wrap round, and start the loop
-// again.
-static void widen_counter(Op loop) {
-  Value counter = argument(body_of(loop), 0);
-  Type type = type_of(counter);
-  int64_t step = 0;
-  if (bit_width(type) >= 64 ||
-      (match_int(operand(loop, 2), &step) && step == 1)) {
-    return;
-  }
+// again. So such a loop counts its iterations instead.
+static void count_iterations(Op loop) {
+  Value first = operand(loop, 0);
+  Value end = operand(loop, 1);
+  Value step = operand(loop, 2);
+  if (!may_wrap(end, step)) return;
   Builder b = builder_before(loop);
-  const char* extend =
-      get_attr(loop, "unsignedCmp").ptr ? "arith.extui" : "arith.extsi";
-  for (int i = 0; i < 3; i++) {
-    mlirOperationSetOperand(
-        loop, i, cast(&b, extend, operand(loop, i), int_type(&b, 64)));
-  }
-  mlirValueSetType(counter, int_type(&b, 64));
+  Type type = type_of(step);
+  end = binary(
+      &b, get_attr(loop, "unsignedCmp").ptr ? "arith.maxui" : "arith.maxsi",
+      first, end);
+  Value count =
+      binary(&b, "arith.ceildivui", binary(&b, "arith.subi", end, first), step);
+  mlirOperationSetOperand(loop, 0, zero(&b, type));
+  mlirOperationSetOperand(loop, 1, count);
+  mlirOperationSetOperand(loop, 2, int_constant(&b, type, 1));
+  set_attr(loop, "unsignedCmp", mlirUnitAttrGet(b.context));
+
+  Value counter = argument(body_of(loop), 0);
   b = builder_before(mlirBlockGetFirstOperation(body_of(loop)));
-  Op narrowing = defining_op(convert(&b, counter, type));
-  mlirValueReplaceAllUsesExcept(counter, result(narrowing, 0), 1, &narrowing);
+  Op distance = defining_op(binary(&b, "arith.muli", counter, step));
+  Value value = binary(&b, "arith.addi", first, result(distance, 0));
+  mlirValueReplaceAllUsesExcept(counter, value, 1, &distance);
 }
 
 static void visit_ops(Op root, const char* name, void (*visit)(Op op)) {
@@ -293,7 +308,7 @@ static bool run(Op module, RunningPass* pass) {
   if (!ok) return false;
   visit_ops(module, NULL, lower_op);
   visit_ops(module, "scf.for", check_step);
-  visit_ops(module, "scf.for", widen_counter);
+  visit_ops(module, "scf.for", count_iterations);
   return true;
 }
 

@@ -148,6 +148,39 @@ Value empty_like(Builder* b, Value tensor, Type element) {
   return sized_empty(b, tensor_type(shape, element), &extents);
 }
 
+static Attr reassociation(MlirContext context, int low_rank, int high_rank,
+                          int dim) {
+  Attr groups[MAX_DIMS];
+  Attr members[MAX_DIMS];
+  for (int i = 0; i < high_rank; i++) members[i] = i64_attr(context, i);
+  for (int group = 0, next = 0; group < low_rank; group++) {
+    int size = group == dim ? 1 + high_rank - low_rank : 1;
+    groups[group] = mlirArrayAttrGet(context, size, members + next);
+    next += size;
+  }
+  return mlirArrayAttrGet(context, low_rank, groups);
+}
+
+Value regroup(Builder* b, Value tensor, Type type, int dim, Values dynamic) {
+  int rank = shape_of(type_of(tensor)).rank;
+  Shape to = shape_of(type);
+  if (rank == to.rank) return tensor;
+  if (rank > to.rank) {
+    return BUILD_VALUE(
+        b, type, "tensor.collapse_shape", .operands = VALUES(tensor),
+        .attrs = ATTRS(
+            {"reassociation", reassociation(b->context, to.rank, rank, dim)}));
+  }
+  Value operands[1 + MAX_DIMS] = {tensor};
+  for (int i = 0; i < dynamic.count; i++) operands[1 + i] = dynamic.items[i];
+  return BUILD_VALUE(
+      b, type, "tensor.expand_shape", .operands = {1 + dynamic.count, operands},
+      .attrs = ATTRS(
+          {"reassociation", reassociation(b->context, rank, to.rank, dim)},
+          {"static_output_shape",
+           i64_array_attr(b->context, to.rank, to.dims)}));
+}
+
 Value cast_tensor(Builder* b, Value tensor, Type type) {
   if (same_type(type, type_of(tensor))) return tensor;
   return BUILD_VALUE(b, type, "tensor.cast", .operands = VALUES(tensor));

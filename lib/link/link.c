@@ -114,10 +114,9 @@ static void add_kernel(FileWriter* writer, const Job* job, uint32_t host_code) {
 }
 
 static void append_enabled_features(Text* text, const Target* target) {
-  for (const char* at = strchr(target->host_features, '+'); at;
-       at = strchr(at + 1, '+')) {
-    append_format(text, "%s%.*s", text->length ? "," : "",
-                  (int)strcspn(at + 1, ","), at + 1);
+  for (MlirStringRef feature = {0}; next_feature(target, &feature);) {
+    append_format(text, "%s%.*s", text->length ? "," : "", (int)feature.length,
+                  feature.data);
   }
 }
 

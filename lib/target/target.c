@@ -28,13 +28,16 @@ static bool use_named_cpu(Target* target, const char* cpu) {
   return true;
 }
 
+bool next_feature(const Target* target, MlirStringRef* feature) {
+  const char* plus =
+      strchr(feature->data ? feature->data : target->host_features, '+');
+  if (plus) *feature = mlirStringRefCreate(plus + 1, strcspn(plus + 1, ","));
+  return plus != NULL;
+}
+
 static bool has_feature(const Target* target, const char* name) {
-  size_t length = strlen(name);
-  for (const char* at = strchr(target->host_features, '+'); at;
-       at = strchr(at + 1, '+')) {
-    if (strcspn(at + 1, ",") == length && strncmp(at + 1, name, length) == 0) {
-      return true;
-    }
+  for (MlirStringRef feature = {0}; next_feature(target, &feature);) {
+    if (mlirStringRefEqual(feature, string_ref(name))) return true;
   }
   return false;
 }

@@ -83,6 +83,9 @@ extern const GpuModel gpu_models[];  // ends with a null arch
 bool parse_target(const char* name, Target* out);
 // The caller frees.
 char* unknown_target_message(const char* name);
+// Steps through the host's enabled features, from a `*feature` of zeros. False
+// at the end.
+bool next_feature(const Target* target, MlirStringRef* feature);
 // Null where the GPU has none of that name.
 const MatrixInstruction* find_instruction(const GpuModel* gpu,
                                           const char* name);

@@ -109,7 +109,7 @@ MISMATCHES = {
         *(integers(2, 3), integers(4, 5), integers(2, 5)),
     ),
     "expected 4x6xf32, got 4x7xf32": ("add", integers(4, 6), integers(4, 7)),
-    "operand: expected 4x6xf32, got 0x6xf32": ("cast", integers(0, 6)),
+    "tensor.cast: expected 4x6xf32, got 0x6xf32": ("cast", integers(0, 6)),
     "tensor.concat: expected 4x2xf32, got 3x2xf32": (
         "concat",
         *(integers(4, 6), integers(3, 2)),
