@@ -1,5 +1,5 @@
 // Turns the input dialects into linalg and tc ops on signless types.
-#include "import/steps.h"
+#include "import/decompose.h"
 #include "passes.h"
 
 // A name with a dot is some dialect's annotation. Any other that the op does
@@ -15,6 +15,30 @@ static bool check_attributes(Op op) {
     }
   }
   return true;
+}
+
+// A sparse<...> constant is its values, scattered into zeros.
+static void expand_sparse_constant(Op op) {
+  Attr value = get_attr(op, "value");
+  Type type = type_of(result(op, 0));
+  int rank = is_supported_type(type) ? shape_of(type).rank : 0;
+  if (!mlirAttributeIsASparseElements(value) || rank == 0 || is_complex(type))
+    return;
+  Builder b = builder_before(op);
+  Attr entries = mlirSparseElementsAttrGetValues(value);
+  int64_t count = element_count(mlirAttributeGetType(entries));
+  Value places =
+      with_shape(&b, constant(&b, mlirSparseElementsAttrGetIndices(value)),
+                 (Shape){2, {count, rank}});
+  int64_t axes[MAX_DIMS];
+  for (int dim = 0; dim < rank; dim++) axes[dim] = dim;
+  Value zeros = filled_tensor(&b, type, zero(&b, element_of(type)));
+  replace_op(
+      op, BUILD_VALUE(&b, type, "tensor.scatter",
+                      .operands = VALUES(constant(&b, entries), zeros, places),
+                      .attrs = ATTRS({"scatter_dims",
+                                      i64_array_attr(b.context, rank, axes)},
+                                     {"unique", mlirUnitAttrGet(b.context)})));
 }
 
 static bool convert_function(Op function) {
@@ -37,6 +61,9 @@ static bool convert_function(Op function) {
   }
   infer_ranks(function);
   drop_signs(function);
+  FOR_EACH_HOST_OP(op, function) {
+    if (op_is(op, "arith.constant")) expand_sparse_constant(op);
+  }
   turn_tensor_selects_into_branches(function);
   protect_partial_copies(function);
   update_signature(function);

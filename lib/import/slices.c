@@ -11,6 +11,8 @@ enum { MAX_PIECES = 4 };
 // may be a scalar.
 typedef struct {
   Extents whole, sizes, offsets, strides;
+  bool
+      is_computed[MAX_DIMS];  // a size that is an operand, which the part keeps
 } Window;
 
 static Window leading_window(Builder* b, Extents whole, Extents sizes) {
@@ -29,6 +31,10 @@ static Window slice_window(Builder* b, Op op, int whole) {
   window.offsets = read_mixed(b, op, "static_offsets", &next);
   window.sizes = read_mixed(b, op, "static_sizes", &next);
   window.strides = read_mixed(b, op, "static_strides", &next);
+  for (int dim = 0; dim < window.sizes.rank; dim++) {
+    window.is_computed[dim] = mlirDenseI64ArrayGetElement(
+                                  get_attr(op, "static_sizes"), dim) == DYNAMIC;
+  }
   return window;
 }
 
@@ -49,9 +55,10 @@ static Projection part_dims(const Window* window, Type part) {
   Shape shape = shape_of(part);
   Projection dims = {.rank = window->sizes.rank};
   for (int dim = 0, next = 0; dim < dims.rank; dim++) {
-    bool kept = next < shape.rank &&
-                (!is_constant(window->sizes.dims[dim], 1) ||
-                 shape.dims[next] == 1 || shape.rank - next == dims.rank - dim);
+    bool kept =
+        next < shape.rank &&
+        (window->is_computed[dim] || !is_constant(window->sizes.dims[dim], 1) ||
+         shape.dims[next] == 1 || shape.rank - next == dims.rank - dim);
     dims.loop[dim] = kept ? next++ : NO_LOOP;
   }
   return dims;
@@ -410,7 +417,9 @@ static void avoid_dynamic_mark(Op slice_op) {
   Builder b = builder_before(slice_op);
   for (int i = 0; i < operand_count(slice_op); i++) {
     Value entry = operand(slice_op, i);
+    int64_t known = 0;
     if (!mlirTypeIsAIndex(type_of(entry))) continue;
+    if (match_int(entry, &known) && known != DYNAMIC) continue;
     Value least = int_constant(&b, index_type(&b), INT64_MIN + 1);
     mlirOperationSetOperand(slice_op, i,
                             binary(&b, "arith.maxsi", entry, least));
@@ -440,6 +449,39 @@ static bool protect_pad(Op pad) {
   return true;
 }
 
+// When an operand folds, upstream drops the first dimensions of size 1, and not
+// those that were written. That moves any which lie between.
+static bool may_drop_wrong_dim(const Window* window, Type part) {
+  Projection dims = part_dims(window, part);
+  bool may_keep_unit = false;
+  bool moves = false;
+  for (int dim = 0; dim < dims.rank; dim++) {
+    if (dims.loop[dim] == NO_LOOP) {
+      if (moves) return true;
+      continue;
+    }
+    int64_t extent = shape_of(part).dims[dims.loop[dim]];
+    moves |= may_keep_unit && extent != 1;
+    may_keep_unit |= extent == 1 || extent == DYNAMIC;
+  }
+  return false;
+}
+
+static void protect_slice(Op op) {
+  bool inserts = op_is(op, "tensor.insert_slice");
+  Type part = type_of(inserts ? operand(op, 0) : result(op, 0));
+  avoid_dynamic_mark(op);
+  if (!is_supported_type(type_of(operand(op, inserts))) ||
+      !is_supported_type(part)) {
+    return;
+  }
+  Builder b = builder_before(op);
+  Window window = slice_window(&b, op, inserts);
+  if (!may_drop_wrong_dim(&window, part)) return;
+  replace_op(op, inserts ? insert(&b, &window, op)
+                         : slice(&b, &window, operand(op, 0), part));
+}
+
 bool protect_windows(Op function) {
   bool has_strided_insert = false;
   FOR_EACH_HOST_OP(op, function) {
@@ -447,7 +489,7 @@ bool protect_windows(Op function) {
   }
   FOR_EACH_HOST_OP(op, function) {
     if (op_is(op, "tensor.extract_slice") || op_is(op, "tensor.insert_slice")) {
-      avoid_dynamic_mark(op);
+      protect_slice(op);
     } else if (op_is(op, "tensor.pad") &&
                (has_strided_insert || may_crop(op, "static_low") ||
                 may_crop(op, "static_high")) &&

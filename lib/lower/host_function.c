@@ -26,6 +26,7 @@ typedef struct {
   Call* call;
   MlirBlock block;
   ARRAY(Reference) references;
+  PointerMap required;  // the conditions that have been tested
 } Scope;
 
 static void compile_block(Scope* scope);
@@ -310,6 +311,8 @@ static void compile_op(Scope* scope, Op op) {
   } else if (op_is(op, "tensor.extract")) {
     compile_extract(values, op, address_in(call, operand(op, 0)));
   } else if (op_is(op, "tc.require")) {
+    if (map_find(&scope->required, operand(op, 0).ptr)) return;
+    map_insert(&scope->required, operand(op, 0).ptr);
     compile_require(values, op);
   } else if (op_is(op, "tc.check")) {
     HostTensor got = describe(call, operand(op, 0));
@@ -345,6 +348,7 @@ static void compile_block(Scope* scope) {
     abandon_globals(&call->f, abandonments, op);
   }
   free(abandonments.items);
+  map_free(&scope->required);
 }
 
 static void receive_arguments(Scope* scope) {

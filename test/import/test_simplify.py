@@ -92,6 +92,27 @@ func.func @grow_beside_memref(%row: !four, %count: memref<index>) -> !v {
   %r = func.call @grow(%row, %n) : (!four, index) -> !v
   return %r : !v
 }
+func.func @unit_size(%x: tensor<3x3x3xf32>) -> tensor<3x3x3xf32> {
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %s = tensor.extract_slice %x[1, 0, 2][%c1, %c2, 1][1, 1, 1]
+      : tensor<3x3x3xf32> to !m
+  %r = tensor.insert_slice %s into %x[0, 0, 0][1, %c1, %c2][1, 1, 1]
+      : !m into tensor<3x3x3xf32>
+  %t = tensor.insert_slice %s into %r[2, 1, 0][%c1, %c2, 1][1, 1, 1]
+      : !m into tensor<3x3x3xf32>
+  return %t : tensor<3x3x3xf32>
+}
+func.func @unit_first(%x: tensor<3x3x3xf32>) -> tensor<1x2xf32> {
+  %c0 = arith.constant 0 : index
+  %r = tensor.extract_slice %x[1, %c0, 2][1, 2, 1][1, 1, 1]
+      : tensor<3x3x3xf32> to tensor<1x2xf32>
+  return %r : tensor<1x2xf32>
+}
+func.func @sparse() -> tensor<2x3xf32> {
+  %r = arith.constant sparse<[[1, 2], [0, 1]], [5.0, 6.0]> : tensor<2x3xf32>
+  return %r : tensor<2x3xf32>
+}
 func.func @last_column(%x: !m, %first: !v) -> !v {
   %r = linalg.reduce ins(%x : !m) outs(%first : !v) dimensions = [1]
       (%next: f32, %last: f32) { linalg.yield %next : f32 }
@@ -134,6 +155,18 @@ def test_mismatch_fails_the_calls_that_reach_it(run, name):
 def test_loop_outgrows_its_first_shape(run, name):
     for n in (0, 3):
         np.testing.assert_array_equal(run(name, FOUR, n), np.tile(FOUR, n))
+
+
+def test_slice_drops_the_dimension_that_was_written(run):
+    x = integers(3, 3, 3)
+    want = x.copy()
+    want[0, 0, :2] = want[2, 1:, 0] = x[1, :2, 2]
+    np.testing.assert_array_equal(run("unit_size", x), want)
+    np.testing.assert_array_equal(run("unit_first", x), x[1:2, :2, 2])
+
+
+def test_sparse_constant(run):
+    np.testing.assert_array_equal(run("sparse"), [[0, 6, 0], [0, 0, 5]])
 
 
 def test_unread_outs_survives_no_terms(run):

@@ -59,10 +59,10 @@ func.func @short_resource() -> tensor<4xf32> {
 
 // -----
 
-func.func @sparse() -> tensor<4xf32> {
+func.func @sparse() -> tensor<4xcomplex<f32>> {
   // expected-error @+1 {{a value that is not a number}}
-  %0 = arith.constant sparse<[[0]], [1.0]> : tensor<4xf32>
-  return %0 : tensor<4xf32>
+  %0 = arith.constant sparse<[[0]], [(1.0, 2.0)]> : tensor<4xcomplex<f32>>
+  return %0 : tensor<4xcomplex<f32>>
 }
 
 // -----

@@ -74,6 +74,12 @@ bool spec_read(const char* spec, const tc_tensor_type* declared, uint64_t seed,
   if (tensor->type.rank == 0 && *spec && !is_file) {
     return read_contents(spec, seed, tensor, problem);
   }
+  if (strchr(expected.text, '?')) {
+    return REFUSE(
+        problem,
+        "expected @FILE or %s=VALUES, with a number for each ?, got '%s'",
+        expected.text, spec);
+  }
   return REFUSE(problem, "expected @FILE, %s=VALUES or random, got '%s'",
                 expected.text, spec);
 }
