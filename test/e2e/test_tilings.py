@@ -18,8 +18,8 @@ AVX512 = "cpu:znver4"
 # --remarks then says for cpu:x86-64-v3.
 CPU_TILINGS = {
     "streamed rows": ((3, 4500, 131), "mk,kn", False, "tile_k=4 "),
-    "cut along K": ((1, 1031, 2048), "mk,kn", False, "kernel reduce_1x1031"),
-    "cut with weights": ((9, 37, 8192), "mk,nk", True, "kernel reduce_9x37"),
+    "cut along K": ((1, 1031, 2048), "mk,kn", False, "kernel reduce_1031x"),
+    "cut with weights": ((9, 37, 8192), "mk,nk", True, "kernel reduce_333x"),
     "dot products": ((3, 301, 1031), "mk,nk", False, "along_k=1"),
     "several panels": ((1, 1021, 301), "mk,kn", True, "panel_n=8 .* register_n=64"),
     "shallow blocks": ((13, 2053, 131), "mk,kn", False, "prefetch=1.* tile_k=28 "),
