@@ -52,7 +52,7 @@ static const PassDefinition* const passes[] = {
     &direct_reads_pass,
     &tabulate_indices_pass,
     &emit_transpose_pass,
-    &keep_cropping_pads_pass,
+    &prevent_folds_pass,
 };
 
 static const struct {
@@ -61,11 +61,10 @@ static const struct {
   const char* passes;
 } pipelines[] = {
     {"tc-import", "Turn the input into legal linalg on tensors",
-     "tc-name-parameters,tc-keep-cropping-pads,tc-convert-index,tc-expand-"
-     "complex,"
+     "tc-name-parameters,tc-prevent-folds,tc-convert-index,tc-expand-complex,"
      "lower-affine,tc-structure-control,tc-inline-calls,symbol-dce,"
      "tc-convert-memrefs,tc-convert-tosa,tc-convert-input,tc-expand-complex,"
-     "convert-elementwise-to-linalg,lower-affine,tc-simplify,"
+     "convert-elementwise-to-linalg,lower-affine,tc-simplify,lower-affine,"
      "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",

@@ -7,7 +7,7 @@
 // import/
 extern const PassDefinition name_parameters_pass;
 extern const PassDefinition structure_control_pass;
-extern const PassDefinition keep_cropping_pads_pass;
+extern const PassDefinition prevent_folds_pass;
 extern const PassDefinition inline_calls_pass;
 extern const PassDefinition convert_memrefs_pass;
 extern const PassDefinition convert_tosa_pass;

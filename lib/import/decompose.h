@@ -21,6 +21,9 @@ Value decompose_extract_slice(Builder* b, Op op);
 Value decompose_insert_slice(Builder* b, Op op);
 Value decompose_insert(Builder* b, Op op);
 Value decompose_pad(Builder* b, Op op);
+// Upstream folds away a pad whose result has its source's type, even where it
+// crops one side and pads the other.
+void keep_cropping_pad(Op pad);
 Value decompose_concat(Builder* b, Op op);
 Value decompose_from_elements(Builder* b, Op op);
 // The part of `tensor` of this shape that starts at its first element.
@@ -40,6 +43,9 @@ Value scatter_window(Builder* b, Value part, Value whole,
 // packs.c
 Value decompose_pack(Builder* b, Op op);
 Value decompose_unpack(Builder* b, Op op);
+// Upstream folds a pack of a splat as if a padding that it does not know were
+// that splat's value.
+void keep_computed_padding(Op pack);
 
 // softmax.c
 Value decompose_softmax(Builder* b, Op op);

@@ -114,6 +114,15 @@ static bool has_padding(Op op) {
                                      PADDING_OPERAND);
 }
 
+void keep_computed_padding(Op pack) {
+  if (!has_padding(pack) || constant_attr(operand(pack, PADDING_OPERAND)).ptr ||
+      !is_supported_type(type_of(operand(pack, 0)))) {
+    return;
+  }
+  Builder b = builder_before(pack);
+  mlirOperationSetOperand(pack, 0, unary(&b, "tc.opaque", operand(pack, 0)));
+}
+
 void check_packing(Builder* b, Op op) {
   bool packs = op_is(op, "linalg.pack");
   Extents plain = extents_of(b, operand(op, packs ? 0 : 1));

@@ -1,6 +1,7 @@
 // Runs upstream's canonicalizer, which takes it that dynamic shapes agree.
 // Where they do not, it folds the fault away, or makes ops that do not verify.
 // So the checks go in first, and what follows one that always fails is dropped.
+#include "import/decompose.h"
 #include "import/regions.h"
 #include "mlir-c/Transforms.h"
 #include "passes.h"
@@ -31,10 +32,19 @@ static bool canonicalize_unverified(Op function) {
   return ok;
 }
 
+// Upstream turns a copy of a fill into a fill, and loses the conversion.
+static bool is_converting_copy(Op op) {
+  return op_is(op, "linalg.copy") && result_count(op) == 1 &&
+         is_supported_type(type_of(result(op, 0))) &&
+         !same_type(element_of(type_of(operand(op, 0))),
+                    element_of(type_of(operand(op, 1))));
+}
+
 bool canonicalize_with_checks(Op function) {
   check_dynamic_shapes(function);
   FOR_EACH_HOST_OP(op, function) {
     if (op_is(op, "scf.for")) shield_first_values(op);
+    if (is_converting_copy(op)) generalize(op);
   }
   if (!protect_windows(function) || !canonicalize_unverified(function)) {
     return false;
@@ -101,4 +111,23 @@ const PassDefinition simplify_pass = {
     .summary = "Check dynamic shapes as written, then canonicalize",
     .run = run,
     .dialects = "arith complex linalg tc tensor ub",
+};
+
+// Any conversion pass tries to fold ops, so this comes before them all.
+static bool prevent_folds(Op module, RunningPass* pass) {
+  (void)pass;
+  OpArray ops = collect_ops(module, NULL);
+  for (int i = 0; i < ops.count; i++) {
+    if (op_is(ops.items[i], "tensor.pad")) keep_cropping_pad(ops.items[i]);
+    if (op_is(ops.items[i], "linalg.pack")) keep_computed_padding(ops.items[i]);
+  }
+  free(ops.items);
+  return true;
+}
+
+const PassDefinition prevent_folds_pass = {
+    .name = "tc-prevent-folds",
+    .summary = "Keep pads and packs from the folds that upstream gets wrong",
+    .run = prevent_folds,
+    .dialects = "tc",
 };

@@ -2,7 +2,6 @@
 // others, each element of the result works out where it comes from.
 #include "import/decompose.h"
 #include "ir/control.h"
-#include "passes.h"
 
 // Each element of a concatenation reads every piece, so a long one is a tree.
 enum { MAX_PIECES = 4 };
@@ -500,22 +499,8 @@ bool protect_windows(Op function) {
   return true;
 }
 
-// Upstream folds away a pad whose result has its source's type, even where it
-// crops one side and pads the other. Any conversion pass tries that fold.
-static bool keep_cropping_pads(Op module, RunningPass* pass) {
-  (void)pass;
-  OpArray pads = collect_ops(module, "tensor.pad");
-  for (int i = 0; i < pads.count; i++) {
-    Op pad = pads.items[i];
-    if (may_crop(pad, "static_low") || may_crop(pad, "static_high")) {
-      set_attr(pad, "nofold", mlirUnitAttrGet(context_of(pad)));
-    }
+void keep_cropping_pad(Op pad) {
+  if (may_crop(pad, "static_low") || may_crop(pad, "static_high")) {
+    set_attr(pad, "nofold", mlirUnitAttrGet(context_of(pad)));
   }
-  free(pads.items);
-  return true;
 }
-
-const PassDefinition keep_cropping_pads_pass = {
-    .name = "tc-keep-cropping-pads",
-    .summary = "Keep a tensor.pad that shifts its source from being folded",
-    .run = keep_cropping_pads};

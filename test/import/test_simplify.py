@@ -1,4 +1,4 @@
-"""Dynamic shapes that upstream's canonicalizer would take for granted."""
+"""What upstream's canonicalizer would take for granted, or fold wrongly."""
 
 import numpy as np
 import pytest
@@ -109,6 +109,26 @@ func.func @unit_first(%x: tensor<3x3x3xf32>) -> tensor<1x2xf32> {
       : tensor<3x3x3xf32> to tensor<1x2xf32>
   return %r : tensor<1x2xf32>
 }
+func.func @pad_of_fill(%x: !v) -> !v {
+  %one = arith.constant 1.0 : f32
+  %f = linalg.fill ins(%one : f32) outs(%x : !v) -> !v
+  %r = tensor.pad %f low[1] high[2] {
+    ^bb0(%i: index): tensor.yield %one : f32 } : !v to !v
+  return %r : !v
+}
+func.func @copy_of_fill(%n: i32, %x: !four) -> !four {
+  %f = tensor.empty() : tensor<4xi32>
+  %g = linalg.fill ins(%n : i32) outs(%f : tensor<4xi32>) -> tensor<4xi32>
+  %r = linalg.copy ins(%g : tensor<4xi32>) outs(%x : !four) -> !four
+  return %r : !four
+}
+func.func @pack_of_splat(%padding: f32) -> tensor<2x2xf32> {
+  %ones = arith.constant dense<1.0> : tensor<3xf32>
+  %e = tensor.empty() : tensor<2x2xf32>
+  %r = linalg.pack %ones padding_value(%padding : f32) inner_dims_pos = [0]
+      inner_tiles = [2] into %e : tensor<3xf32> -> tensor<2x2xf32>
+  return %r : tensor<2x2xf32>
+}
 func.func @sparse() -> tensor<2x3xf32> {
   %r = arith.constant sparse<[[1, 2], [0, 1]], [5.0, 6.0]> : tensor<2x3xf32>
   return %r : tensor<2x3xf32>
@@ -163,6 +183,12 @@ def test_slice_drops_the_dimension_that_was_written(run):
     want[0, 0, :2] = want[2, 1:, 0] = x[1, :2, 2]
     np.testing.assert_array_equal(run("unit_size", x), want)
     np.testing.assert_array_equal(run("unit_first", x), x[1:2, :2, 2])
+
+
+def test_ops_on_fills(run):
+    np.testing.assert_array_equal(run("pad_of_fill", FOUR), np.ones(7))
+    np.testing.assert_array_equal(run("copy_of_fill", np.int32(3), FOUR), [3] * 4)
+    np.testing.assert_array_equal(run("pack_of_splat", np.float32(9)), [[1, 1], [1, 9]])
 
 
 def test_sparse_constant(run):
