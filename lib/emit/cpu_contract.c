@@ -3,12 +3,13 @@
 #include "emit/cpu_pack.h"
 #include "emit/cpu_tiles.h"
 #include "emit/prepack.h"
+#include "emit/streaming.h"
 
 // The byte instruction wants one operand unsigned. Flipping the top bit adds
 // 128 to the right one, and 128 times each row's sum is taken off at the end.
 enum { SIGN_BIT = -128 };
 
-enum { CACHE_LINE_BYTES = 64, MAX_UNROLLED_INTEGER_SUMS = 8 };
+enum { MAX_UNROLLED_INTEGER_SUMS = 8 };
 
 typedef struct {
   Emitter* e;

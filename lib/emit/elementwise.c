@@ -11,8 +11,6 @@ enum { PLANES, ROWS, COLUMNS, STEPS };
 enum {
   GPU_VECTOR_BYTES = 16,
   GPU_BLOCK_SIZE = 256,
-  // HIP needs grid * block to fit 32 bits; past this, blocks loop.
-  GPU_MAX_BLOCKS = 1 << 20,
   GPU_MAX_REPEATS = 4,
   // Enough work to be worth handing to another thread.
   CPU_TASK_ELEMENTS = 1 << 14,

@@ -11,6 +11,9 @@
 // The dictionary on a kernel's module that says how to launch it.
 #define LAUNCH_ATTR "tc.launch_info"
 
+// HIP needs grid * block to fit 32 bits; past this, blocks loop.
+enum { GPU_MAX_BLOCKS = 1 << 20 };
+
 // Beside a tc.launch_size, the numbers that it yields are 1 for "some" here.
 typedef struct {
   int64_t arguments;  // operands and results

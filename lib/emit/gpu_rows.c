@@ -8,9 +8,6 @@
 #include "emit/row_cursor.h"
 #include "emit/warp.h"
 
-// HIP needs grid * block to fit 32 bits; past this, blocks loop.
-enum { MAX_BLOCKS = 1 << 20 };
-
 typedef struct {
   Emitter* e;
   const Rows* rows;
@@ -255,9 +252,9 @@ bool emit_gpu_rows(Emitter* e, const Rows* rows, RowConfig config) {
   Size row_count = group_extent(&rows->space, ROWS);
   Value count = size_value(e, row_count);
   Value tiles = divide(b, add_const(b, add(b, count, height), -1), height);
-  e->tasks = min_const(b, tiles, MAX_BLOCKS);
+  e->tasks = min_const(b, tiles, GPU_MAX_BLOCKS);
 
-  Loop tile = begin_for(b, e->task, tiles, MAX_BLOCKS);
+  Loop tile = begin_for(b, e->task, tiles, GPU_MAX_BLOCKS);
   Value row = mul_add(b, tile.index, height, team.place);
   if (!is_multiple(row_count, config.rows)) {
     team.is_real = compare(b, LESS, row, count);

@@ -5,8 +5,6 @@
 
 enum {
   GPU_BLOCK_SIZE = 256,
-  // HIP needs grid * block to fit 32 bits; past this, blocks loop.
-  GPU_MAX_BLOCKS = 1 << 20,
   // Enough iterations to be worth handing to another thread.
   CPU_TASK_ITERATIONS = 4096,
   // A guess at how many times a loop in the body goes round.

@@ -7,8 +7,6 @@ enum {
   MAX_UNROLLED_TAPS = 25,
   GPU_BLOCK_SIZE = 256,
   GPU_VECTOR_BYTES = 16,
-  // HIP needs grid * block to fit 32 bits; past this, blocks loop.
-  GPU_MAX_BLOCKS = 1 << 20,
 };
 
 static const ConfigField fields[] = {
