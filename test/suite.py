@@ -86,7 +86,7 @@ def ruff() -> Tally:
 
 
 def mypy() -> Tally:
-    tests = ["test_*.py", "conftest.py", "lit*.cfg.py"]
+    tests = ["test_*.py", "mps_cases/*.py", "conftest.py", "lit*.cfg.py"]
     files = [file for file in _sources(".py") if not any(map(file.match, tests))]
     return _check(["mypy", *files])
 

@@ -374,9 +374,9 @@ static void evaluate_leaf(Body* body, Value value) {
   Term* term = term_of(body, value);
   if (is_tensor(value) || is_evaluated(term)) return;
   Attr known = constant_attr(value);
-  *term = scalar_term(body->b, known.ptr
-                                   ? constant(body->b, known)
-                                   : address_of(body->evaluator->e, value));
+  *term =
+      scalar_term(body->b, known.ptr ? constant(body->b, known)
+                                     : address_of(body->evaluator->e, value));
   const Fact* fact = fact_of(&body->facts, value);
   if (is_word(type_of(value)) && is_settled(fact) &&
       can_follow(body, &fact->line)) {

@@ -6,8 +6,8 @@
 #include "target/target.h"
 
 static void append_passes(Text* text, Op kernel) {
-  Rows* rows =
-      read_rows(kernel, dictionary_int(get_attr(kernel, "config"), "online", 0));
+  Rows* rows = read_rows(
+      kernel, dictionary_int(get_attr(kernel, "config"), "online", 0));
   if (!rows) return;
   int passes = rows->passes + rows->has_wide_results;
   append_format(text, ", in %d %s %s rows", passes,

@@ -32,7 +32,8 @@ Type part_type(Type type) {
                                                     part_bits(bit_width(type)));
   Shape shape = shape_of(type);
   if (mlirTypeIsAMemRef(type)) {
-    return mlirMemRefTypeContiguousGet(part, shape.rank, shape.dims, mlirAttributeGetNull());
+    return mlirMemRefTypeContiguousGet(part, shape.rank, shape.dims,
+                                       mlirAttributeGetNull());
   }
   return mlirTypeIsATensor(type) ? tensor_type(shape, part) : part;
 }
@@ -276,7 +277,8 @@ static Parts emulate_result(Builder* b, Op op, int index) {
   if (op_is(op, "arith.constant") && is_tensor(result(op, 0))) {
     return emulate_weight(b, get_attr(op, "value"));
   }
-  bool only_moves = op_in_dialect(op, "tensor") || op_in_dialect(op, "memref") || op_is(op, "tc.opaque") ||
+  bool only_moves = op_in_dialect(op, "tensor") ||
+                    op_in_dialect(op, "memref") || op_is(op, "tc.opaque") ||
                     op_is(op, "arith.select");
   return only_moves ? repeat_for_parts(b, op) : emulate_scalar_op(b, op, index);
 }

@@ -6,7 +6,7 @@ enum { ALIGNMENT = 256 };
 
 static int64_t end_of(const Temporary* temporary) {
   // An empty one too must be readable.
- return temporary->offset + round_up(max64(temporary->bytes, 1), ALIGNMENT);
+  return temporary->offset + round_up(max64(temporary->bytes, 1), ALIGNMENT);
 }
 
 int64_t plan_arena(Temporary* temporaries, int count) {

@@ -107,7 +107,8 @@ tc_status tc_device_allocate(tc_device* device, size_t size,
                              tc_allocation* out) {
   *out = (tc_allocation){0};
   tc_device_address address = 0;
-  tc_status status = device->ops->allocate(device, size ? size : TC_EMPTY_TENSOR_BYTES, &address);
+  tc_status status = device->ops->allocate(
+      device, size ? size : TC_EMPTY_TENSOR_BYTES, &address);
   if (status) return tc_add_context(status, "allocating %zu bytes", size);
   *out = (tc_allocation){address, size};
   return NULL;
