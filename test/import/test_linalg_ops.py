@@ -299,14 +299,15 @@ def test_values(mode, tmp_path):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_dynamic_values(mode, tmp_path):
-    # Every third, since those of one family differ only in their maps.
+    snippets = all_snippets()
+    # These spell out their extents; upstream wants Winograd's static.
+    static = {*ops_with_own_syntax(), *packs()}
     names = sorted(
-        all_snippets().keys() - ops_with_own_syntax().keys() - packs().keys()
+        x for x in snippets.keys() - static if "winograd" not in snippets[x].ops
     )
+    # Every third, since those of one family differ only in their maps.
     chosen = names[list(MODES).index(mode) :: len(MODES)]
-    snippets = {
-        name: DynamicSnippet(s) for name, s in all_snippets().items() if name in chosen
-    }
+    snippets = {name: DynamicSnippet(snippets[name]) for name in chosen}
     assert mismatches(snippets, tmp_path, mode) == {}
 
 
