@@ -10,13 +10,14 @@
   "arith-emulate-unsupported-floats{source-types=f16,bf16 target-type=f32}"
 #define STRUCTURE "convert-scf-to-cf,convert-vector-to-llvm"
 
-// LLVM would round to bf16 through a library call for each lane.
-#define CPU_PASSES                              \
-  "builtin.module(tc-lower-dot," SCALAR_OPS     \
-  ",arith-expand{include-bf16=true}," STRUCTURE \
+// On a CPU, LLVM would round to bf16 through a library call for each lane. For
+// gfx942 it moves ops past the rounding, and then cannot select them.
+#define EXPAND_BF16 "arith-expand{include-bf16=true}"
+#define CPU_PASSES                                                        \
+  "builtin.module(tc-lower-dot," SCALAR_OPS "," EXPAND_BF16 "," STRUCTURE \
   ",convert-to-llvm,reconcile-unrealized-casts)"
-#define GPU_PASSES(conversion)                                       \
-  "gpu.module(" SCALAR_OPS ",arith-expand," STRUCTURE "," conversion \
+#define GPU_PASSES(expansion, conversion)                             \
+  "gpu.module(" SCALAR_OPS "," expansion "," STRUCTURE "," conversion \
   ",reconcile-unrealized-casts),"
 
 static bool run(Op module, RunningPass* pass) {
@@ -26,10 +27,12 @@ static bool run(Op module, RunningPass* pass) {
   if (!target.gpu) {
     passes = format_string(CPU_PASSES);
   } else if (target.gpu->vendor == NVIDIA) {
-    passes = format_string(GPU_PASSES("convert-gpu-to-nvvm") CPU_PASSES);
+    passes = format_string(GPU_PASSES("arith-expand", "convert-gpu-to-nvvm")
+                               CPU_PASSES);
   } else {
     passes = format_string(
-        GPU_PASSES("convert-gpu-to-rocdl{chipset=%s runtime=HIP}") CPU_PASSES,
+        GPU_PASSES(EXPAND_BF16, "convert-gpu-to-rocdl{chipset=%s runtime=HIP}")
+            CPU_PASSES,
         target.gpu->arch);
   }
   bool ok = bridge_run_nested(pass, module, passes);
