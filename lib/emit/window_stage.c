@@ -97,11 +97,6 @@ static void place_dim(Placement* p, int i, const Value* first, Value extent) {
                         : index_constant(stage->e, stage->box.size[i]);
 }
 
-static bool is_constant(Value value, int64_t wanted) {
-  int64_t known = 0;
-  return match_int(value, &known) && known == wanted;
-}
-
 static Placement place(const Stage* stage, const Value* first) {
   const Box* box = &stage->box;
   Builder* b = &stage->e->b;

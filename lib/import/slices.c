@@ -37,11 +37,6 @@ static Window slice_window(Builder* b, Op op, int whole) {
   return window;
 }
 
-static bool is_constant(Value value, int64_t wanted) {
-  int64_t known = 0;
-  return match_int(value, &known) && known == wanted;
-}
-
 static bool spans(const Window* window, int dim) {
   int64_t size = 0;
   return same_value(window->sizes.dims[dim], window->whole.dims[dim]) ||

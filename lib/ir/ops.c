@@ -83,6 +83,11 @@ bool match_int(Value value, int64_t* out) {
   return true;
 }
 
+bool is_constant(Value value, int64_t wanted) {
+  int64_t known = 0;
+  return match_int(value, &known) && known == wanted;
+}
+
 typedef struct {
   Op root;
   const char* name;

@@ -65,6 +65,7 @@ bool only_reshapes(Op op);
 Attr constant_attr(Value value);
 // Whether `value` is a scalar integer constant, and if so which.
 bool match_int(Value value, int64_t* out);
+bool is_constant(Value value, int64_t wanted);
 
 // The body may erase `op`, but not the op after it.
 #define FOR_EACH_OP(op, block)                                          \
