@@ -88,7 +88,7 @@ void emit_across_rows(Tile* tile) {
   Value each = max_const(
       b, divide(b, index_constant(e, ROW_TASK_ELEMENTS), max_const(b, area, 1)),
       1);
-  e->tasks = divide(b, add_const(b, add(b, bands, each), -1), each);
+  e->tasks = ceil_divide(b, bands, each);
   Value begin = mul(b, e->task, each);
   Loop loop = begin_for(b, begin, minimum(b, add(b, begin, each), bands), 1);
   Band band = {.outer = loop.index};

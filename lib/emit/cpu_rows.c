@@ -337,7 +337,7 @@ void emit_along_rows(Tile* tile) {
       divide(b, index_constant(e, ROW_TASK_ELEMENTS), mul(b, height, length));
   Value each = mul(b, max_const(b, tiles, 1), height);
   Value count = group_end(tile, ROWS);
-  e->tasks = divide(b, add_const(b, add(b, count, each), -1), each);
+  e->tasks = ceil_divide(b, count, each);
   Value begin = mul(b, e->task, each);
   Value end = minimum(b, add(b, begin, each), count);
   if (tile->config.streams) tile->streams = streaming_condition(tile, terms);

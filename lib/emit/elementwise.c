@@ -393,7 +393,7 @@ static void emit_rows(Sweep* sweep, const Segments* segments, Value top,
   if (sweep->space.groups[PLANES].count > 0) {
     Value height =
         max_const(b, size_value(e, group_extent(&sweep->space, ROWS)), 1);
-    Value end = divide(b, add_const(b, add(b, bottom, height), -1), height);
+    Value end = ceil_divide(b, bottom, height);
     planes = begin_for(b, divide(b, top, height), end, 1);
     sweep->plane = planes.index;
     Value above = mul(b, planes.index, height);
@@ -418,8 +418,7 @@ static void emit_for_cpu(Sweep* sweep) {
   Value width = max_const(b, min_const(b, size_value(e, columns), tile), 1);
   Value tile_rows = divide(b, index_constant(e, tile), width);
   Value parts = tile_count(e, columns, tile);
-  Value tiles_down =
-      divide(b, add_const(b, add(b, rows, tile_rows), -1), tile_rows);
+  Value tiles_down = ceil_divide(b, rows, tile_rows);
   e->tasks = mul(b, tiles_down, parts);
   if (size_is(columns, 0)) return;
 

@@ -251,7 +251,7 @@ bool emit_gpu_rows(Emitter* e, const Rows* rows, RowConfig config) {
   }
   Size row_count = group_extent(&rows->space, ROWS);
   Value count = size_value(e, row_count);
-  Value tiles = divide(b, add_const(b, add(b, count, height), -1), height);
+  Value tiles = ceil_divide(b, count, height);
   e->tasks = min_const(b, tiles, GPU_MAX_BLOCKS);
 
   Loop tile = begin_for(b, e->task, tiles, GPU_MAX_BLOCKS);

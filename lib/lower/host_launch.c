@@ -24,11 +24,6 @@ static Op sizer_of(Op kernel) {
   return (Op){0};
 }
 
-static bool is_zero(Value value) {
-  int64_t known;
-  return match_int(value, &known) && known == 0;
-}
-
 static bool kernel_fits(Op kernel, Op launch) {
   if (!kernel.ptr || launch_info(kernel).arguments !=
                          operand_count(launch) + result_count(launch)) {
@@ -119,7 +114,7 @@ static LaunchSize inline_sizer(HostFunction* f, Op sizer, Values words) {
     sizes[i] = mapped_value(&copies, operand(end, i));
   }
   map_free(&copies);
-  if (!is_zero(sizes[SCRATCH_BYTES])) {
+  if (!is_constant(sizes[SCRATCH_BYTES], 0)) {
     CALL_RUNTIME(f, reserve_scratch, sizes[SCRATCH_BYTES]);
   }
   return (LaunchSize){sizes[TASKS], sizes[WORKSPACE_BYTES]};
