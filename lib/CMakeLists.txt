@@ -126,11 +126,17 @@ add_library(tc_compiler STATIC
   emit/cpu_config.c
   emit/cpu_contract.c
   emit/cpu_conv.c
+  emit/cpu_dots.c
   emit/cpu_pack.c
   emit/cpu_sort.c
   emit/cpu_tiles.c
+  emit/cpu_weights.c
   emit/cpu_pool.c
+  emit/cpu_prefetch.c
   emit/cpu_rows.c
+  emit/cpu_skinny.c
+  emit/cpu_strip.c
+  emit/cpu_task.c
   emit/cpu_tile.c
   emit/elementwise.c
   emit/emitter.c

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "emit/config.h"
+#include "emit/cpu_skinny.h"
 
 static const ConfigField fields[] = {
     CONFIG_FIELD(CpuConfig, register_m, 1, 32),
@@ -25,17 +26,11 @@ enum {
   MIN_PACKED_ROWS = 512,
   MAX_TILE_M = 1024,
   MIN_REREAD_N = 512,
-  // Up to here, reading the right operand costs more than multiplying by it.
-  SKINNY_ROWS = 4,
-
   // Past this, fetching the right operand is too small a share to hide.
   MAX_PREFETCHING_ROWS = 256,
   // Tasks for the threads to share, where more cost nothing.
   MANY_TASKS = 64,
   MIN_PART_K = 256,
-  // Hardware prefetchers start afresh at each gap.
-  STREAMED_ROW_BYTES = 16 << 10,
-  STREAMED_TURN_BYTES = 64,
 };
 
 int cpu_lanes(const Contraction* c, const CpuModel* cpu) {
@@ -121,8 +116,7 @@ static void choose_register_tile(const Contraction* c, const CpuModel* cpu,
   }
 }
 
-// The size, a multiple of `unit`, of equal tiles no larger than `limit`.
-static int64_t even_tile(int64_t extent, int64_t limit, int64_t unit) {
+int64_t even_tile_size(int64_t extent, int64_t limit, int64_t unit) {
   int64_t units = ceil_div(extent, unit);
   return unit * ceil_div(units, ceil_div(units, max64(1, limit / unit)));
 }
@@ -156,37 +150,9 @@ static void split_tasks(const Contraction* c, const CpuModel* cpu,
   int64_t unit = group == GROUP_M ? row_unit(config) : config->register_n;
   while (*tile >= 2 * max64(least, unit) && task_count(c, config) < wanted &&
          task_instructions(c, cpu, config) >= 2 * MIN_TASK_INSTRUCTIONS) {
-    *tile = even_tile(estimate(group == GROUP_M ? c->m : c->n),
-                      round_up(*tile / 2, unit), unit);
+    *tile = even_tile_size(estimate(group == GROUP_M ? c->m : c->n),
+                           round_up(*tile / 2, unit), unit);
   }
-}
-
-static void tile_dot_products(const Contraction* c, const CpuModel* cpu,
-                              CpuConfig* config) {
-  config->along_k = true;
-  config->k_per_word = min64(config->k_per_word, 2);
-  config->register_m = estimate(c->m);
-  config->register_n = min64(estimate(c->n), size_is(c->m, 1)      ? 8
-                                             : estimate(c->m) == 2 ? 4
-                                                                   : 3);
-  config->panel_n = config->register_n;
-  config->tile_m = estimate(c->m);
-  config->tile_n =
-      even_tile(estimate(c->n), 128, config->register_n * cpu_lanes(c, cpu));
-  config->tile_k = estimate(c->k);
-}
-
-// The right operand is read once, a few long rows at a time, and the sums stay
-// in the L1 cache.
-static void tile_streamed_rows(const Contraction* c, CpuConfig* config) {
-  // Short turns keep all the streams moving.
-  config->register_n = config->panel_n = min64(
-      config->register_n, STREAMED_TURN_BYTES / element_bytes(c->sum_type));
-  config->tile_m = round_up(estimate(c->m), row_unit(config));
-  config->tile_n =
-      even_tile(estimate(c->n), STREAMED_ROW_BYTES / element_bytes(c->sum_type),
-                config->register_n);
-  config->tile_k = WORDS_PER_STEP * config->k_per_word;
 }
 
 // How many rows of the left operand to pack at a time. They should stay in this
@@ -209,17 +175,17 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
   int64_t deepest = !waits_for_memory ? MAX_BLOCK_WORDS
                     : rhs_prepacked || estimate(c->m) > FEW_ROWS / 2 ? 128
                                                                      : 32;
-  int64_t block_words = even_tile(words, deepest, WORDS_PER_STEP);
+  int64_t block_words = even_tile_size(words, deepest, WORDS_PER_STEP);
   config->tile_k = block_words * config->k_per_word;
-  config->tile_n =
-      even_tile(estimate(c->n),
-                min64(MAX_TILE_N, block_bytes / (block_words * word_bytes)),
-                config->register_n);
+  config->tile_n = even_tile_size(
+      estimate(c->n),
+      min64(MAX_TILE_N, block_bytes / (block_words * word_bytes)),
+      config->register_n);
   int64_t most_rows = MAX_TILE_M;
   if (config->pack_lhs) {
     most_rows = min64(most_rows, packed_rows(cpu, words * word_bytes));
   }
-  config->tile_m = even_tile(estimate(c->m), most_rows, row_unit(config));
+  config->tile_m = even_tile_size(estimate(c->m), most_rows, row_unit(config));
 
   if (rhs_prepacked || !waits_for_memory) {
     split_tasks(c, cpu, config, GROUP_N, 256 / word_bytes, ENOUGH_TASKS);
@@ -302,18 +268,6 @@ static CpuConfig plan_for_rows(const Contraction* c, const CpuModel* cpu,
   if (is_known(c->n))
     split_tasks(&assumed, cpu, &config, GROUP_N, MAX_TILE_N, 2);
   return config;
-}
-
-// All variants read the one packed weight.
-static void share_panels(const CpuConfig* usual, CpuConfig* config) {
-  config->panel_n = usual->panel_n;
-  if (config->register_m == 1 && !config->pack_rhs) {
-    config->register_n = round_up(config->register_n, usual->panel_n);
-  } else {
-    config->register_m = min64(config->register_m, usual->register_m);
-    config->register_n = usual->register_n;
-  }
-  config->tile_n = round_up(config->tile_n, config->register_n);
 }
 
 static Attr write_variant(const Contraction* c, const CpuConfig* config,

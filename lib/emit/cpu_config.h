@@ -42,6 +42,8 @@ typedef struct {
   Attr fewer_rows;
 } CpuConfig;
 
+// The size, a multiple of `unit`, of equal tiles no larger than `limit`.
+int64_t even_tile_size(int64_t extent, int64_t limit, int64_t unit);
 // What tile_m must be a multiple of.
 int64_t row_unit(const CpuConfig* config);
 

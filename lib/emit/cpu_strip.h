@@ -1,0 +1,9 @@
+// A strip of a CPU contraction as register tiles, with vectors along N.
+#ifndef TC_EMIT_CPU_STRIP_H_
+#define TC_EMIT_CPU_STRIP_H_
+
+#include "emit/cpu_task.h"
+
+void multiply_strip(const CpuTask* t, Value m, int rows);
+
+#endif  // TC_EMIT_CPU_STRIP_H_

@@ -1,0 +1,79 @@
+#include "emit/cpu_task.h"
+
+bool has_one_block(const CpuTask* t) {
+  int64_t blocks = 0;
+  return match_int(t->tiles.blocks, &blocks) && blocks == 1;
+}
+
+Value has_more_blocks(const CpuTask* t) {
+  return min_const(t->b, add_const(t->b, t->tiles.blocks, -1), 1);
+}
+
+bool may_have_one_block(const CpuTask* t) {
+  return has_one_block(t) || !is_known(t->c->k);
+}
+
+bool keeps_rhs(const CpuTask* t) {
+  return has_one_block(t) && !t->config.pack_lhs;
+}
+
+bool multiplies_bytes(const CpuTask* t) { return t->config.k_per_word == 4; }
+
+bool reads_rows(const CpuTask* t) {
+  return !t->config.pack_rhs && !t->prepacked.address.ptr;
+}
+
+static Type multiplied_type(const CpuTask* t) {
+  int64_t k_per_word = t->config.k_per_word;
+  return k_per_word == 1 ? t->c->sum_type
+                         : int_type(t->b, (int)(32 / k_per_word));
+}
+
+Value factor_lanes(const CpuTask* t, const Factor* factor, Point point,
+                   Value input) {
+  Value lanes = convert(t->b, evaluate_factor(t->e, t->c, factor, point, input),
+                        multiplied_type(t));
+  if (factor != &t->c->rhs || !multiplies_bytes(t)) return lanes;
+  return binary(t->b, "arith.xori", lanes,
+                int_constant(t->b, type_of(lanes), SIGN_BIT));
+}
+
+Value multiply_add(const CpuTask* t, Value lhs, Value rhs, Value sum) {
+  Builder* b = t->b;
+  if (t->config.k_per_word == 1) return mul_add(b, lhs, rhs, sum);
+  Type elements =
+      vector_type(t->lanes * t->config.k_per_word, multiplied_type(t));
+  rhs = bitcast(b, rhs, elements);
+  lhs = bitcast(b, lhs, elements);
+  return BUILD_VALUE(b, t->sum_vector, "tc.dot",
+                     .operands = VALUES(rhs, lhs, sum));
+}
+
+Value sum_lanes(Builder* b, Value vector) {
+  for (int half = (int)element_count(type_of(vector)) / 2; half > 0;
+       half /= 2) {
+    Value low = slice_lanes(b, vector, 0, half);
+    vector = add(b, low, slice_lanes(b, vector, half, half));
+  }
+  return extract_lane(b, vector, 0);
+}
+
+Value lhs_row(const CpuTask* t, Value m) {
+  return mul(t->b, sub(t->b, m, t->m_begin), t->lhs_stride);
+}
+
+Value scratch_panel(const CpuTask* t, Value n) {
+  return mul(t->b, sub(t->b, n, t->n_begin), t->tiles.block_words);
+}
+
+Value tile_row(const CpuTask* t, const Tile* tile, int row) {
+  Value m = add_const(t->b, tile->m, row);
+  if (row == 0 || is_known(t->c->m)) return m;
+  return minimum(t->b, m, add_const(t->b, t->m_end, -1));
+}
+
+Value sum_offset(const CpuTask* t, Value strip, Value row, Value n) {
+  Builder* b = t->b;
+  row = add(b, mul(b, sub(b, strip, t->m_begin), has_more_blocks(t)), row);
+  return add(b, mul(b, row, t->sums_stride), sub(b, n, t->n_begin));
+}
