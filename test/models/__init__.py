@@ -1,0 +1,1 @@
+"""Whole models: their list, and the check against PyTorch."""
