@@ -43,7 +43,7 @@ static tc_status open_library(tc_host_code* code) {
 tc_status tc_host_code_load(tc_host_code* code, const void* image,
                             size_t size) {
   code->library = NULL;
-  TC_TRY(tc_memory_file_create(image, size, &code->descriptor));
+  TC_TRY(tc_code_file_create(image, size, &code->descriptor));
   tc_status status = open_library(code);
   if (status) close(code->descriptor);
   return status;
