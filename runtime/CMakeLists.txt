@@ -28,6 +28,7 @@ add_library(
   cpu/cpu_features.c
   cpu/host_memory.c
   cpu/processors.c
+  cpu/quota.c
   cpu/thread_pool.c
   gpu/gpu_api.c
   gpu/gpu_driver.c)

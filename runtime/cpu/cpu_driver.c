@@ -31,6 +31,7 @@ typedef struct {
   char* scratch;
   size_t scratch_stride;
   uint32_t error_word;
+  bool is_in_call;  // from the first work that threads can share, to `finish`
 } cpu_queue;
 
 static void destroy(tc_device* device) {
@@ -125,6 +126,16 @@ static void destroy_queue(tc_queue* handle) {
   free(queue);
 }
 
+static void run_job(cpu_queue* queue, const tc_cpu_job* job,
+                    uint32_t task_count) {
+  tc_thread_pool* pool = queue->kernels->device->pool;
+  if (task_count > 1 && !queue->is_in_call) {
+    queue->is_in_call = true;
+    tc_thread_pool_begin_call(pool);
+  }
+  tc_thread_pool_run(pool, job, task_count);
+}
+
 static tc_status launch(tc_queue* handle, size_t kernel, const int64_t* grid,
                         const uint64_t* arguments) {
   cpu_queue* queue = (cpu_queue*)handle;
@@ -139,7 +150,7 @@ static tc_status launch(tc_queue* handle, size_t kernel, const int64_t* grid,
                     .error_word = &queue->error_word,
                     .scratch = queue->scratch,
                     .scratch_stride = queue->scratch_stride};
-  tc_thread_pool_run(kernels->device->pool, &job, task_count);
+  run_job(queue, &job, task_count);
   return NULL;
 }
 
@@ -161,7 +172,7 @@ static void copy_piece(const uint64_t* arguments, int64_t task,
 static tc_status copy(tc_queue* handle, tc_device_address to,
                       tc_device_address from, size_t size) {
   enum { LEAST_PIECE = 1 << 18 };
-  const cpu_queue* queue = (cpu_queue*)handle;
+  cpu_queue* queue = (cpu_queue*)handle;
   const cpu_device* device = queue->kernels->device;
   size_t piece =
       ((size / device->base.thread_count / LEAST_PIECE) + 1) * LEAST_PIECE;
@@ -171,8 +182,7 @@ static tc_status copy(tc_queue* handle, tc_device_address to,
   }
   uint64_t arguments[] = {to, from, size, piece};
   tc_cpu_job job = {.kernel = copy_piece, .arguments = arguments};
-  tc_thread_pool_run(device->pool, &job,
-                     (uint32_t)((size + piece - 1) / piece));
+  run_job(queue, &job, (uint32_t)((size + piece - 1) / piece));
   return NULL;
 }
 
@@ -185,6 +195,8 @@ static tc_status clear(tc_queue* queue, tc_device_address address,
 
 static tc_status finish(tc_queue* handle, uint32_t* out_error_word) {
   cpu_queue* queue = (cpu_queue*)handle;
+  if (queue->is_in_call) tc_thread_pool_end_call(queue->kernels->device->pool);
+  queue->is_in_call = false;
   *out_error_word = queue->error_word;
   queue->error_word = 0;
   return NULL;
@@ -208,7 +220,9 @@ static const tc_device_ops cpu_ops = {
 };
 
 tc_status tc_cpu_device_open(size_t thread_count, tc_device** out) {
-  if (thread_count == 0) TC_TRY(tc_count_processors(&thread_count));
+  size_t processor_count = 0;
+  TC_TRY(tc_count_processors(&processor_count));
+  if (thread_count == 0) thread_count = processor_count;
   if (thread_count > TC_MAX_PROCESSORS) {
     return tc_fail(TC_STATUS_INVALID_ARGUMENT,
                    "expected at most %d threads, got %zu", TC_MAX_PROCESSORS,
@@ -220,7 +234,8 @@ tc_status tc_cpu_device_open(size_t thread_count, tc_device** out) {
                              .driver = TC_DRIVER_CPU,
                              .thread_count = thread_count,
                              .description = "cpu"};
-  tc_status status = tc_thread_pool_create(thread_count, &device->pool);
+  tc_status status =
+      tc_thread_pool_create(thread_count, processor_count, &device->pool);
   if (status) {
     free(device);
     return status;

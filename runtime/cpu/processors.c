@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "core/failure.h"
+#include "cpu/quota.h"
 
 typedef cpu_set_t processor_set[TC_MAX_PROCESSORS / CPU_SETSIZE];
 
@@ -11,7 +12,9 @@ tc_status tc_count_processors(size_t* out) {
   if (sched_getaffinity(0, sizeof allowed, allowed) != 0) {
     return tc_system_failure("cannot count the processors");
   }
-  *out = (size_t)CPU_COUNT_S(sizeof allowed, allowed);
+  size_t count = (size_t)CPU_COUNT_S(sizeof allowed, allowed);
+  size_t quota = tc_threads_within_quota("");
+  *out = count < quota ? count : quota;
   return NULL;
 }
 

@@ -8,6 +8,7 @@
 
 enum { TC_MAX_PROCESSORS = 4096 };
 
+// How many it can keep busy, under its affinity mask and any CPU quota.
 tc_status tc_count_processors(size_t* out);
 
 // Moves the calling thread to another processor if it has one, and leaves it

@@ -26,13 +26,17 @@
 #include "cpu/processors.h"
 
 enum {
-  // Long enough to span the gaps within a call and between calls in a loop.
-  SPIN_NANOSECONDS = 200000,
-  // A longer wait may mean that two of our threads share a processor, and that
-  // the one that spins keeps the other from running.
-  SPINS_BEFORE_YIELD = 512,
-  SPINS_BETWEEN_YIELDS = 64,
+  // How long an idle worker stays awake. Between calls, that spans the gaps in
+  // a loop of them. Within one, waking costs nothing beside so long a kernel.
+  AWAKE_BETWEEN_CALLS_NS = 200000,
+  AWAKE_WITHIN_CALL_NS = 50000000,
+  // A caller that waits longer may be keeping its worker from running.
+  JOIN_BEFORE_YIELD_NS = 500000,
+  SPINS_BETWEEN_CHECKS = 64,
 };
+
+// Callers that are in a call, and the workers of their pools, in the process.
+static atomic_int threads_in_calls;
 
 typedef struct {
   // One cache line brings a worker the news of a launch and all that it needs.
@@ -50,8 +54,11 @@ typedef struct {
 struct tc_thread_pool {
   uint32_t thread_count;
   uint32_t started_count;
+  int processor_count;
   atomic_bool stopping;
   atomic_int caller_processor;  // at the latest launch
+
+  alignas(TC_FALSE_SHARING_BYTES) atomic_int call_count;  // now running
 
   alignas(TC_FALSE_SHARING_BYTES) atomic_bool busy;
   // These two count the tasks that other threads than the caller's run, over
@@ -128,13 +135,36 @@ static int64_t nanoseconds_now(void) {
   return (now.tv_sec * INT64_C(1000000000)) + now.tv_nsec;
 }
 
-// One step of a wait. Returns whether it yielded.
-static bool pause_or_yield(uint64_t spins) {
-  if (spins < SPINS_BEFORE_YIELD || spins % SPINS_BETWEEN_YIELDS != 0) {
-    __builtin_ia32_pause();
-    return false;
+// Whether a thread that spins may take a processor from one that has work.
+static bool is_crowded(const tc_thread_pool* pool) {
+  return atomic_load(&threads_in_calls) > pool->processor_count;
+}
+
+static bool is_on_callers_processor(const tc_thread_pool* pool) {
+  return sched_getcpu() == atomic_load(&pool->caller_processor);
+}
+
+// Linux may start or wake a worker on the caller's processor, and leave it
+// there for hundreds of milliseconds while another is idle.
+static void avoid_caller(const tc_thread_pool* pool) {
+  if (!is_crowded(pool) && is_on_callers_processor(pool)) {
+    tc_leave_processor(sched_getcpu());
   }
-  sched_yield();
+}
+
+typedef struct {
+  uint64_t spins;
+  int64_t start;
+  int64_t elapsed;
+} spin_wait;
+
+// One step of a wait. Now and then it updates `elapsed`, and returns true.
+static bool spin(spin_wait* wait) {
+  __builtin_ia32_pause();
+  if (++wait->spins % SPINS_BETWEEN_CHECKS != 0) return false;
+  int64_t now = nanoseconds_now();
+  if (wait->start == 0) wait->start = now;
+  wait->elapsed = now - wait->start;
   return true;
 }
 
@@ -144,12 +174,16 @@ static bool is_wanted(worker* self) {
 }
 
 static bool spin_until_wanted(worker* self) {
-  int64_t deadline = 0;
-  for (uint64_t spins = 0; !is_wanted(self); spins++) {
-    if (!pause_or_yield(spins)) continue;
-    int64_t now = nanoseconds_now();
-    if (deadline == 0) deadline = now + SPIN_NANOSECONDS;
-    if (now >= deadline) return false;
+  const tc_thread_pool* pool = self->pool;
+  for (spin_wait wait = {0}; !is_wanted(self);) {
+    if (!spin(&wait)) continue;
+    bool keeps_processor = atomic_load(&pool->call_count) > 0 &&
+                           !is_crowded(pool) && !is_on_callers_processor(pool);
+    if (wait.elapsed >
+        (keeps_processor ? AWAKE_WITHIN_CALL_NS : AWAKE_BETWEEN_CALLS_NS)) {
+      return false;
+    }
+    if (!keeps_processor) sched_yield();
   }
   return true;
 }
@@ -166,15 +200,6 @@ static void wake(worker* sleeper) {
   if (!atomic_load(&sleeper->asleep)) return;
   atomic_store(&sleeper->asleep, 0);
   syscall(SYS_futex, &sleeper->asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
-}
-
-// Linux may start or wake a worker on the caller's processor, and leave it
-// there for hundreds of milliseconds while another is idle.
-static void avoid_caller(const tc_thread_pool* pool) {
-  int processor = sched_getcpu();
-  if (processor == atomic_load(&pool->caller_processor)) {
-    tc_leave_processor(processor);
-  }
 }
 
 // Stores only a change, so that the workers keep the line in their caches.
@@ -229,9 +254,12 @@ static void deal_tasks(tc_thread_pool* pool, const tc_cpu_job* job,
 
 static void await_tasks(tc_thread_pool* pool, uint32_t count) {
   pool->tasks_awaited += count;
-  uint64_t spins = 0;
+  spin_wait wait = {0};
   while (atomic_load(&pool->tasks_reported) != pool->tasks_awaited) {
-    pause_or_yield(spins++);
+    if (spin(&wait) &&
+        (wait.elapsed > JOIN_BEFORE_YIELD_NS || is_crowded(pool))) {
+      sched_yield();
+    }
   }
 }
 
@@ -259,6 +287,16 @@ void tc_thread_pool_run(tc_thread_pool* pool, const tc_cpu_job* job,
   }
 }
 
+void tc_thread_pool_begin_call(tc_thread_pool* pool) {
+  bool is_first = atomic_fetch_add(&pool->call_count, 1) == 0;
+  atomic_fetch_add(&threads_in_calls, is_first ? (int)pool->thread_count : 1);
+}
+
+void tc_thread_pool_end_call(tc_thread_pool* pool) {
+  bool is_last = atomic_fetch_sub(&pool->call_count, 1) == 1;
+  atomic_fetch_sub(&threads_in_calls, is_last ? (int)pool->thread_count : 1);
+}
+
 // Returns an errno. Workers block signals, which belong to the application.
 static int start_workers(tc_thread_pool* pool) {
   sigset_t all;
@@ -279,13 +317,15 @@ static size_t pool_size(size_t thread_count) {
   return sizeof(tc_thread_pool) + (thread_count * sizeof(worker));
 }
 
-tc_status tc_thread_pool_create(size_t thread_count, tc_thread_pool** out) {
+tc_status tc_thread_pool_create(size_t thread_count, size_t processor_count,
+                                tc_thread_pool** out) {
   *out = NULL;
   tc_thread_pool* pool = tc_host_memory_allocate(pool_size(thread_count));
   if (!pool) return tc_out_of_memory();
   memset(pool, 0, pool_size(thread_count));
   pool->thread_count = (uint32_t)thread_count;
   pool->started_count = 1;
+  pool->processor_count = (int)processor_count;
   for (uint32_t i = 0; i < pool->thread_count; i++) {
     pool->workers[i].index = i;
     pool->workers[i].pool = pool;

@@ -18,8 +18,15 @@ typedef struct {
 } tc_cpu_job;
 
 // `thread_count` is at least 1, and counts the thread that will launch.
-tc_status tc_thread_pool_create(size_t thread_count, tc_thread_pool** out);
+// `processor_count` is how many threads of the process can run at once.
+tc_status tc_thread_pool_create(size_t thread_count, size_t processor_count,
+                                tc_thread_pool** out);
 void tc_thread_pool_free(tc_thread_pool* pool);
+
+// Between these two, workers wait for the next launch without a system call,
+// if there are processors enough. Several callers may be in a call at once.
+void tc_thread_pool_begin_call(tc_thread_pool* pool);
+void tc_thread_pool_end_call(tc_thread_pool* pool);
 
 // Returns once every task has run. Any thread may call it; one that finds the
 // pool busy works alone until it comes free.

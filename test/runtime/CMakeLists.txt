@@ -3,9 +3,12 @@ set(runtime_source ${PROJECT_SOURCE_DIR}/runtime)
 add_executable(
   thread-pool-test thread_pool_test.c ${runtime_source}/core/failure.c
   ${runtime_source}/cpu/host_memory.c ${runtime_source}/cpu/processors.c
-  ${runtime_source}/cpu/thread_pool.c)
+  ${runtime_source}/cpu/quota.c ${runtime_source}/cpu/thread_pool.c)
 target_include_directories(thread-pool-test PRIVATE ${runtime_source})
 target_link_libraries(thread-pool-test PRIVATE tc_format_headers Threads::Threads)
+
+add_executable(print-quota print_quota.c ${runtime_source}/cpu/quota.c)
+target_include_directories(print-quota PRIVATE ${runtime_source})
 
 add_executable(runtime-api-test api_test.c)
 target_link_libraries(runtime-api-test PRIVATE tc_runtime Threads::Threads

@@ -3,16 +3,23 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "require.h"
 
-enum { MAX_THREADS = 5, MAX_TASKS = 200, LONGER_THAN_A_SPIN_US = 2000 };
+enum {
+  MAX_THREADS = 5,
+  PROCESSORS = 2,
+  MAX_TASKS = 200,
+  LONGER_THAN_A_SPIN_US = 2000,
+};
 
 typedef struct {
   _Alignas(64) int64_t last_task;
   int64_t first_task;
   int task_count;
+  long sleeps;  // of the thread, since it started
 } worker_scratch;
 
 // The kernels' `arguments` point to one of these.
@@ -46,6 +53,15 @@ static void meet(const uint64_t* arguments, int64_t task, int64_t previous_task,
   count_task(arguments, task, previous_task, scratch, error_word);
 }
 
+static void meet_and_count_sleeps(const uint64_t* arguments, int64_t task,
+                                  int64_t previous_task, void* scratch,
+                                  uint32_t* error_word) {
+  struct rusage usage;
+  REQUIRE(getrusage(RUSAGE_THREAD, &usage) == 0);
+  ((worker_scratch*)scratch)->sleeps = usage.ru_nvcsw;
+  meet(arguments, task, previous_task, scratch, error_word);
+}
+
 // The first task lasts until other threads have done all the rest.
 static void stall(const uint64_t* arguments, int64_t task,
                   int64_t previous_task, void* scratch, uint32_t* error_word) {
@@ -70,9 +86,11 @@ static void launch(tc_thread_pool* pool, tc_cpu_kernel_fn kernel,
 
 static void* launch_many(void* pool) {
   for (uint32_t round = 0; round < 5000; round++) {
+    if (round % 100 == 0) tc_thread_pool_begin_call(pool);
     uint32_t task_count = round % 2 ? round % 7 : round % MAX_TASKS;
     launch(pool, count_task, task_count, &(launch_record){0});
-    if (round % 1000 == 0) usleep(LONGER_THAN_A_SPIN_US);
+    if (round % 100 == 49) tc_thread_pool_end_call(pool);
+    if (round % 950 == 0) usleep(LONGER_THAN_A_SPIN_US);
   }
   return NULL;
 }
@@ -107,11 +125,47 @@ static void test_a_stalled_share_is_stolen(tc_thread_pool* pool) {
   REQUIRE(record.scratch[0].task_count == 1);
 }
 
+// Whether the first worker sleeps in a gap between two launches.
+static bool sleeps_in_gap(tc_thread_pool* pool) {
+  launch_record before = {.meeting_size = 2};
+  launch_record after = {.meeting_size = 2};
+  launch(pool, meet_and_count_sleeps, 2, &before);
+  usleep(LONGER_THAN_A_SPIN_US);
+  launch(pool, meet_and_count_sleeps, 2, &after);
+  return after.scratch[1].sleeps > before.scratch[1].sleeps;
+}
+
+// A busy machine can stretch a gap or starve the worker, so any try may do.
+static bool can_be_seen(tc_thread_pool* pool, bool asleep) {
+  for (int tries = 0; tries < 200; tries++) {
+    if (sleeps_in_gap(pool) == asleep) return true;
+  }
+  return false;
+}
+
+static void test_workers_stay_awake_within_a_call_alone(void) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+      CPU_COUNT(&allowed) < PROCESSORS) {
+    return;
+  }
+  tc_thread_pool* pool = NULL;
+  REQUIRE_OK(tc_thread_pool_create(PROCESSORS, PROCESSORS, &pool));
+  tc_thread_pool_begin_call(pool);
+  REQUIRE(can_be_seen(pool, false));
+  tc_thread_pool_begin_call(pool);  // one caller too many for the processors
+  REQUIRE(can_be_seen(pool, true));
+  tc_thread_pool_end_call(pool);
+  tc_thread_pool_end_call(pool);
+  REQUIRE(can_be_seen(pool, true));
+  tc_thread_pool_free(pool);
+}
+
 int main(void) {
   alarm(120);  // A lost task or wake-up shows as a hang.
   for (uint32_t threads = 1; threads <= MAX_THREADS; threads++) {
     tc_thread_pool* pool = NULL;
-    REQUIRE_OK(tc_thread_pool_create(threads, &pool));
+    REQUIRE_OK(tc_thread_pool_create(threads, PROCESSORS, &pool));
     launch_many(pool);
     test_callers_share_the_pool(pool);
     test_one_task_stays_with_the_caller(pool);
@@ -119,5 +173,6 @@ int main(void) {
     if (threads > 1) test_a_stalled_share_is_stolen(pool);
     tc_thread_pool_free(pool);
   }
+  test_workers_stay_awake_within_a_call_alone();
   return 0;
 }

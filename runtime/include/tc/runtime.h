@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
   size_t size;
   // On the CPU, counting the caller's. Default: one for each processor that
-  // the calling thread may run on.
+  // the calling thread may run on, or fewer to fit a container's CPU quota.
   size_t thread_count;
 } tc_device_options;
 
