@@ -188,6 +188,7 @@ add_library(tc_compiler STATIC
   lower/host_function.c
   lower/host_globals.c
   lower/host_launch.c
+  lower/host_order.c
   lower/host_plan.c
   lower/host_values.c
   lower/lower.c

@@ -10,6 +10,9 @@ typedef struct {
   int64_t offset;
 } Temporary;
 
+// The room that a tensor takes among others. An empty one too must be readable.
+int64_t placed_bytes(int64_t bytes);
+
 // `temporaries` are in order of their first steps. Sets their offsets, and
 // returns the arena's size.
 int64_t plan_arena(Temporary* temporaries, int count);

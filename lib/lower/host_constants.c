@@ -1,5 +1,6 @@
 // The prepare step: fetches weights, runs the launches that read nothing else,
 // and fills the table that calls find their constants in.
+#include "lower/arena.h"
 #include "lower/host_program.h"
 
 // Valid until the next constant is added.
@@ -53,7 +54,43 @@ static void release_if_done(HostFunction* f, const Constant* constant) {
   }
 }
 
-static ValueArray launch_words(Host* host, HostValues* values, Op launch) {
+// What calls will read lies in one block, which wastes no part of a huge page.
+typedef struct {
+  Value start;
+  int64_t used_bytes;
+} KeptBlock;
+
+// 0 for a tensor that is not in the block.
+static int64_t kept_bytes(Host* host, Value made) {
+  bool is_kept =
+      constant_for(host, made)->slot >= 0 && is_static(type_of(made));
+  return is_kept ? placed_bytes(byte_size(type_of(made))) : 0;
+}
+
+static KeptBlock allocate_kept(Host* host, HostFunction* f, OpArray launches) {
+  int64_t bytes = 0;
+  for (int i = 0; i < launches.count; i++) {
+    for (int j = 0; j < result_count(launches.items[i]); j++) {
+      bytes += kept_bytes(host, result(launches.items[i], j));
+    }
+  }
+  if (bytes == 0) return (KeptBlock){0};
+  return (KeptBlock){.start =
+                         ASK_RUNTIME(f, allocate_constant, host_int(f, bytes))};
+}
+
+static Value place_constant(Host* host, HostValues* values, KeptBlock* kept,
+                            Value made) {
+  int64_t bytes = kept_bytes(host, made);
+  if (bytes == 0) {
+    return ASK_RUNTIME(values->f, allocate_constant, bytes_of(values, made));
+  }
+  kept->used_bytes += bytes;
+  return add_const(&values->f->b, kept->start, kept->used_bytes - bytes);
+}
+
+static ValueArray launch_words(Host* host, HostValues* values, KeptBlock* kept,
+                               Op launch) {
   HostFunction* f = values->f;
   ValueArray words = {0};
   for (int i = 0; i < operand_count(launch); i++) {
@@ -64,11 +101,11 @@ static ValueArray launch_words(Host* host, HostValues* values, Op launch) {
   }
   define_result_extents(values, launch);
   for (int i = 0; i < result_count(launch); i++) {
-    Value bytes = bytes_of(values, result(launch, i));
-    Value address = ASK_RUNTIME(f, allocate_constant, bytes);
+    Value address = place_constant(host, values, kept, result(launch, i));
     int updated = updated_operand(launch, i);
     if (updated >= 0 && updated < words.count) {
-      CALL_RUNTIME(f, copy, address, words.items[updated], bytes);
+      CALL_RUNTIME(f, copy, address, words.items[updated],
+                   bytes_of(values, result(launch, i)));
     }
     constant_for(host, result(launch, i))->address = address;
     PUSH(words, address);
@@ -76,9 +113,10 @@ static ValueArray launch_words(Host* host, HostValues* values, Op launch) {
   return words;
 }
 
-static void launch_in_prepare(Host* host, HostValues* values, Op launch) {
+static void launch_in_prepare(Host* host, HostValues* values, KeptBlock* kept,
+                              Op launch) {
   HostFunction* f = values->f;
-  ValueArray words = launch_words(host, values, launch);
+  ValueArray words = launch_words(host, values, kept, launch);
   LaunchSize size = size_launch(host, f, launch, VALUES_IN(words));
   Value workspace = {0};
   if (size.workspace_bytes.ptr) {
@@ -110,13 +148,13 @@ static void count_uses(Host* host, Op launch) {
 void build_prepare(Host* host, OpArray host_ops) {
   HostFunction f = begin_host_function(&host->module, TC_PREPARE_SYMBOL, false);
   HostValues values = {.f = &f};
-  for (int i = 0; i < host_ops.count; i++) {
-    if (runs_in_prepare(host_ops.items[i])) count_uses(host, host_ops.items[i]);
+  OpArray launches = order_prepare_launches(host_ops);
+  for (int i = 0; i < launches.count; i++) count_uses(host, launches.items[i]);
+  KeptBlock kept = allocate_kept(host, &f, launches);
+  for (int i = 0; i < launches.count; i++) {
+    launch_in_prepare(host, &values, &kept, launches.items[i]);
   }
-  for (int i = 0; i < host_ops.count; i++) {
-    Op op = host_ops.items[i];
-    if (runs_in_prepare(op)) launch_in_prepare(host, &values, op);
-  }
+  free(launches.items);
   for (int i = 0; i < host->constants.count; i++) {
     Constant* constant = &host->constants.items[i];
     if (constant->slot < 0) continue;

@@ -54,6 +54,12 @@ Value weight_address(Host* host, HostFunction* f, Op holder);
 // Follows the functions, whose use of constants it depends on.
 void build_prepare(Host* host, OpArray host_ops);
 
+// host_order.c
+
+// The prepare step's launches, in an order that keeps little alive at once.
+// The caller frees the items.
+OpArray order_prepare_launches(OpArray host_ops);
+
 // host_globals.c
 
 // The literal that a global starts as; null where that is all zeros.

@@ -124,6 +124,16 @@ void tc_block_pool_collect(tc_block_pool* pool) {
   pool->call_number++;
 }
 
+static size_t list_bytes(const tc_block* block) {
+  size_t bytes = 0;
+  for (; block; block = block->next) bytes += block->memory.size;
+  return bytes;
+}
+
+size_t tc_block_pool_bytes(const tc_block_pool* pool) {
+  return list_bytes(pool->live) + list_bytes(pool->idle);
+}
+
 void tc_block_pool_clear(tc_block_pool* pool) {
   while (pool->live) free_block(pool, unlink_block(&pool->live));
   while (pool->idle) free_block(pool, unlink_block(&pool->idle));

@@ -38,6 +38,8 @@ void tc_block_pool_release(tc_block_pool* pool, tc_block* block);
 void tc_block_pool_forget_references(tc_block_pool* pool);
 void tc_block_pool_collect(tc_block_pool* pool);
 
+size_t tc_block_pool_bytes(const tc_block_pool* pool);
+
 // No queued work may still use the memory.
 void tc_block_pool_clear(tc_block_pool* pool);
 

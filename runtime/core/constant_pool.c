@@ -5,10 +5,12 @@
 #include "core/failure.h"
 #include "core/mapped_file.h"
 
+// A smaller weight is copied, since reading it would map far more of its file.
+enum { LEAST_MAPPED_BYTES = 64 << 10 };
+
 typedef struct tc_constant {
   struct tc_constant* older;
   tc_allocation memory;
-  tc_mapped_file mapped;  // if set, `memory` is this part of a file
 } tc_constant;
 
 // What stands for a weight that is outside the module.
@@ -17,28 +19,36 @@ typedef struct tc_supply {
   const char* bytes;  // NULL for random values
 } tc_supply;
 
-static tc_constant* add_constant(tc_constant_pool* pool) {
+static tc_constant* add_constant(tc_constant** list) {
   tc_constant* constant = calloc(1, sizeof *constant);
   if (!constant) return NULL;
-  constant->older = pool->newest;
-  pool->newest = constant;
+  constant->older = *list;
+  *list = constant;
   return constant;
 }
 
-static void remove_constant(tc_constant_pool* pool, tc_constant** link) {
+// All zero where the list has nothing at this address.
+static tc_allocation take_constant(tc_constant** link,
+                                   tc_device_address address) {
+  while (*link && (*link)->memory.address != address) link = &(*link)->older;
   tc_constant* constant = *link;
-  if (constant->mapped.bytes) {
-    tc_drop_pages(constant->mapped.bytes, constant->mapped.size);
-  } else {
-    tc_device_release(pool->device, &constant->memory);
-  }
+  if (!constant) return (tc_allocation){0};
+  tc_allocation memory = constant->memory;
   *link = constant->older;
   free(constant);
+  return memory;
+}
+
+static void drop_pages(const tc_constant_pool* pool, const char* bytes,
+                       size_t size) {
+  tc_drop_pages_around(
+      (tc_mapped_file){pool->module->bytes, pool->module->size}, bytes, size);
+  tc_parameter_files_drop(&pool->files, bytes, size);
 }
 
 tc_status tc_constant_pool_allocate(tc_constant_pool* pool, size_t size,
                                     tc_device_address* out) {
-  tc_constant* constant = add_constant(pool);
+  tc_constant* constant = add_constant(&pool->allocated);
   if (!constant) return tc_out_of_memory();
   TC_TRY(tc_device_allocate(pool->device, size, &constant->memory));
   *out = constant->memory.address;
@@ -69,15 +79,16 @@ static tc_status add_mapped(tc_constant_pool* pool,
   const tc_tensor_type* type =
       tc_module_tensor_type(pool->module, weight->tensor);
   size_t bits = (size_t)tc_element_type_info(type->element_type)->bits;
-  if (pool->device->driver != TC_DRIVER_CPU || (uintptr_t)bytes * 8 % bits) {
+  if (pool->device->driver != TC_DRIVER_CPU ||
+      weight->size < LEAST_MAPPED_BYTES || (uintptr_t)bytes * 8 % bits) {
     TC_TRY(add_copy(pool, bytes, weight->size, out));
-    tc_drop_pages(bytes, weight->size);
+    drop_pages(pool, bytes, weight->size);
     return NULL;
   }
-  tc_constant* constant = add_constant(pool);
+  tc_constant* constant = add_constant(&pool->mapped);
   if (!constant) return tc_out_of_memory();
-  constant->mapped = (tc_mapped_file){bytes, weight->size};
-  *out = constant->memory.address = (uintptr_t)bytes;
+  constant->memory = (tc_allocation){(uintptr_t)bytes, weight->size};
+  *out = constant->memory.address;
   return NULL;
 }
 
@@ -139,20 +150,45 @@ tc_status tc_constant_pool_find_parameters(tc_constant_pool* pool,
   return NULL;
 }
 
+static bool release_mapped(tc_constant_pool* pool, tc_device_address address) {
+  tc_constant_pool_drop_weight(pool, address);
+  return take_constant(&pool->mapped, address).address != 0;
+}
+
 tc_status tc_constant_pool_release(tc_constant_pool* pool,
                                    tc_device_address address) {
-  for (tc_constant** link = &pool->newest; *link; link = &(*link)->older) {
-    if ((*link)->memory.address == address) {
-      remove_constant(pool, link);
-      return NULL;
-    }
+  if (release_mapped(pool, address)) return NULL;
+  tc_allocation memory = take_constant(&pool->allocated, address);
+  if (!memory.address) {
+    return tc_fail(TC_STATUS_BAD_MODULE,
+                   "the host code releases a constant that it does not hold");
   }
-  return tc_fail(TC_STATUS_BAD_MODULE,
-                 "the host code releases a constant that it does not hold");
+  tc_device_release(pool->device, &memory);
+  return NULL;
+}
+
+void tc_constant_pool_drop_weight(const tc_constant_pool* pool,
+                                  tc_device_address address) {
+  for (const tc_constant* each = pool->mapped; each; each = each->older) {
+    if (each->memory.address != address) continue;
+    drop_pages(pool, tc_host_pointer(address), each->memory.size);
+    return;
+  }
+}
+
+size_t tc_constant_list_bytes(const tc_constant* newest) {
+  size_t bytes = 0;
+  for (; newest; newest = newest->older) bytes += newest->memory.size;
+  return bytes;
 }
 
 void tc_constant_pool_clear(tc_constant_pool* pool) {
-  while (pool->newest) remove_constant(pool, &pool->newest);
+  while (pool->mapped) release_mapped(pool, pool->mapped->memory.address);
+  while (pool->allocated) {
+    tc_allocation memory =
+        take_constant(&pool->allocated, pool->allocated->memory.address);
+    tc_device_release(pool->device, &memory);
+  }
   tc_parameter_files_close(&pool->files);
   free(pool->supplies);
 }

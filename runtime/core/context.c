@@ -64,6 +64,20 @@ void tc_context_free(tc_context* context) {
   free(context);
 }
 
+size_t tc_context_memory_bytes(const tc_context* context, tc_memory_kind kind) {
+  const tc_host_call* call = &context->call;
+  const tc_constant_pool* constants = &call->prepared->constant_pool;
+  switch (kind) {
+    case TC_MEMORY_PREPARED:
+      return tc_constant_list_bytes(constants->allocated);
+    case TC_MEMORY_MAPPED:
+      return tc_constant_list_bytes(constants->mapped);
+    case TC_MEMORY_WORKING:
+      return call->arena.size + tc_block_pool_bytes(&call->pool);
+  }
+  return 0;
+}
+
 static tc_status check_buffer(const tc_context* context,
                               const tc_buffer* buffer,
                               const tc_tensor_type* type) {

@@ -4,6 +4,7 @@
 
 #include "core/failure.h"
 #include "core/host_entries.h"
+#include "cpu/host_memory.h"
 
 void tc_host_stop(tc_host_call* call, tc_status failure) {
   call->error = failure;
@@ -19,6 +20,16 @@ static void wait_for_device(tc_host_call* call) {
   tc_host_try(call, tc_device_wait(call->device, call->queue));
 }
 
+// Calls may read a weight too, but perhaps only a few rows of it.
+static void drop_weights(const tc_host_call* call, int64_t kernel,
+                         const uint64_t* arguments) {
+  const tc_file_kernel* record = tc_target_kernel(
+      call->prepared->module, call->prepared->target, (size_t)kernel);
+  for (uint32_t i = 0; i < record->argument_count; i++) {
+    tc_constant_pool_drop_weight(call->constant_pool, arguments[i]);
+  }
+}
+
 static void launch(tc_host_call* call, int64_t kernel, const int64_t* grid,
                    const uint64_t* arguments) {
   const tc_file_target* target = call->prepared->target;
@@ -29,6 +40,7 @@ static void launch(tc_host_call* call, int64_t kernel, const int64_t* grid,
   if (!grid[0] || !grid[1] || !grid[2]) return;
   tc_status status =
       call->device->ops->launch(call->queue, (size_t)kernel, grid, arguments);
+  if (call->constant_pool) drop_weights(call, kernel, arguments);
   if (!status) return;
   const tc_module* module = call->prepared->module;
   const tc_file_kernel* record =
@@ -46,8 +58,9 @@ static void reserve_scratch(tc_host_call* call, int64_t bytes) {
 }
 
 static tc_device_address arena(tc_host_call* call, int64_t bytes) {
-  tc_host_try(call,
-              tc_device_reserve(call->device, (size_t)bytes, &call->arena));
+  size_t size = (size_t)bytes;
+  if (call->device->driver == TC_DRIVER_CPU) size = tc_busy_memory_size(size);
+  tc_host_try(call, tc_device_reserve(call->device, size, &call->arena));
   return call->arena.address;
 }
 

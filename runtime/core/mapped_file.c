@@ -35,3 +35,14 @@ void tc_drop_pages(const char* start, size_t size) {
   size_t lead = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
   madvise((void*)(start - lead), lead + size, MADV_DONTNEED);
 }
+
+void tc_drop_pages_around(tc_mapped_file file, const char* start, size_t size) {
+  enum { REACH = 2 << 20 };  // of one page table
+  size_t offset = (uintptr_t)start - (uintptr_t)file.bytes;
+  if (offset >= file.size) return;
+  size_t before = (uintptr_t)start % REACH;
+  size_t first = before < offset ? offset - before : 0;
+  size_t end = offset + size + (-((uintptr_t)start + size) % REACH);
+  tc_drop_pages(file.bytes + first,
+                (end < file.size ? end : file.size) - first);
+}

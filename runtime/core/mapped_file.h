@@ -19,5 +19,8 @@ tc_status tc_map_file(int descriptor, tc_mapped_file* out);
 void tc_unmap_file(tc_mapped_file file);
 // Takes a part of a mapping out of the process. Reading it brings it back.
 void tc_drop_pages(const char* start, size_t size);
+// The same, with the neighbours that the system maps along with a page. Does
+// nothing where `start` is not in this file.
+void tc_drop_pages_around(tc_mapped_file file, const char* start, size_t size);
 
 #endif  // TC_RUNTIME_CORE_MAPPED_FILE_H_

@@ -137,3 +137,10 @@ tc_status tc_parameter_files_find(const tc_parameter_files* files,
   return tc_add_context(status, "parameter '%s%s%s'", scope, *scope ? "::" : "",
                         key);
 }
+
+void tc_parameter_files_drop(const tc_parameter_files* files, const char* bytes,
+                             size_t size) {
+  for (size_t i = 0; i < files->count; i++) {
+    tc_drop_pages_around(files->sources[i].file.file, bytes, size);
+  }
+}

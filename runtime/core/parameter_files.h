@@ -22,4 +22,8 @@ tc_status tc_parameter_files_find(const tc_parameter_files* files,
                                   const char* scope, const char* key,
                                   const tc_tensor_type* type, const char** out);
 
+// As tc_drop_pages_around, in whichever file has `bytes`.
+void tc_parameter_files_drop(const tc_parameter_files* files, const char* bytes,
+                             size_t size);
+
 #endif  // TC_RUNTIME_CORE_PARAMETER_FILES_H_

@@ -91,7 +91,8 @@ static void unload_kernels(tc_kernel_set* kernels) { free(kernels); }
 static void free_scratch(const cpu_queue* queue) {
   tc_host_memory_free(
       queue->scratch,
-      queue->scratch_stride * queue->kernels->device->base.thread_count);
+      tc_busy_memory_size(queue->scratch_stride *
+                          queue->kernels->device->base.thread_count));
 }
 
 static tc_status reserve_scratch(tc_queue* handle, size_t size) {
@@ -103,7 +104,7 @@ static tc_status reserve_scratch(tc_queue* handle, size_t size) {
                              &total)) {
     return tc_out_of_memory();
   }
-  char* scratch = tc_host_memory_allocate(total);
+  char* scratch = tc_host_memory_allocate(tc_busy_memory_size(total));
   if (!scratch) return tc_out_of_memory();
   free_scratch(queue);
   queue->scratch = scratch;

@@ -6,6 +6,19 @@
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
+enum { PAGE_BYTES = 4096, LEAST_BUSY_BYTES = 128 << 10 };
+
+// The last part is on small pages, unless a huge one would waste little.
+static size_t mapped_size(size_t size) {
+  size_t whole = tc_round_up(size, HUGE_PAGE_BYTES);
+  return whole - size <= size / 8 ? whole : tc_round_up(size, PAGE_BYTES);
+}
+
+size_t tc_busy_memory_size(size_t size) {
+  if (size < LEAST_BUSY_BYTES || size > PTRDIFF_MAX) return size;
+  return tc_round_up(size, HUGE_PAGE_BYTES);
+}
+
 // A fresh mapping, since memory that malloc has used before keeps its small
 // pages.
 static void* map_huge_pages(size_t size) {
@@ -22,7 +35,7 @@ static void* map_huge_pages(size_t size) {
 void* tc_host_memory_allocate(size_t size) {
   if (size > PTRDIFF_MAX) return NULL;
   if (size >= HUGE_PAGE_BYTES) {
-    return map_huge_pages(tc_round_up(size, HUGE_PAGE_BYTES));
+    return map_huge_pages(mapped_size(size));
   }
   return aligned_alloc(TC_FALSE_SHARING_BYTES,
                        tc_round_up(size, TC_FALSE_SHARING_BYTES));
@@ -30,7 +43,7 @@ void* tc_host_memory_allocate(size_t size) {
 
 void tc_host_memory_free(void* memory, size_t size) {
   if (memory && size >= HUGE_PAGE_BYTES) {
-    munmap(memory, tc_round_up(size, HUGE_PAGE_BYTES));
+    munmap(memory, mapped_size(size));
   } else {
     free(memory);
   }

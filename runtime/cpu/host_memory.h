@@ -12,6 +12,10 @@
 void* tc_host_memory_allocate(size_t size);
 void tc_host_memory_free(void* memory, size_t size);
 
+// The size to ask for where every kernel works in the memory. On huge pages it
+// takes few TLB entries, and spreads evenly over the sets of the caches.
+size_t tc_busy_memory_size(size_t size);
+
 static inline size_t tc_round_up(size_t size, size_t unit) {
   return (size + unit - 1) / unit * unit;
 }

@@ -23,10 +23,23 @@ func.func @chain(%x: !t, %w: !t) -> !t {
   return %4 : !t
 }
 
+// Temporaries of 1, 1 and 2 KiB. Placed as they come they would take 4 KiB,
+// since the first leaves a gap that the last does not fit.
+// CHECK-LABEL: func.func @tc_host_function_1
+// CHECK: %[[BYTES:.*]] = arith.constant 3072 : i64
+// CHECK: llvm.call %{{.*}}(%arg1, %[[BYTES]])
+func.func @widening(%x: !t, %w: !t, %up: tensor<16x32xf32>, %down: tensor<32x16xf32>) -> !t {
+  %0 = "mps.matmul"(%x, %w) : (!t, !t) -> !t
+  %1 = "mps.matmul"(%0, %w) : (!t, !t) -> !t
+  %2 = "mps.matmul"(%1, %up) : (!t, tensor<16x32xf32>) -> tensor<16x32xf32>
+  %3 = "mps.matmul"(%2, %down) : (tensor<16x32xf32>, tensor<32x16xf32>) -> !t
+  return %3 : !t
+}
+
 // Prepare maps the weight, packs it, lets go of it, and keeps the packed one.
 // CHECK-LABEL: func.func @tc_host_prepare
-// CHECK: %[[WEIGHT:.*]] = llvm.call
 // CHECK: %[[PACKED:.*]] = llvm.call
+// CHECK: %[[WEIGHT:.*]] = llvm.call
 // CHECK: llvm.call
 // CHECK: llvm.call %{{.*}}(%arg1, %[[WEIGHT]])
 // CHECK: llvm.store %[[PACKED]]

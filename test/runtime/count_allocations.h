@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "tc/status.h"
 
@@ -22,5 +23,9 @@ COUNT_CALLS(allocation_count, calloc, (size_t nmemb, size_t size),
             (nmemb, size))
 COUNT_CALLS(allocation_count, aligned_alloc, (size_t alignment, size_t size),
             (alignment, size))
+COUNT_CALLS(allocation_count, realloc, (void* ptr, size_t size), (ptr, size))
+COUNT_CALLS(allocation_count, mmap,
+            (void* addr, size_t len, int prot, int flags, int fd, off_t offset),
+            (addr, len, prot, flags, fd, offset))
 
 #endif  // TC_TEST_RUNTIME_COUNT_ALLOCATIONS_H_

@@ -62,3 +62,22 @@ func.func @fill_in_place(%cache: !weights, %row: !pair) -> (!weights {tc.in_plac
   %last = call @fill_copy(%cache, %row) : (!weights, !pair) -> !weights
   return %last : !weights
 }
+
+!rows = tensor<?x64xf32>
+!square = tensor<64x64xf32>
+
+// Has an arena, scratch memory, and blocks of two sizes.
+func.func @layers(%x: !v, %w: tensor<4096xf32>) -> !v {
+  %c0 = arith.constant 0 : index
+  %c64 = arith.constant 64 : index
+  %length = tensor.dim %x, %c0 : !v
+  %count = arith.divui %length, %c64 : index
+  %a = tensor.expand_shape %x [[0, 1]] output_shape [%count, 64] : !v into !rows
+  %b = tensor.expand_shape %w [[0, 1]] output_shape [64, 64] : tensor<4096xf32> into !square
+  %bb = "mps.matmul"(%b, %b) : (!square, !square) -> !square
+  %hidden = "mps.matmul"(%a, %bb) : (!rows, !square) -> !rows
+  %gram = "mps.matmul"(%hidden, %a) {transpose_rhs = true} : (!rows, !rows) -> tensor<?x?xf32>
+  %out = "mps.matmul"(%gram, %a) : (tensor<?x?xf32>, !rows) -> !rows
+  %y = tensor.collapse_shape %out [[0, 1]] : !rows into !v
+  return %y : !v
+}

@@ -153,6 +153,22 @@ static void test_a_cache_is_not_copied(const session* s) {
   free_buffers(buffers, 3);
 }
 
+static void test_shapes_seen_before_need_no_memory(const session* s) {
+  enum { WIDTH = 64, SHAPES = 3 };
+  const int64_t rows[SHAPES] = {8, 1024, 128};
+  tc_buffer* buffers[] = {NULL, filled(s, (int64_t)WIDTH * WIDTH, 1.0F / WIDTH),
+                          NULL};
+  for (int i = 0; i < 3 * SHAPES; i++) {
+    int64_t length = rows[i % SHAPES] * WIDTH;
+    buffers[0] = filled(s, length, 1);
+    REQUIRE_OK(call(s, "layers", buffers, &buffers[2]));
+    REQUIRE((allocation_count == 0) == (i >= SHAPES));
+    REQUIRE(holds(buffers[2], length, (float)length));
+    tc_buffer_free(buffers[0]);
+  }
+  free_buffers(buffers + 1, 2);
+}
+
 int main(int argc, char** argv) {
   REQUIRE(argc == 2);
   void (*const tests[])(const session*) = {
@@ -161,9 +177,10 @@ int main(int argc, char** argv) {
       test_a_step_writes_into_its_argument,
       test_each_context_steps_its_own_global,
       test_loops_run_in_flat_memory,
-      test_a_cache_is_not_copied};
+      test_a_cache_is_not_copied,
+      test_shapes_seen_before_need_no_memory};
   session s = {0};
-  tc_device_options options = {.size = sizeof options, .thread_count = 1};
+  tc_device_options options = {.size = sizeof options, .thread_count = 2};
   REQUIRE_OK(tc_module_open(argv[1], NULL, &s.module));
   REQUIRE_OK(tc_device_open("cpu", &options, &s.device));
   REQUIRE_OK(tc_module_prepare(s.module, s.device, NULL, &s.prepared));

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { MIN_SAMPLES = 5, MAX_SAMPLES = 10000 };
@@ -74,6 +75,30 @@ static void print_json_text(const char* key, const char* text) {
   putchar('"');
 }
 
+// getrusage would count the parent's memory too, from before the exec.
+static size_t peak_resident_bytes(void) {
+  static const char key[] = "VmHWM:";
+  FILE* status = fopen("/proc/self/status", "re");
+  if (!status) return 0;
+  size_t kibibytes = 0;
+  for (char line[256]; !kibibytes && fgets(line, sizeof line, status);) {
+    if (strncmp(line, key, strlen(key)) != 0) continue;
+    kibibytes = strtoull(line + strlen(key), NULL, 10);
+  }
+  fclose(status);
+  return kibibytes << 10;
+}
+
+static void print_json_memory(const tc_context* context) {
+  printf(
+      ", \"prepared_bytes\": %zu, \"mapped_bytes\": %zu, \"working_bytes\": "
+      "%zu, \"peak_resident_bytes\": %zu",
+      tc_context_memory_bytes(context, TC_MEMORY_PREPARED),
+      tc_context_memory_bytes(context, TC_MEMORY_MAPPED),
+      tc_context_memory_bytes(context, TC_MEMORY_WORKING),
+      peak_resident_bytes());
+}
+
 static void print_timings(const invocation* call, const timings* times,
                           bool as_json) {
   size_t count = times->sample_count;
@@ -99,6 +124,7 @@ static void print_timings(const invocation* call, const timings* times,
   print_json_text("function", call->function->name);
   print_json_text("target", target);
   print_json_text("device", tc_device_description(device));
+  print_json_memory(call->loaded->context);
   puts("}");
 }
 

@@ -134,6 +134,19 @@ TC_API tc_status tc_context_create(const tc_prepared_module* prepared,
                                    tc_context** out);
 TC_API void tc_context_free(tc_context* context);
 
+typedef enum {
+  // The prepared module's: weights that are packed or copied to the device.
+  TC_MEMORY_PREPARED = 0,
+  // Its weights that are read in their files. Only the parts read take memory.
+  TC_MEMORY_MAPPED = 1,
+  // The context's own: its arena, and the blocks of its pool.
+  TC_MEMORY_WORKING = 2
+} tc_memory_kind;
+
+// What the context holds now, between calls. 0 for a kind that is not known.
+TC_API size_t tc_context_memory_bytes(const tc_context* context,
+                                      tc_memory_kind kind);
+
 // Runs a function of the context's module, and returns when the device is done.
 //
 // Each entry of `results` is a buffer to overwrite, which the call uses for

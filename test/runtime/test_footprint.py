@@ -1,0 +1,69 @@
+"""Peak memory while a module is prepared and run."""
+
+import json
+import struct
+
+import pytest
+
+from tctest.tools import call, compile_program
+
+MIB = 1 << 20
+# A layer's weight is just over a huge page, and the table is most of the model.
+LAYERS, WIDTH, WORDS = 12, 736, 20000
+ROWS = f"tensor<16x{WIDTH}xf32>"
+SQUARE = f"tensor<{WIDTH}x{WIDTH}xf32>"
+TABLE = f"tensor<{WORDS}x{WIDTH}xf32>"
+SCORES = f"tensor<16x{WORDS}xf32>"
+
+
+def layer(i):
+    """Its weight is scaled and then packed, which leaves an intermediate."""
+    return f"""
+      %w{i} = flow.tensor.constant #flow.parameter.named<"w{i}"> : {SQUARE}
+      %squared{i} = arith.mulf %w{i}, %w{i} : {SQUARE}
+      %x{i + 1} = "mps.matmul"(%x{i}, %squared{i}) : ({ROWS}, {SQUARE}) -> {ROWS}"""
+
+
+# The table is read by every call, and is also packed for the last product.
+PROGRAM = f"""func.func @main(%first: index) -> {SCORES} {{
+      %table = flow.tensor.constant #flow.parameter.named<"table"> : {TABLE}
+      %x0 = tensor.extract_slice %table[%first, 0] [16, {WIDTH}] [1, 1]
+        : {TABLE} to {ROWS}
+      {"".join(map(layer, range(LAYERS)))}
+      %y = "mps.matmul"(%x{LAYERS}, %table) {{transpose_rhs = true}}
+        : ({ROWS}, {TABLE}) -> {SCORES}
+      return %y : {SCORES}
+    }}"""
+
+
+def write_zeros(path, shapes):
+    """Returns the bytes of the tensors."""
+    table, end = {}, 0
+    for name, (rows, columns) in shapes.items():
+        offsets = [end, end := end + 4 * rows * columns]
+        table[name] = {"dtype": "F32", "shape": [rows, columns]}
+        table[name]["data_offsets"] = offsets
+    text = json.dumps(table).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.truncate(file.tell() + end)
+    return end
+
+
+@pytest.mark.parametrize("embedded", [False, True])
+def test_the_peak_is_the_largest_weight_twice(embedded, tmp_path):
+    file = tmp_path / "w.safetensors"
+    shapes = {f"w{i}": (WIDTH, WIDTH) for i in range(LAYERS)}
+    weights = write_zeros(file, shapes | {"table": (WORDS, WIDTH)})
+    table = 4 * WORDS * WIDTH
+    params = [f"--params={file}"]
+    module = compile_program(PROGRAM, tmp_path, "cpu", params * embedded)
+    flags = ["--input=i64=5", "--threads=1", "--benchmark", "--json"]
+    printed = call("tc-run", module.path, *flags, *params * (not embedded)).stdout
+    module.path.unlink()
+    figures = json.loads(printed.splitlines()[-1])
+    assert weights <= figures["prepared_bytes"] < 1.05 * weights
+    assert figures["mapped_bytes"] == table
+    assert 0 < figures["working_bytes"] <= 4 * MIB
+    assert weights < figures["peak_resident_bytes"] < 2 * table + 16 * MIB
