@@ -37,6 +37,7 @@ add_library(tc_compiler STATIC
   import/emulate_scalars.c
   import/emulate_storage.c
   import/guards.c
+  import/hex_resources.c
   import/index_ops.c
   import/indexed.c
   import/inline.c

@@ -70,17 +70,16 @@ static int set_mlir_flags(const tc_word_list* flags) {
 
 static int compile(const tc_compile_options* options, const char* input_path,
                    const char* output_path) {
-  char* source = NULL;
-  size_t size = 0;
-  if (!tc_read_file(input_path, &source, &size)) {
+  tc_input_file source;
+  if (!tc_input_file_open(&source, input_path)) {
     return tc_tool_error(tool, "cannot read %s: %s", input_path,
                          strerror(errno));
   }
   Output output = {.path = output_path};
-  int code = (int)tc_compile(options, source, size,
+  int code = (int)tc_compile(options, source.bytes, source.size,
                              strcmp(input_path, "-") ? input_path : "<stdin>",
                              (tc_sink){write_output, &output});
-  free(source);
+  tc_input_file_close(&source);
   if (code == TC_EXIT_SUCCESS && !tc_output_file_commit(&output.file)) {
     output.error = errno;
   }

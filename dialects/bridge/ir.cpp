@@ -1,5 +1,6 @@
 #include "bridge/ir.h"
 
+#include "llvm/Support/SourceMgr.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -11,9 +12,12 @@
 MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
                                    const char* file_name) {
   const mlir::ParserConfig config(unwrap(context), /*verifyAfterParse=*/false);
-  return wrap(
-      mlir::parseSourceString<mlir::ModuleOp>(unwrap(source), config, file_name)
-          .release());
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBuffer(unwrap(source), file_name,
+                                       /*RequiresNullTerminator=*/false),
+      llvm::SMLoc());
+  return wrap(mlir::parseSourceFile<mlir::ModuleOp>(sources, config).release());
 }
 
 void bridge_emit_diagnostic(MlirDiagnosticSeverity severity, MlirLocation loc,
@@ -55,6 +59,22 @@ MlirAttribute bridge_named_resource(MlirType type, MlirStringRef name) {
       shaped, entry == nullptr ? manager.insert(unwrap(name))
                                : Handle(entry, llvm::cast<mlir::BuiltinDialect>(
                                                    manager.getDialect()))));
+}
+
+void bridge_fill_resource(MlirContext context, MlirStringRef name, char* data,
+                          size_t size) {
+  mlir::AsmResourceBlob blob(
+      {data, size}, alignof(std::max_align_t),
+      [](void* bytes, size_t /*size*/, size_t /*alignment*/) { free(bytes); },
+      /*dataIsMutable=*/false);
+  auto* entry =
+      mlir::DenseResourceElementsHandle::getManagerInterface(unwrap(context))
+          .getBlobManager()
+          .lookup(unwrap(name));
+  if (entry != nullptr && entry->getBlob() != nullptr &&
+      entry->getBlob()->getData().empty()) {
+    entry->setBlob(std::move(blob));
+  }
 }
 
 MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type) {

@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 // Parses text or bytecode without verifying it. Text must be followed by a NUL.
-// Returns null after an error.
+// Bytecode must outlive the context, whose resources point into it. Returns
+// null after an error.
 MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
                                    const char* file_name);
 
@@ -24,6 +25,10 @@ MlirStringRef bridge_resource_data(MlirAttribute resource);
 MlirStringRef bridge_resource_name(MlirAttribute resource);
 // The same name gives the same resource, which has no data unless it had some.
 MlirAttribute bridge_named_resource(MlirType type, MlirStringRef name);
+// Gives data to the resource of this name if the parser gave it an empty blob.
+// Takes `data`, which is from malloc.
+void bridge_fill_resource(MlirContext context, MlirStringRef name, char* data,
+                          size_t size);
 // The bits of an integer, dense or dense_resource attribute as a type of
 // the same shape and width. A resource is shared, not copied.
 MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type);

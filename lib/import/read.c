@@ -5,6 +5,7 @@
 #include "bridge/dialects.h"
 #include "bridge/ir.h"
 #include "import/complete.h"
+#include "import/hex_resources.h"
 #include "import/scan.h"
 #include "import/spellings.h"
 
@@ -311,9 +312,18 @@ static bool check_is_one_program(const Reader* r, Op module) {
          error_at(start_of_file(r), "the program has no function");
 }
 
+static bool read_resources(const Reader* r) {
+  const HexResource* faulty = decode_resources(r->context, &r->scan);
+  return !faulty ||
+         error_at(location_in(r, faulty->digits.data),
+                  "the data of the resource '%.*s' is not hexadecimal",
+                  (int)faulty->name.length, faulty->name.data);
+}
+
 static bool finish(const Reader* r, Op module, Assumptions* assumed) {
   Op cut_function = {0};
-  return (!is_cut(r) || find_cut_function(r, module, &cut_function)) &&
+  return read_resources(r) &&
+         (!is_cut(r) || find_cut_function(r, module, &cut_function)) &&
          check_ops_are_known(module) && check_is_one_program(r, module) &&
          update_old_ops(module) &&
          complete_functions(module, cut_function, assumed) &&
@@ -393,6 +403,7 @@ MlirModule read_program(MlirContext context, MlirStringRef source,
     module.ptr = NULL;
   }
   free(r.scan.spans.items);
+  free(r.scan.resources.items);
   free(r.shifts.items);
   free(r.error.data);
   return module;

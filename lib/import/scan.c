@@ -7,6 +7,9 @@
 #include "import/spellings.h"
 #include "ir/pointer_map.h"
 
+// A resource's string is within a section, a dialect and its own name.
+enum { RESOURCE_DEPTH = 3, LEAST_LARGE_DIGITS = 4096 };
+
 typedef struct {
   Scan scan;
   MlirContext context;
@@ -32,6 +35,8 @@ typedef struct {
   // Of the braces after `dialect_resources: { mps:`, once that has been seen.
   int mps_resource_depth;
   bool has_seen_resources;
+  // The token before each ':' that leads to here, within a `{-#`.
+  MlirStringRef resource_path[RESOURCE_DEPTH];
 
   bool has_seen_region;
   bool in_second_dump;
@@ -295,6 +300,26 @@ static void respell_mps_resources(Scanner* s, MlirStringRef token) {
   s->has_seen_resources |= string_is(token, "dialect_resources");
 }
 
+static void set_resources_aside(Scanner* s, MlirStringRef token) {
+  if (s->depth < 1 || s->depth > RESOURCE_DEPTH) return;
+  if (*token.data == ':') s->resource_path[s->depth - 1] = s->scan.last_token;
+  const size_t lead = strlen("\"0x08000000");
+  if (token.length < lead + LEAST_LARGE_DIGITS || s->depth != RESOURCE_DEPTH)
+    return;
+  MlirStringRef name = s->resource_path[2];
+  MlirStringRef digits = {token.data + lead, token.length - lead - 1};
+  if (string_is(s->resource_path[0], "dialect_resources") &&
+      string_is(s->resource_path[1], "builtin") && name.data &&
+      !memchr(name.data, '\\', name.length) &&
+      starts_with(token.data, "\"0x") && digits.data[digits.length] == '"' &&
+      digits.length % 2 == 0 && !s->location_start) {
+    if (*name.data == '"')
+      name = (MlirStringRef){name.data + 1, name.length - 2};
+    PUSH(s->scan.resources, (HexResource){name, digits});
+    respell(s, digits, "");
+  }
+}
+
 // Hex weights are most of a large file, and strcspn crosses them quickly.
 static const char* skip_string(Scanner* s, const char* at) {
   for (at++; at < s->end;) {
@@ -348,6 +373,7 @@ static const char* scan_token(Scanner* s, const char* at) {
   if (s->scan.has_mps_ops && !s->location_start) {
     respell_mps_resources(s, mlirStringRefCreate(at, after - at));
   }
+  set_resources_aside(s, mlirStringRefCreate(at, after - at));
   s->follows_result = *at == '=' && s->scan.last_token.data &&
                       s->scan.last_token.data[0] == '%';
   s->scan.last_token = mlirStringRefCreate(at, after - at);

@@ -24,6 +24,13 @@ typedef struct {
   const char* replacement;  // of a RESPELLING; it has no line break
 } Span;
 
+// A large resource. Its digits are respelled as nothing, since MLIR's parser
+// would take several times as long over them.
+typedef struct {
+  MlirStringRef name;
+  MlirStringRef digits;  // an even number, after the word of alignment
+} HexResource;
+
 typedef struct {
   // Why the text cannot be parsed, at `last_token`; null where it may be.
   const char* problem;
@@ -33,8 +40,9 @@ typedef struct {
   // where a bracket or quote has no match, which the parser will point out.
   char open[MAX_NESTING + 1];
   bool has_mps_ops;
-  // In order. The caller frees the items.
+  // In order. The caller frees the items of both.
   ARRAY(Span) spans;
+  ARRAY(HexResource) resources;
 } Scan;
 
 // A NUL follows `text`.

@@ -1,9 +1,13 @@
 #include "common/input_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static bool read_to_end(FILE* stream, char** bytes, size_t* size) {
   FILE* copy = open_memstream(bytes, size);
@@ -27,4 +31,43 @@ bool tc_read_file(const char* path, char** bytes, size_t* size) {
   if (!ok) free(*bytes);
   errno = error;
   return ok;
+}
+
+// The file goes over zeros that are a byte longer, which supply the NUL.
+static char* map_with_nul(int descriptor, size_t size) {
+  char* bytes =
+      mmap(NULL, size + 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (bytes == MAP_FAILED) return NULL;
+  if (mmap(bytes, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, descriptor, 0) !=
+      MAP_FAILED) {
+    return bytes;
+  }
+  munmap(bytes, size + 1);
+  return NULL;
+}
+
+static bool try_to_map(tc_input_file* file, const char* path) {
+  struct stat status;
+  // Opening a pipe twice could lose what its writer sends.
+  if (!strcmp(path, "-") || stat(path, &status) || !S_ISREG(status.st_mode))
+    return false;
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return false;
+  file->size = fstat(descriptor, &status) ? 0 : (size_t)status.st_size;
+  file->bytes = map_with_nul(descriptor, file->size);
+  close(descriptor);
+  return file->bytes != NULL;
+}
+
+bool tc_input_file_open(tc_input_file* file, const char* path) {
+  file->is_mapped = try_to_map(file, path);
+  return file->is_mapped || tc_read_file(path, &file->bytes, &file->size);
+}
+
+void tc_input_file_close(tc_input_file* file) {
+  if (file->is_mapped) {
+    munmap(file->bytes, file->size + 1);
+  } else {
+    free(file->bytes);
+  }
 }

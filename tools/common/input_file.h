@@ -8,4 +8,13 @@
 // which the caller frees. Failure sets errno, and leaves nothing to free.
 bool tc_read_file(const char* path, char** bytes, size_t* size);
 
+// The same, but a regular file is mapped and not copied.
+typedef struct {
+  char* bytes;
+  size_t size;
+  bool is_mapped;
+} tc_input_file;
+bool tc_input_file_open(tc_input_file* file, const char* path);
+void tc_input_file_close(tc_input_file* file);
+
 #endif  // TC_TOOLS_COMMON_INPUT_FILE_H_
