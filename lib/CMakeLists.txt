@@ -97,6 +97,10 @@ add_library(tc_compiler STATIC
   graph/configure.c
   graph/expand_windows.c
   graph/fold.c
+  graph/fold_reshapes.c
+  graph/monomial.c
+  graph/regrouping.c
+  graph/split_loops.c
   graph/fuse.c
   graph/fuse_rows.c
   graph/graph.c

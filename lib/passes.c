@@ -19,6 +19,7 @@ static const PassDefinition* const passes[] = {
     &set_target_pass,
     &set_stage_pass,
     &fold_copies_pass,
+    &fold_reshapes_pass,
     &respell_products_pass,
     &split_k_pass,
     &fuse_pass,
@@ -68,7 +69,7 @@ static const struct {
      "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
-     "linalg-generalize-named-ops,tc-fold-copies,"
+     "linalg-generalize-named-ops,tc-fold-copies,tc-fold-reshapes,"
      "tc-direct-reads,tc-tabulate-indices,"
      "tc-respell-products,"
      "tc-expand-window-operands,"

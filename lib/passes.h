@@ -26,6 +26,7 @@ extern const PassDefinition set_stage_pass;
 
 // graph/
 extern const PassDefinition fold_copies_pass;
+extern const PassDefinition fold_reshapes_pass;
 extern const PassDefinition direct_reads_pass;
 extern const PassDefinition tabulate_indices_pass;
 extern const PassDefinition expand_windows_pass;

@@ -1,21 +1,37 @@
 // Makes each generic read past the copies that feed it: a transpose or a
 // broadcast becomes an indexing map, and a widening cast an op in the body.
+#include "graph/fold.h"
+
 #include "graph/graph.h"
+#include "graph/split_loops.h"
 #include "ir/extents.h"
 #include "passes.h"
 
 typedef struct {
   Op op;
-  Projection source, result;
+  Projection result;
   Op widening;  // may be null
 } Copy;
 
-static bool match_copy(Op op, Copy* copy) {
+// A slice of a weight is better made once, and packed.
+static bool picks_indices(const Generic* generic, bool with_slices) {
+  Projection source;
+  if (match_projection(generic, 0, &source)) return true;
+  MlirAffineMap map = indexing_map(generic->op, 0);
+  for (intptr_t dim = 0; dim < mlirAffineMapGetNumResults(map); dim++) {
+    MlirAffineExpr expr = mlirAffineMapGetResult(map, dim);
+    if (!mlirAffineExprIsADim(expr) && !mlirAffineExprIsAConstant(expr)) {
+      return false;
+    }
+  }
+  return with_slices && !is_prepared(operand(generic->op, 0));
+}
+
+static bool match_copy(Op op, bool with_slices, Copy* copy) {
   Generic generic;
   if (!match_generic(op, &generic) || generic.has_reduction ||
       generic.input_count != 1 || result_count(op) != 1 ||
-      !is_tensor(operand(op, 0)) ||
-      !match_projection(&generic, 0, &copy->source) ||
+      !is_tensor(operand(op, 0)) || !picks_indices(&generic, with_slices) ||
       !match_one_to_one(&generic, 1, &copy->result)) {
     return false;
   }
@@ -33,33 +49,19 @@ static bool match_copy(Op op, Copy* copy) {
 
 static MlirAffineMap read_through(MlirAffineMap map, const Copy* copy) {
   MlirContext context = context_of(copy->op);
-  MlirAffineExpr results[MAX_DIMS];
-  for (int dim = 0; dim < copy->source.rank; dim++) {
-    results[dim] = mlirAffineConstantExprGet(context, 0);
-    for (int i = 0; i < copy->result.rank; i++) {
-      if (copy->source.loop[dim] != NO_LOOP &&
-          copy->result.loop[i] == copy->source.loop[dim]) {
-        results[dim] = mlirAffineMapGetResult(map, i);
-      }
-    }
+  MlirAffineMap source = indexing_map(copy->op, 0);
+  MlirAffineExpr loops[MAX_DIMS];
+  intptr_t loop_count = mlirAffineMapGetNumDims(source);
+  for (int loop = 0; loop < loop_count; loop++) {
+    loops[loop] = mlirAffineConstantExprGet(context, 0);
   }
-  return mlirAffineMapGet(context, mlirAffineMapGetNumDims(map), 0,
-                          copy->source.rank, results);
-}
-
-// linalg takes a loop's extent from an operand that it indexes alone.
-static bool give_every_extent(const Attr* maps, int count, int loop_count) {
-  unsigned seen = 0;
-  for (int i = 0; i < count; i++) {
-    MlirAffineMap map = mlirAffineMapAttrGetValue(maps[i]);
-    for (intptr_t dim = 0; dim < mlirAffineMapGetNumResults(map); dim++) {
-      MlirAffineExpr expr = mlirAffineMapGetResult(map, dim);
-      if (mlirAffineExprIsADim(expr)) {
-        seen |= 1U << mlirAffineDimExprGetPosition(expr);
-      }
-    }
+  for (int dim = 0; dim < copy->result.rank; dim++) {
+    if (copy->result.loop[dim] == NO_LOOP) continue;
+    loops[copy->result.loop[dim]] = mlirAffineMapGetResult(map, dim);
   }
-  return seen == (1U << loop_count) - 1;
+  return compose_maps(source,
+                      mlirAffineMapGet(context, mlirAffineMapGetNumDims(map), 0,
+                                       loop_count, loops));
 }
 
 static void widen_in_body(Op op, int input, const Copy* copy) {
@@ -72,28 +74,24 @@ static void widen_in_body(Op op, int input, const Copy* copy) {
   mlirValueReplaceAllUsesExcept(element, widened, 1, &cast_op);
 }
 
-static bool fold_input(const Generic* generic, int input) {
+static bool fold_input(Generic* generic, int input, bool with_slices) {
   Op op = generic->op;
   Copy copy;
-  if (!match_copy(defining_op(operand(op, input)), &copy)) return false;
-  int count = operand_count(op);
-  Attr* maps = NEW(Attr, count);
-  for (int i = 0; i < count; i++) {
-    MlirAffineMap map = indexing_map(op, i);
-    maps[i] = mlirAffineMapAttrGet(i == input ? read_through(map, &copy) : map);
+  if (!match_copy(defining_op(operand(op, input)), with_slices, &copy)) {
+    return false;
   }
+  Value source = operand(copy.op, 0);
   // An extent that only the copy has static may be what makes the op fusable.
-  bool folds = (is_static(type_of(operand(copy.op, 0))) ||
-                !is_static(type_of(operand(op, input)))) &&
-               give_every_extent(maps, count, generic->loops.rank);
-  if (folds) {
-    set_attr(op, "indexing_maps",
-             mlirArrayAttrGet(context_of(op), count, maps));
-    mlirOperationSetOperand(op, input, operand(copy.op, 0));
-    if (copy.widening.ptr) widen_in_body(op, input, &copy);
-  }
-  free(maps);
+  bool folds =
+      (is_static(type_of(source)) || !is_static(type_of(operand(op, input)))) &&
+      replace_input(generic, input, source,
+                    read_through(indexing_map(op, input), &copy));
+  if (folds && copy.widening.ptr) widen_in_body(op, input, &copy);
   return folds;
+}
+
+bool fold_slice_or_copy(Generic* generic, int input) {
+  return fold_input(generic, input, true);
 }
 
 static bool never_iterates(const Generic* generic) {
@@ -125,7 +123,7 @@ static void drop_unread_init(const Generic* generic, int output) {
                           empty_like(&b, init, element_of(type_of(init))));
 }
 
-static void simplify(const Generic* generic) {
+static void simplify(Generic* generic) {
   Op op = generic->op;
   for (int i = 0; i < result_count(op); i++) {
     int output = generic->input_count + i;
@@ -136,7 +134,7 @@ static void simplify(const Generic* generic) {
     }
   }
   for (int i = 0; i < generic->input_count; i++) {
-    while (fold_input(generic, i)) continue;
+    while (fold_input(generic, i, false)) continue;
   }
 }
 

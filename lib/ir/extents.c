@@ -114,23 +114,25 @@ Value total_extent(Builder* b, const Extents* extents) {
 }
 
 static Value build_sized(Builder* b, const char* name, Value source, Type type,
-                         const Extents* extents) {
+                         const Extents* extents, NamedAttrs attrs) {
   Shape shape = shape_of(type);
   Value operands[1 + MAX_DIMS] = {source};
   int count = source.ptr != NULL;
   for (int dim = 0; dim < shape.rank; dim++) {
     if (shape.dims[dim] == DYNAMIC) operands[count++] = extents->dims[dim];
   }
-  return BUILD_VALUE(b, type, name, .operands = {count, operands});
+  return BUILD_VALUE(b, type, name, .operands = {count, operands},
+                     .attrs = attrs);
 }
 
 Value sized_empty(Builder* b, Type type, const Extents* extents) {
-  return build_sized(b, "tensor.empty", (Value){0}, type, extents);
+  return build_sized(b, "tensor.empty", (Value){0}, type, extents,
+                     (NamedAttrs){0});
 }
 
 Value sized_view(Builder* b, Value tensor, Type type, const Extents* extents) {
   if (same_type(type, type_of(tensor)) && is_static(type)) return tensor;
-  return build_sized(b, "tc.view", tensor, type, extents);
+  return build_sized(b, "tc.view", tensor, type, extents, (NamedAttrs){0});
 }
 
 Value empty_of(Builder* b, const Extents* extents, Type element) {
@@ -148,37 +150,50 @@ Value empty_like(Builder* b, Value tensor, Type element) {
   return sized_empty(b, tensor_type(shape, element), &extents);
 }
 
-static Attr reassociation(MlirContext context, int low_rank, int high_rank,
-                          int dim) {
+static Attr reassociation(MlirContext context, int rank, const int* widths) {
   Attr groups[MAX_DIMS];
   Attr members[MAX_DIMS];
-  for (int i = 0; i < high_rank; i++) members[i] = i64_attr(context, i);
-  for (int group = 0, next = 0; group < low_rank; group++) {
-    int size = group == dim ? 1 + high_rank - low_rank : 1;
-    groups[group] = mlirArrayAttrGet(context, size, members + next);
-    next += size;
+  for (int group = 0, next = 0; group < rank; group++) {
+    for (int i = 0; i < widths[group]; i++) {
+      members[i] = i64_attr(context, next++);
+    }
+    groups[group] = mlirArrayAttrGet(context, widths[group], members);
   }
-  return mlirArrayAttrGet(context, low_rank, groups);
+  return mlirArrayAttrGet(context, rank, groups);
+}
+
+Value expand_dims(Builder* b, Value tensor, Type type, const int* widths,
+                  const Extents* extents) {
+  int rank = shape_of(type_of(tensor)).rank;
+  Shape to = shape_of(type);
+  return build_sized(
+      b, "tensor.expand_shape", tensor, type, extents,
+      ATTRS({"reassociation", reassociation(b->context, rank, widths)},
+            {"static_output_shape",
+             i64_array_attr(b->context, to.rank, to.dims)}));
+}
+
+Value collapse_dims(Builder* b, Value tensor, Type type, const int* widths) {
+  Attr groups = reassociation(b->context, shape_of(type).rank, widths);
+  return BUILD_VALUE(b, type, "tensor.collapse_shape",
+                     .operands = VALUES(tensor),
+                     .attrs = ATTRS({"reassociation", groups}));
 }
 
 Value regroup(Builder* b, Value tensor, Type type, int dim, Values dynamic) {
   int rank = shape_of(type_of(tensor)).rank;
   Shape to = shape_of(type);
   if (rank == to.rank) return tensor;
-  if (rank > to.rank) {
-    return BUILD_VALUE(
-        b, type, "tensor.collapse_shape", .operands = VALUES(tensor),
-        .attrs = ATTRS(
-            {"reassociation", reassociation(b->context, to.rank, rank, dim)}));
+  int widths[MAX_DIMS];
+  for (int i = 0; i < MAX_DIMS; i++) {
+    widths[i] = i == dim ? 1 + abs(rank - to.rank) : 1;
   }
-  Value operands[1 + MAX_DIMS] = {tensor};
-  for (int i = 0; i < dynamic.count; i++) operands[1 + i] = dynamic.items[i];
-  return BUILD_VALUE(
-      b, type, "tensor.expand_shape", .operands = {1 + dynamic.count, operands},
-      .attrs = ATTRS(
-          {"reassociation", reassociation(b->context, rank, to.rank, dim)},
-          {"static_output_shape",
-           i64_array_attr(b->context, to.rank, to.dims)}));
+  if (rank > to.rank) return collapse_dims(b, tensor, type, widths);
+  Extents extents = {.rank = to.rank};
+  for (int i = 0, next = 0; i < to.rank && next < dynamic.count; i++) {
+    if (to.dims[i] == DYNAMIC) extents.dims[i] = dynamic.items[next++];
+  }
+  return expand_dims(b, tensor, type, widths, &extents);
 }
 
 Value cast_tensor(Builder* b, Value tensor, Type type) {

@@ -31,6 +31,11 @@ Value sized_view(Builder* b, Value tensor, Type type, const Extents* extents);
 Value empty_of(Builder* b, const Extents* extents, Type element);
 // A tensor.empty of the same extents.
 Value empty_like(Builder* b, Value tensor, Type element);
+// A tensor.expand_shape and a collapse_shape, in which dimension `i` of the
+// lower rank stands for `widths[i]` of the higher.
+Value expand_dims(Builder* b, Value tensor, Type type, const int* widths,
+                  const Extents* extents);
+Value collapse_dims(Builder* b, Value tensor, Type type, const int* widths);
 // A tensor.expand_shape or collapse_shape, in which dimension `dim` of the
 // lower rank stands for all that the higher one has more; nothing where the
 // ranks are equal. `dynamic` are the extents that an expanded `type` does not

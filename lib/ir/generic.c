@@ -200,3 +200,14 @@ void set_indexing_map(Op generic, int operand_index, MlirAffineMap map) {
            mlirArrayAttrGet(context_of(generic), count, maps));
   free(maps);
 }
+
+MlirAffineMap compose_maps(MlirAffineMap second, MlirAffineMap first) {
+  MlirAffineExpr results[MAX_DIMS];
+  intptr_t rank = mlirAffineMapGetNumResults(second);
+  for (intptr_t dim = 0; dim < rank; dim++) {
+    results[dim] =
+        mlirAffineExprCompose(mlirAffineMapGetResult(second, dim), first);
+  }
+  return mlirAffineMapGet(mlirAffineMapGetContext(second),
+                          mlirAffineMapGetNumDims(first), 0, rank, results);
+}

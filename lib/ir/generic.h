@@ -22,6 +22,8 @@ typedef struct {
 bool match_generic(Op op, Generic* out);
 MlirAffineMap indexing_map(Op generic, int operand_index);
 void set_indexing_map(Op generic, int operand_index, MlirAffineMap map);
+// `first`, then `second`.
+MlirAffineMap compose_maps(MlirAffineMap second, MlirAffineMap first);
 
 // A dimension that the loop indexes on its own: a static one where there is
 // any.
