@@ -3,11 +3,17 @@
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
+
+// Linalg.h would add seconds to the build.
+#include "mlir/Dialect/Linalg/IR/LinalgOpsEnums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "mlir/Dialect/Linalg/IR/LinalgOpsAttrDefs.h.inc"
 
 MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
                                    const char* file_name) {
@@ -86,6 +92,14 @@ MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type) {
     return wrap(dense.bitcast(shaped.getElementType()));
   }
   return wrap(mlir::DenseResourceElementsAttr::get(shaped, handle_of(literal)));
+}
+
+MlirAttribute bridge_iterator_attr(MlirContext context, bool is_reduction) {
+  using mlir::utils::IteratorType;
+  unwrap(context)->getOrLoadDialect("linalg");
+  return wrap(mlir::linalg::IteratorTypeAttr::get(
+      unwrap(context),
+      is_reduction ? IteratorType::reduction : IteratorType::parallel));
 }
 
 void bridge_drop_encodings(MlirOperation op) {

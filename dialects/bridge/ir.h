@@ -33,6 +33,9 @@ void bridge_fill_resource(MlirContext context, MlirStringRef name, char* data,
 // the same shape and width. A resource is shared, not copied.
 MlirAttribute bridge_bitcast_literal(MlirAttribute literal, MlirType type);
 
+// #linalg.iterator_type<reduction> or <parallel>, without the cost of parsing.
+MlirAttribute bridge_iterator_attr(MlirContext context, bool is_reduction);
+
 // From every tensor type within `op`, those of literals too.
 void bridge_drop_encodings(MlirOperation op);
 

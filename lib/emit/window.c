@@ -178,15 +178,11 @@ bool pads_only_windows(Op op) {
   return true;
 }
 
-bool feeds_convolution(Op op) {
-  FOR_EACH_USE(use, result(op, 0)) {
-    Generic user;
+bool feeds_convolution(Op op, const Generic* user) {
+  for (int i = 0; i < user->input_count; i++) {
+    if (!same_op(defining_op(operand(user->op, i)), op)) continue;
     Window window;
-    if (match_generic(mlirOpOperandGetOwner(use), &user) &&
-        (int)mlirOpOperandGetOperandNumber(use) < user.input_count &&
-        match_window(&user, &window) && is_dense_convolution(&window)) {
-      return true;
-    }
+    return match_window(user, &window) && is_dense_convolution(&window);
   }
   return false;
 }

@@ -44,9 +44,9 @@ bool is_lanewise_window(const Generic* generic);
 // They then put the padding in as they read.
 bool pads_only_windows(Op op);
 
-// Whether a dense convolution multiplies the op's result. A CPU stages or packs
-// that from memory, even where it is only a fill.
-bool feeds_convolution(Op op);
+// Whether `user` is a dense convolution of the op's result. A CPU stages or
+// packs that from memory, even where it is only a fill.
+bool feeds_convolution(Op op, const Generic* user);
 
 // What a kernel's window slides over.
 typedef struct {

@@ -131,6 +131,14 @@ static Op take_candidate(Fusion* fusion) {
   return op;
 }
 
+// Asks the members, since a fill may have a user in every layer.
+static bool feeds_a_convolution(const Fusion* fusion, Op op) {
+  for (int i = 0; i < fusion->count; i++) {
+    if (feeds_convolution(op, &fusion->members[i].generic)) return true;
+  }
+  return false;
+}
+
 static void gather_producers(Fusion* fusion) {
   while (fusion->candidates.count > 0 && fusion->count < MAX_FUSED_OPS) {
     Op op = take_candidate(fusion);
@@ -141,7 +149,8 @@ static void gather_producers(Fusion* fusion) {
     }
     producer.in_step = runs_in_step(fusion, &producer);
     if (producer.in_step || pads_only_windows(op) ||
-        (is_free_to_repeat(&producer.generic) && !feeds_convolution(op))) {
+        (is_free_to_repeat(&producer.generic) &&
+         !feeds_a_convolution(fusion, op))) {
       add_member(fusion, &producer);
     }
   }

@@ -67,6 +67,13 @@ bool is_row_reduction(const Generic* generic) {
 // Growing a group.
 
 static bool is_read_by_kernel(Value tensor) {
+  // Kernels take copies of these, which may have a user in every layer.
+  Generic producer;
+  if (op_is(defining_op(tensor), "tensor.empty") ||
+      (match_generic(defining_op(tensor), &producer) &&
+       is_free_to_repeat(&producer))) {
+    return false;
+  }
   FOR_EACH_USE(use, tensor) {
     if (op_is(mlirOpOperandGetOwner(use), "tc.kernel")) return true;
   }
@@ -234,7 +241,7 @@ static int64_t wanted_parts(const Fusion* fusion, const Target* target) {
 
 static int compare_places(const void* x, const void* y) {
   if (same_op(*(const Op*)x, *(const Op*)y)) return 0;
-  return mlirOperationIsBeforeInBlock(*(const Op*)x, *(const Op*)y) ? -1 : 1;
+  return comes_before(*(const Op*)x, *(const Op*)y) ? -1 : 1;
 }
 
 static bool is_among(OpArray ops, Op op) {

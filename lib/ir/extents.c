@@ -54,7 +54,7 @@ static Value ask_extent(Builder* b, Value tensor, int dim) {
     int64_t asked = 0;
     if (op_is(user, "tensor.dim") && match_int(operand(user, 1), &asked) &&
         asked == dim && mlirBlockEqual(mlirOperationGetBlock(user), b->block) &&
-        (!b->before.ptr || mlirOperationIsBeforeInBlock(user, b->before))) {
+        (!b->before.ptr || comes_before(user, b->before))) {
       return result(user, 0);
     }
   }

@@ -1,11 +1,7 @@
 #include "ir/generic.h"
 
+#include "bridge/ir.h"
 #include "mlir-c/Dialect/Linalg.h"
-
-static Attr iterator_attr(MlirContext context, bool is_reduction) {
-  return parse_attr(context, is_reduction ? "#linalg.iterator_type<reduction>"
-                                          : "#linalg.iterator_type<parallel>");
-}
 
 MlirAffineMap indexing_map(Op generic, int operand_index) {
   return mlirAffineMapAttrGetValue(mlirArrayAttrGetElement(
@@ -50,7 +46,7 @@ bool match_generic(Op op, Generic* out) {
   *out = (Generic){.op = op,
                    .input_count = operand_count(op) - result_count(op),
                    .loops.rank = (int)loop_count};
-  Attr reduction = iterator_attr(context_of(op), true);
+  Attr reduction = bridge_iterator_attr(context_of(op), true);
   for (int i = 0; i < loop_count; i++) {
     out->is_reduction[i] =
         mlirAttributeEqual(mlirArrayAttrGetElement(iterators, i), reduction);
@@ -132,8 +128,8 @@ Op build_generic(Builder* b, GenericSpec spec, Builder* body) {
   Attr iterators[MAX_DIMS];
   int loop_count = (int)mlirAffineMapGetNumDims(spec.maps[0]);
   for (int i = 0; i < loop_count; i++) {
-    iterators[i] =
-        iterator_attr(context, spec.is_reduction && spec.is_reduction[i]);
+    iterators[i] = bridge_iterator_attr(
+        context, spec.is_reduction && spec.is_reduction[i]);
   }
   bool on_tensors = !mlirTypeIsAMemRef(types[count - 1]);
   int32_t segments[] = {spec.inputs.count, spec.outputs.count};

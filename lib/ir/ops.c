@@ -64,6 +64,19 @@ bool defined_inside(Value value, Op op) {
   return parent.ptr != NULL;
 }
 
+bool comes_before(Op first, Op second) {
+  Op from_start = mlirBlockGetFirstOperation(mlirOperationGetBlock(first));
+  for (Op from_first = first, from_second = second;;) {
+    if (same_op(from_start, second)) return false;
+    if (same_op(from_start, first)) return true;
+    if (!from_first.ptr || same_op(from_second, first)) return false;
+    if (!from_second.ptr || same_op(from_first, second)) return true;
+    from_start = mlirOperationGetNextInBlock(from_start);
+    from_first = mlirOperationGetNextInBlock(from_first);
+    from_second = mlirOperationGetNextInBlock(from_second);
+  }
+}
+
 bool only_reshapes(Op op) {
   return op_is(op, "tensor.expand_shape") ||
          op_is(op, "tensor.collapse_shape") || op_is(op, "tensor.cast") ||

@@ -54,6 +54,9 @@ bool has_one_use(Value value);
 bool is_used(Op op);
 // Whether `value` is made inside one of the regions of `op`.
 bool defined_inside(Value value, Op op);
+// For two ops of a block that is being changed, where MLIR would renumber all
+// of it. Quick where they are near each other, or either is near an end.
+bool comes_before(Op first, Op second);
 
 // Whether its result is its first operand's memory, under another type.
 bool only_reshapes(Op op);

@@ -33,6 +33,7 @@ typedef struct {
   Op module;
   UnitKind kind;
   Binary binary;
+  int op_count;
   bool ok;
 } Job;
 typedef ARRAY(Job) JobArray;
@@ -48,14 +49,32 @@ static void add_jobs(JobArray* jobs, const Program* program) {
   }
 }
 
-static void run_job(size_t index, void* jobs) {
-  Job* job = (Job*)jobs + index;
+static void run_job(size_t index, void* queue) {
+  Job* job = ((Job**)queue)[index];
   Unit unit;
   job->ok = open_unit(&unit, &job->program->target, job->kind,
                       (OpArray){&job->module, 1}, location_of(job->module)) &&
             (job->kind == KERNELS ? build_binary(&unit, &job->binary)
                                   : append_object(&unit, &job->binary.code));
   close_unit(&unit);
+}
+
+static int longest_first(const void* left, const void* right) {
+  return (*(Job* const*)right)->op_count - (*(Job* const*)left)->op_count;
+}
+
+// The short ones come last, so that the threads end together.
+static void run_jobs(JobArray jobs, MlirContext context) {
+  Job** queue = NEW(Job*, jobs.count);
+  for (int i = 0; i < jobs.count; i++) {
+    OpArray ops = collect_ops(jobs.items[i].module, NULL);
+    queue[i] = &jobs.items[i];
+    queue[i]->op_count = ops.count;
+    free(ops.items);
+  }
+  qsort((void*)queue, jobs.count, sizeof *queue, longest_first);
+  bridge_parallel_for(context, jobs.count, run_job, (void*)queue);
+  free((void*)queue);
 }
 
 // Turns the host program's object into a shared one, which on a CPU takes in
@@ -152,8 +171,7 @@ bool link_module(const Program* programs, int count,
                  const tc_parameter_files* parameters, tc_sink sink) {
   JobArray jobs = {0};
   for (int i = 0; i < count; i++) add_jobs(&jobs, &programs[i]);
-  bridge_parallel_for(context_of(programs[0].module), jobs.count, run_job,
-                      jobs.items);
+  run_jobs(jobs, context_of(programs[0].module));
   bool ok = true;
   for (int i = 0; i < jobs.count; i++) ok &= jobs.items[i].ok;
 

@@ -190,4 +190,4 @@ const PassDefinition build_host_pass = {
     .name = "tc-build-host",
     .summary = "Plan memory, and build the functions that launch the kernels",
     .run = run,
-    .dialects = "arith func llvm scf"};
+    .dialects = "arith cf func llvm scf"};

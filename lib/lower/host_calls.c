@@ -35,6 +35,28 @@ HostFunction begin_host_function(HostModule* module, const char* name,
 
 void end_host_function(HostFunction* f) { BUILD(&f->b, "func.return"); }
 
+static void continue_in_new_block(Builder* b) {
+  Builder next = add_block(parent_of(b), 0, (Types){0});
+  MlirOperationState jump = mlirOperationStateGet(string_ref("cf.br"), b->loc);
+  mlirOperationStateAddSuccessors(&jump, 1, &next.block);
+  insert_op(b, mlirOperationCreate(&jump));
+  b->block = next.block;
+}
+
+void keep_block_short(HostFunction* f) {
+  if (!op_is(parent_of(&f->b), "func.func")) return;
+  for (Op op = f->last_examined.ptr
+                   ? mlirOperationGetNextInBlock(f->last_examined)
+                   : mlirBlockGetFirstOperation(f->b.block);
+       op.ptr; op = mlirOperationGetNextInBlock(op)) {
+    f->last_examined = op;
+    if (!op_in_dialect(op, "scf")) continue;
+    continue_in_new_block(&f->b);
+    f->last_examined = (Op){0};
+    return;
+  }
+}
+
 // Stores a value at this byte of the stack memory, which grows to hold it.
 static void put(HostFunction* f, size_t byte, Value value) {
   int64_t words = 0;

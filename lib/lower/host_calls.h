@@ -17,11 +17,15 @@ typedef struct {
   Value arguments;  // null in prepare
   Value words;      // stack memory for what calls take by address
   Op word_count;
+  Op last_examined;  // by keep_block_short
 } HostFunction;
 
 HostFunction begin_host_function(HostModule* module, const char* name,
                                  bool takes_arguments);
 void end_host_function(HostFunction* f);
+// At the function's top level, after a loop or branch: goes on in a new block.
+// Lowering each of those moves the rest of its block, which is quadratic.
+void keep_block_short(HostFunction* f);
 
 // Device addresses are i64 values.
 Value host_int(HostFunction* f, int64_t value);

@@ -346,6 +346,7 @@ static void compile_block(Scope* scope) {
     compile_op(scope, op);
     release_dead(scope, op, true);
     abandon_globals(&call->f, abandonments, op);
+    keep_block_short(&call->f);
   }
   free(abandonments.items);
   map_free(&scope->required);

@@ -8,7 +8,8 @@
 #define SCALAR_OPS                      \
   "tc-freeze-undefined,tc-expand-math," \
   "arith-emulate-unsupported-floats{source-types=f16,bf16 target-type=f32}"
-#define STRUCTURE "convert-scf-to-cf,convert-vector-to-llvm"
+#define NO_ROLLBACK "{allow-pattern-rollback=false}"
+#define STRUCTURE "convert-scf-to-cf" NO_ROLLBACK ",convert-vector-to-llvm"
 
 // On a CPU, LLVM would round to bf16 through a library call for each lane. For
 // gfx942 it moves ops past the rounding, and then cannot select them.
