@@ -201,6 +201,7 @@ add_library(tc_compiler STATIC
   lower/math_builder.c
   lower/math_exact.c
   lower/math_exp.c
+  lower/math_gelu.c
   lower/math_log.c
   lower/math_power.c
   lower/math_tables.c

@@ -20,6 +20,7 @@ Function = Callable[[Real], Real]
 mp.mp.prec = 256
 GRID_POINTS = 300
 MAX_EXCHANGES = 100
+GELU_LIMIT = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +126,28 @@ def odd_fit(terms: int, high: Real, function: Function) -> Fit:
     )
 
 
+def gelu_fit(terms: int, tail: Function) -> Fit:
+    """tail(a) = 2^(a P(a)) / 2, with the least absolute error."""
+    return Fit(
+        terms,
+        0,
+        mp.mpf(GELU_LIMIT),
+        lambda a: mp.log(2 * tail(a), 2) / a,
+        lambda a: a * tail(a) * mp.log(2),
+    )
+
+
+def gelu_fits() -> dict[str, Fit]:
+    def tanh_tail(a: Real) -> Real:
+        return (1 - mp.tanh(mp.sqrt(2 / mp.pi) * (a + 0.044715 * a**3))) / 2
+
+    return {
+        "exp2": Fit(5, -0.5, 0.5, lambda f: (2**f - 1) / f, lambda f: f / 2**f),
+        "erf_tail": gelu_fit(7, lambda a: mp.ncdf(-a)),
+        "tanh_tail": gelu_fit(9, tanh_tail),
+    }
+
+
 def fits(form: Format) -> dict[str, Fit]:
     def terms(in_f32: int, in_f64: int) -> int:
         return in_f32 if form is F32 else in_f64
@@ -206,6 +229,20 @@ def c_list(values: list[Real]) -> str:
     return ", ".join(f"{digits.rstrip('0')}p{power}" for digits, power in halves)
 
 
+def c_table(name: str, table: list[Real]) -> str:
+    return f".{name} = {{{len(table)}, (const double[]){{{c_list(table)}}}}},"
+
+
+def c_gelu_definition() -> str:
+    lines = [
+        "const GeluTables gelu_tables = {",
+        f".limit = {GELU_LIMIT},",
+        *(c_table(n, fit_polynomial(n, fit, F32)) for n, fit in gelu_fits().items()),
+        "};",
+    ]
+    return "\n".join(lines)
+
+
 def c_definition(form: Format) -> str:
     constants = {
         "ln2": split(mp.log(2), 2, form),
@@ -223,10 +260,7 @@ def c_definition(form: Format) -> str:
         f"const MathTables {numbers.pop('name')}_math_tables = {{",
         *(f".{name} = {number}," for name, number in numbers.items()),
         *(f".{name} = {{{c_list(parts)}}}," for name, parts in constants.items()),
-        *(
-            f".{name} = {{{len(table)}, (const double[]){{{c_list(table)}}}}},"
-            for name, table in tables.items()
-        ),
+        *(c_table(name, table) for name, table in tables.items()),
         "};",
     ]
     return "\n".join(lines)
@@ -237,3 +271,4 @@ if __name__ == "__main__":
     print('#include "lower/math_tables.h"')
     for each in (F32, F64):
         print(f"\n{c_definition(each)}")
+    print(f"\n{c_gelu_definition()}")

@@ -161,6 +161,7 @@ static void convert_from_f32(Op op) {
 
 static bool expand_math(Op root, RunningPass* pass) {
   bool leave_libm = strcmp(bridge_pass_option(pass, 0), "true") == 0;
+  if (!leave_libm) replace_gelus(root);
   OpArray ops = collect_ops(root, NULL);
   bool ok = true;
   for (int i = 0; ok && i < ops.count; i++) {

@@ -8,6 +8,23 @@ Value like(Builder* b, Value x, double number) {
   return float_constant(b, type_of(x), number);
 }
 
+double uniform_constant(Value value) {
+  Op source = defining_op(value);
+  if (op_is(source, "vector.broadcast")) {
+    return uniform_constant(operand(source, 0));
+  }
+  if (op_is(source, "arith.extf")) return uniform_constant(operand(source, 0));
+  Attr attr = constant_attr(value);
+  if (!attr.ptr) return NAN;
+  if (mlirAttributeIsADenseElements(attr) &&
+      mlirDenseElementsAttrIsSplat(attr)) {
+    attr = mlirDenseElementsAttrGetSplatValue(attr);
+  }
+  if (mlirAttributeIsAFloat(attr)) return mlirFloatAttrGetValueDouble(attr);
+  if (!mlirAttributeIsAInteger(attr)) return NAN;
+  return (double)mlirIntegerAttrGetValueInt(attr);
+}
+
 Value unary_intrinsic(Builder* b, const char* name, Value x) {
   return call_intrinsic(b, name, type_of(x), VALUES(x));
 }

@@ -12,6 +12,8 @@
 const MathTables* tables_for(Value x);
 // A constant of the type of `x`.
 Value like(Builder* b, Value x, double number);
+// The number in every lane of `value`; NaN unless that is one constant.
+double uniform_constant(Value value);
 // An intrinsic whose result has the type of its one operand: "llvm.floor".
 Value unary_intrinsic(Builder* b, const char* name, Value x);
 

@@ -171,3 +171,18 @@ Value emit_erfc(Builder* b, Value x) {
   Value reflected = sub(b, like(b, y, 2), y);
   return choose(b, compare_to(b, LESS, x, 0), reflected, y);
 }
+
+// Like the form that programs spell out, it takes the lower tail from 1, so
+// that vanishes, and minus infinity gives NaN.
+Value emit_gelu(Builder* b, Value x, Coefficients tail) {
+  Value one = like(b, x, 1);
+  Value a = at_most(b, magnitude(b, x), gelu_tables.limit);
+  Value slope = polynomial(b, tail, a);
+  Value shift = like(b, x, rounding_shift(x) + tables_for(x)->bias - 1);
+  Value shifted = fused(b, a, slope, shift);
+  Value f = fused(b, a, slope, sub(b, shift, shifted));
+  Value power = fused(b, polynomial(b, gelu_tables.exp2, f), f, one);
+  Value upper =
+      fused(b, negated(b, power), power_of_two(b, bits_of(b, shifted)), one);
+  return mul(b, x, choose(b, has_sign_bit(b, x), sub(b, one, upper), upper));
+}

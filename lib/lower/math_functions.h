@@ -18,6 +18,11 @@ Value emit_cosh(Builder* b, Value x);
 Value emit_tanh(Builder* b, Value x);
 Value emit_erf(Builder* b, Value x);
 Value emit_erfc(Builder* b, Value x);
+// On f32, with one of the tails of gelu_tables.
+Value emit_gelu(Builder* b, Value x, Coefficients tail);
+
+// math_gelu.c: puts emit_gelu in the place of each GELU that is spelled out.
+void replace_gelus(Op root);
 
 // math_log.c
 Value emit_log(Builder* b, Value x);

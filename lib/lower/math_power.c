@@ -4,24 +4,6 @@
 // Multiplying out a higher power would be less accurate than exp and log.
 enum { MAX_MULTIPLIED_POWER = 4 };
 
-// The number in every lane of `value`; NaN unless that is one constant.
-static double uniform_constant(Value value) {
-  Op source = defining_op(value);
-  if (op_is(source, "vector.broadcast")) {
-    return uniform_constant(operand(source, 0));
-  }
-  if (op_is(source, "arith.extf")) return uniform_constant(operand(source, 0));
-  Attr attr = constant_attr(value);
-  if (!attr.ptr) return NAN;
-  if (mlirAttributeIsADenseElements(attr) &&
-      mlirDenseElementsAttrIsSplat(attr)) {
-    attr = mlirDenseElementsAttrGetSplatValue(attr);
-  }
-  if (mlirAttributeIsAFloat(attr)) return mlirFloatAttrGetValueDouble(attr);
-  if (!mlirAttributeIsAInteger(attr)) return NAN;
-  return (double)mlirIntegerAttrGetValueInt(attr);
-}
-
 // Null unless the power is a small, positive, whole constant.
 static Value multiplied_out(Builder* b, Value x, Value power) {
   double n = uniform_constant(power);

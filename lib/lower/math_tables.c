@@ -137,3 +137,18 @@ const MathTables f64_math_tables = {
                                   0x1.cba06e723cbf1p-6,  0x1.383b2d36117f1p-5,
                                   -0x1.0f1c7efd113cfp-7, -0x1.0ee6d6688e5cp-6}},
 };
+
+const GeluTables gelu_tables = {
+    .limit = 6,
+    .exp2 = {5, (const double[]){0x1.62e42ap-1, 0x1.ebf9c2p-3, 0x1.c6b6dcp-5,
+                                 0x1.3ce8bp-7, 0x1.5bd858p-10}},
+    .erf_tail = {7,
+                 (const double[]){-0x1.26af12p+0, -0x1.d62f22p-2, -0x1.af72ap-5,
+                                  0x1.e2935ap-8, -0x1.aafd3cp-12,
+                                  -0x1.e36f04p-15, 0x1.28f9a6p-17}},
+    .tanh_tail = {9,
+                  (const double[]){-0x1.26ae74p+0, -0x1.d650aap-2,
+                                   -0x1.a30b4ep-5, 0x1.cad0d2p-8, 0x1.40467p-11,
+                                   -0x1.450ec6p-11, -0x1.5b8b02p-13,
+                                   0x1.56774cp-14, -0x1.0b0324p-17}},
+};

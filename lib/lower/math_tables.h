@@ -39,6 +39,15 @@ typedef struct {
   Coefficients erfc;
 } MathTables;
 
+// For f32. GELU is x times a distribution function, whose tail beyond a >= 0 is
+// 2^(a P(a)) / 2.
+typedef struct {
+  double limit;       // from where the tail vanishes beside 1
+  Coefficients exp2;  // 2^f = 1 + f P(f), |f| <= 1/2
+  Coefficients erf_tail, tanh_tail;
+} GeluTables;
+
+extern const GeluTables gelu_tables;
 extern const MathTables f32_math_tables;
 extern const MathTables f64_math_tables;
 
