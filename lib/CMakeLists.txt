@@ -132,6 +132,7 @@ add_library(tc_compiler STATIC
   emit/cpu_contract.c
   emit/cpu_conv.c
   emit/cpu_dots.c
+  emit/cpu_epilogue.c
   emit/cpu_pack.c
   emit/cpu_sort.c
   emit/cpu_tiles.c

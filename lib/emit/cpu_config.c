@@ -26,8 +26,6 @@ enum {
   MIN_PACKED_ROWS = 512,
   MAX_TILE_M = 1024,
   MIN_REREAD_N = 512,
-  // Past this, fetching the right operand is too small a share to hide.
-  MAX_PREFETCHING_ROWS = 256,
   // Tasks for the threads to share, where more cost nothing.
   MANY_TASKS = 64,
   MIN_PART_K = 256,
@@ -201,12 +199,37 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
   }
 }
 
+// Small blocks of a weight leave the L2 cache to the left operand and to the
+// next block, and make tasks that threads can share evenly. Two panels halve
+// the reading of the left operand, and are worth a larger block.
+static void tile_for_weights(const Contraction* c, const CpuModel* cpu,
+                             CpuConfig* config) {
+  int64_t words = ceil_div(estimate(c->k), config->k_per_word);
+  int64_t area = cpu->l2_bytes / 8 / element_bytes(c->sum_type);
+  int64_t least_n = 2 * config->register_n;
+  int64_t block_words =
+      even_tile_size(words, min64(MAX_BLOCK_WORDS, 3 * area / 2 / least_n),
+                     2LL * WORDS_PER_STEP);
+  int64_t most_n = max64(least_n, min64(MAX_TILE_N, area / block_words));
+  config->tile_k = block_words * config->k_per_word;
+  config->tile_n = even_tile_size(
+      estimate(c->n), most_n,
+      estimate(c->n) % least_n == 0 ? least_n : config->register_n);
+  config->tile_m =
+      even_tile_size(estimate(c->m), MAX_PREFETCHING_ROWS, row_unit(config));
+  config->prefetch = block_words < words || config->tile_n < estimate(c->n);
+  split_tasks(c, cpu, config, GROUP_M, FEW_ROWS,
+              block_words < words ? ENOUGH_TASKS / 2 : MANY_TASKS / 2);
+  split_tasks(c, cpu, config, GROUP_N, 0, ENOUGH_TASKS);
+}
+
 static bool should_pack_lhs(const Contraction* c, const CpuModel* cpu,
                             bool rhs_prepacked) {
   if (!is_plain(c, &c->lhs)) return true;
   if (size_is(c->m, 1)) return false;
   if (lane_step(&c->space, &c->lhs.offset, GROUP_K, INT32_MAX) != 1)
     return true;
+  if (rhs_prepacked && is_plain(c, &c->rhs)) return false;
   // In place, all of it is read again for each tile of N; packed, a part at a
   // time stays in the L3 cache. But each part needs the right operand packed
   // anew.
@@ -246,6 +269,8 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
   if (!rhs_prepacked && !config.pack_rhs && !fits_l1 &&
       estimate(c->n) > config.register_n) {
     tile_streamed_rows(c, &config);
+  } else if (rhs_prepacked && !config.pack_rhs && estimate(c->m) > FEW_ROWS) {
+    tile_for_weights(c, cpu, &config);
   } else {
     config.prefetch =
         !one_pass &&
@@ -324,6 +349,7 @@ bool read_cpu_config(const Contraction* c, const CpuModel* cpu, Attr config,
   Op op = c->kernel.op;
   int lanes = cpu_lanes(c, cpu);
   out->fewer_rows = dictionary_entry(config, "fewer_rows");
+  out->most_rows = dictionary_int(config, "most_rows", INT64_MAX);
   if (!read_config_part(op, config, fields, out) ||
       !require(op,
                is_power_of_two(out->k_per_word) &&

@@ -15,6 +15,8 @@ enum { WORDS_PER_STEP = 4 };
 enum {
   MAX_TILE_N = 1024,
   FEW_ROWS = 48,
+  // So many rows hide the fetching of the right operand well enough.
+  MAX_PREFETCHING_ROWS = 256,
   // A task should outlast the microsecond that it takes to hand it over.
   MIN_TASK_INSTRUCTIONS = 1 << 14,
   // Tasks for the threads to share, where more would cost something.
@@ -40,6 +42,7 @@ typedef struct {
   // Where M is dynamic: the config for calls of at most its `most_rows`, or
   // null.
   Attr fewer_rows;
+  int64_t most_rows;  // of this one
 } CpuConfig;
 
 // The size, a multiple of `unit`, of equal tiles no larger than `limit`.

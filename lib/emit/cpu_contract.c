@@ -1,15 +1,12 @@
 // The contraction emitter for CPUs. cpu_config.h describes the tiling.
 #include "emit/contract.h"
 #include "emit/cpu_dots.h"
+#include "emit/cpu_epilogue.h"
 #include "emit/cpu_strip.h"
 #include "emit/cpu_weights.h"
 
-static bool words_divide_by(const CpuTask* t, int64_t unit) {
-  int64_t words = 0;
-  return match_int(t->tiles.words, &words)
-             ? words % unit == 0
-             : is_multiple(t->c->k, unit * t->config.k_per_word);
-}
+// Two multiplies start in a cycle, and each takes four.
+enum { SUMS_IN_FLIGHT = 8 };
 
 static Value read_factor(const Operand* operand, Point point) {
   const CpuTask* t = operand->source;
@@ -52,35 +49,12 @@ static void pack_rhs(const CpuTask* t) {
   pack_panels(&t->rhs, &block, panel);
 }
 
-static void finish_strip(const CpuTask* t, Value strip) {
-  Builder* b = t->b;
-  Value rows = min_const(b, sub(b, t->m_end, strip), t->config.register_m);
-  Loop row = begin_for(b, index_constant(t->e, 0), rows, 1);
-  Value m = add(b, strip, row.index);
-  Value excess = {0};
-  if (multiplies_bytes(t)) {
-    excess = splat(
-        b, load_at(b, t->c->sum_type, t->row_excess, sub(b, m, t->m_begin)),
-        t->lanes);
-  }
-  for (VectorLoop n =
-           vector_loop(t->e, t->n_begin, t->n_end, t->c->n, t->lanes);
-       next_vectors(b, &n);) {
-    Value sum = load_at(b, t->sum_vector, t->sums,
-                        sum_offset(t, strip, row.index, n.position));
-    if (excess.ptr) sum = sub(b, sum, excess);
-    finish_contraction(
-        t->e, t->c,
-        (Point){{t->batch, m, n.position}, GROUP_N, t->lanes, n.clipped}, sum);
-  }
-  end_for(b, &row);
-}
-
-static void multiply_rows(const CpuTask* t, Value m, int rows) {
+static void multiply_rows(const CpuTask* t, Value m, int rows,
+                          bool may_overhang) {
   if (t->config.along_k) {
     dot_strip(t, m, rows);
   } else {
-    multiply_strip(t, m, rows);
+    multiply_strip(t, m, rows, may_overhang);
   }
 }
 
@@ -94,28 +68,76 @@ static void multiply_up_to(const CpuTask* t, Value m, int rows, bool is_whole) {
               : is_multiple(all, t->config.register_m) ? 0
                                                        : rows / 2;
   if (fewer == 0) {
-    multiply_rows(t, m, rows);
+    multiply_rows(t, m, rows, !is_known(all));
     return;
   }
   Branch needs_all =
       begin_if(b, compare_const(b, GREATER, sub(b, t->m_end, m), fewer));
-  multiply_rows(t, m, rows);
+  multiply_rows(t, m, rows, !is_known(all));
   begin_else(b, &needs_all);
   multiply_up_to(t, m, fewer, false);
   end_if(b, &needs_all);
 }
 
-static void multiply_block(const CpuTask* t) {
+static void finish_last_block(const CpuTask* t, Value m, Value rows) {
   Builder* b = t->b;
-  int rows = (int)min64(t->config.register_m, estimate(t->c->m));
-  Loop m = begin_for(b, t->m_begin, t->m_end, rows);
-  multiply_up_to(t, m.index, rows, true);
+  if (t->epilogue.in_registers) return;
   Branch last_block = begin_if(
       b, has_one_block(t) ? (Value){0}
                           : compare(b, EQUAL, t->word_end, t->tiles.words));
-  finish_strip(t, m.index);
+  finish_strip(t, m, rows);
   end_if(b, &last_block);
-  end_for(b, &m);
+}
+
+// A strip of a row or two has too few sums to keep the multipliers busy. It is
+// better for several strips to give up one row each.
+static bool evens_out_strips(const CpuTask* t) {
+  const CpuConfig* config = &t->config;
+  int64_t rows = config->register_m;
+  int64_t vectors = config->register_n / t->lanes;
+  Size all = t->c->m;
+  if (!has_many_rows(t) || is_multiple(all, rows) ||
+      (rows - 1) * vectors < SUMS_IN_FLIGHT) {
+    return false;
+  }
+  if (!is_known(all)) return true;
+  int64_t rest = all.factor % rows;
+  return rest * vectors < SUMS_IN_FLIGHT &&
+         is_constant(t->tiles.m, config->tile_m) &&
+         all.factor % config->tile_m >= (rows - rest) * (rows - 1);
+}
+
+static void multiply_even_strips(const CpuTask* t) {
+  Builder* b = t->b;
+  int rows = (int)t->config.register_m;
+  Value all = sub(b, t->m_end, t->m_begin);
+  Value strips = ceil_div_const(b, all, rows);
+  Value whole = max_const(b, sub(b, all, mul_const(b, strips, rows - 1)), 0);
+  Loop strip = begin_for(b, index_constant(t->e, 0), strips, 1);
+  Value m = add(b, add(b, t->m_begin, mul_const(b, strip.index, rows - 1)),
+                minimum(b, strip.index, whole));
+  Value is_whole = compare(b, LESS, strip.index, whole);
+  Branch branch = begin_if(b, is_whole);
+  multiply_rows(t, m, rows, false);
+  begin_else(b, &branch);
+  multiply_rows(t, m, rows - 1, !is_known(t->c->m));
+  end_if(b, &branch);
+  finish_last_block(t, m,
+                    choose(b, is_whole, index_constant(t->e, rows),
+                           index_constant(t->e, rows - 1)));
+  end_for(b, &strip);
+}
+
+static void multiply_block(const CpuTask* t) {
+  if (evens_out_strips(t)) {
+    multiply_even_strips(t);
+    return;
+  }
+  int rows = (int)min64(t->config.register_m, estimate(t->c->m));
+  Loop m = begin_for(t->b, t->m_begin, t->m_end, rows);
+  multiply_up_to(t, m.index, rows, true);
+  finish_last_block(t, m.index, index_constant(t->e, rows));
+  end_for(t->b, &m);
 }
 
 // Rows 4 KiB apart would fight over the same sets of the L1 cache.
@@ -152,25 +174,24 @@ static void lay_out_scratch(CpuTask* t) {
   }
 }
 
-// Consecutive tasks share their block of one operand: the left if that is
-// packed, else the right. Returns whether the last task had another.
+// Consecutive tasks share their part of one operand. Returns whether the last
+// task had another.
 static Value locate_task(CpuTask* t) {
   Builder* b = t->b;
-  const CpuConfig* config = &t->config;
+  bool across = keeps_lhs(t);
   Value tiles_m = ceil_divide(b, size_value(t->e, t->c->m), t->tiles.m);
   Value tiles_n = ceil_divide(b, size_value(t->e, t->c->n), t->tiles.n);
   t->e->tasks = mul(b, size_value(t->e, t->c->batch), mul(b, tiles_m, tiles_n));
-  Value sharers = config->pack_lhs ? tiles_n : tiles_m;
+  Value sharers = across ? tiles_n : tiles_m;
   Value number = t->e->task;
   Value inner = take_dynamic_digit(b, &number, sharers);
   // No task, -1, divides to no block.
   Value changed =
       compare(b, NOT_EQUAL, number, divide(b, t->e->previous_task, sharers));
-  Value outer =
-      take_dynamic_digit(b, &number, config->pack_lhs ? tiles_m : tiles_n);
+  Value outer = take_dynamic_digit(b, &number, across ? tiles_m : tiles_n);
   t->batch = number;
-  t->m_begin = mul(b, config->pack_lhs ? outer : inner, t->tiles.m);
-  t->n_begin = mul(b, config->pack_lhs ? inner : outer, t->tiles.n);
+  t->m_begin = mul(b, across ? outer : inner, t->tiles.m);
+  t->n_begin = mul(b, across ? inner : outer, t->tiles.n);
   t->m_end =
       minimum(b, add(b, t->m_begin, t->tiles.m), size_value(t->e, t->c->m));
   t->n_end =
@@ -256,6 +277,7 @@ static bool emit_task(Emitter* e, const Contraction* c,
   if (!find_prepacked(e, c, config, t.batch, &t.prepacked)) return false;
   t.lhs = operand_for(&t, &c->lhs);
   t.rhs = operand_for(&t, &c->rhs);
+  t.epilogue = survey_epilogue(&t);
   lay_out_scratch(&t);
   if (config->pack_lhs) {
     Branch stale = begin_if(b, changed);

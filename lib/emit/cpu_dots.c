@@ -28,7 +28,8 @@ void dot_strip(const CpuTask* t, Value m, int rows) {
   int count = rows * columns;
   int64_t vector_k = t->lanes * t->config.k_per_word;
   Loop n = begin_for(b, t->n_begin, t->n_end, columns);
-  Tile tile = {m, n.index, rows, columns, false, NEW(Value, count)};
+  Tile tile = {
+      m, n.index, rows, columns, false, NEW(Value, count), !is_known(t->c->m)};
   for (int i = 0; i < count; i++) tile.sums[i] = zero(b, t->sum_vector);
   Value whole_end =
       mul_const(b, div_const(b, size_value(t->e, t->c->k), vector_k), t->lanes);

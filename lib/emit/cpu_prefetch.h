@@ -5,10 +5,11 @@
 #include "emit/cpu_task.h"
 
 // The strips that share a block each fetch a part of the next one, a little on
-// every step, so that memory works while they multiply.
-void prefetch_next_block(const CpuTask* t, const Tile* tile, Value done);
-// The epilogue stores a whole strip at once, and would wait for every line of a
-// result that is not in the cache.
-void prefetch_results(const CpuTask* t, const Tile* tile);
+// every turn of `step` words, so that memory works while they multiply. The
+// tile has `done` words of its block.
+void prefetch_next_block(const CpuTask* t, const Tile* tile, Value done,
+                         int step);
+// The epilogue would wait for each line of a large operand or result.
+void prefetch_for_epilogue(const CpuTask* t, const Tile* tile);
 
 #endif  // TC_EMIT_CPU_PREFETCH_H_

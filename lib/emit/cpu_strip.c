@@ -1,9 +1,10 @@
 #include "emit/cpu_strip.h"
 
+#include "emit/cpu_epilogue.h"
 #include "emit/cpu_prefetch.h"
 #include "emit/cpu_weights.h"
 
-enum { MAX_UNROLLED_INTEGER_SUMS = 8 };
+enum { MAX_UNROLLED_INTEGER_SUMS = 8, MAX_LOOP_MULTIPLIES = 96 };
 
 static Value lhs_word(const CpuTask* t, Value m, Value word) {
   Builder* b = t->b;
@@ -58,7 +59,8 @@ static void multiply_words(const CpuTask* t, const Tile* tile, Value begin,
   Builder* b = t->b;
   Loop depth = begin_for_carrying(b, begin, end, step,
                                   tile->rows * tile->vectors, tile->sums);
-  if (t->config.prefetch && step > 1) prefetch_next_block(t, tile, depth.index);
+  if (t->config.prefetch && step > 1)
+    prefetch_next_block(t, tile, depth.index, step);
   // Rows that stream from memory are taken from far apart, so that each stream
   // runs on into its next row.
   bool streams = reads_rows(t) && !has_one_block(t) && step > 1;
@@ -81,9 +83,20 @@ static Value tile_sum_offset(const CpuTask* t, const Tile* tile, int i) {
       add_const(t->b, tile->n, (int64_t)(i % tile->vectors) * t->lanes));
 }
 
+// A core that also runs another thread has no slots to spare for the loop's own
+// instructions.
+static int words_per_turn(const CpuTask* t, int sums) {
+  int twice = 2 * WORDS_PER_STEP;
+  bool doubles = is_float(t->sum_vector) && has_many_rows(t) &&
+                 !reads_rows(t) && twice * sums <= MAX_LOOP_MULTIPLIES &&
+                 words_divide_by(t, twice) &&
+                 is_constant(mod_const(t->b, t->tiles.block_words, twice), 0);
+  return doubles ? twice : WORDS_PER_STEP;
+}
+
 static void multiply_tile(const CpuTask* t, Tile tile) {
   Builder* b = t->b;
-  prefetch_results(t, &tile);
+  prefetch_for_epilogue(t, &tile);
   int count = tile.rows * tile.vectors;
   tile.sums = NEW(Value, count);
   for (int i = 0; i < count; i++) {
@@ -100,18 +113,22 @@ static void multiply_tile(const CpuTask* t, Tile tile) {
   Value start = index_constant(t->e, 0);
   int64_t known = 0;
   if (unrolls && (!match_int(t->whole_depth, &known) || known > 0)) {
-    multiply_words(t, &tile, start, t->whole_depth, WORDS_PER_STEP);
+    multiply_words(t, &tile, start, t->whole_depth, words_per_turn(t, count));
     start = t->whole_depth;
   }
   if (!same_value(start, t->depth))
     multiply_words(t, &tile, start, t->depth, 1);
-  for (int i = 0; i < count; i++) {
-    store_at(b, tile.sums[i], t->sums, tile_sum_offset(t, &tile, i));
+  if (t->epilogue.in_registers) {
+    finish_tile(t, &tile);
+  } else {
+    for (int i = 0; i < count; i++) {
+      store_at(b, tile.sums[i], t->sums, tile_sum_offset(t, &tile, i));
+    }
   }
   free(tile.sums);
 }
 
-void multiply_strip(const CpuTask* t, Value m, int rows) {
+void multiply_strip(const CpuTask* t, Value m, int rows, bool may_overhang) {
   Builder* b = t->b;
   int64_t columns = t->config.register_n;
   // Packed panels are padded.
@@ -127,6 +144,7 @@ void multiply_strip(const CpuTask* t, Value m, int rows) {
         t, (Tile){.m = m,
                   .n = n.position,
                   .rows = rows,
+                  .may_overhang = may_overhang,
                   .vectors = (int)ceil_div(n.width, t->lanes),
                   .clipped = n.clipped &&
                              !is_multiple(extent, is_known(extent) ? t->lanes

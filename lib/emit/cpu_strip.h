@@ -4,6 +4,6 @@
 
 #include "emit/cpu_task.h"
 
-void multiply_strip(const CpuTask* t, Value m, int rows);
+void multiply_strip(const CpuTask* t, Value m, int rows, bool may_overhang);
 
 #endif  // TC_EMIT_CPU_STRIP_H_

@@ -13,9 +13,27 @@ bool may_have_one_block(const CpuTask* t) {
   return has_one_block(t) || !is_known(t->c->k);
 }
 
-bool keeps_rhs(const CpuTask* t) {
-  return has_one_block(t) && !t->config.pack_lhs;
+bool has_many_rows(const CpuTask* t) {
+  return !t->config.along_k &&
+         min64(t->config.most_rows, estimate(t->c->m)) > FEW_ROWS;
 }
+
+bool words_divide_by(const CpuTask* t, int64_t unit) {
+  int64_t words = 0;
+  return match_int(t->tiles.words, &words)
+             ? words % unit == 0
+             : is_multiple(t->c->k, unit * t->config.k_per_word);
+}
+
+bool keeps_lhs(const CpuTask* t) {
+  const CpuConfig* config = &t->config;
+  bool has_spare_rows =
+      !is_known(t->c->m) || t->c->m.factor > MAX_PREFETCHING_ROWS;
+  return config->pack_lhs || (config->prefetch && !config->pack_rhs &&
+                              (has_spare_rows || !has_one_block(t)));
+}
+
+bool keeps_rhs(const CpuTask* t) { return has_one_block(t) && !keeps_lhs(t); }
 
 bool multiplies_bytes(const CpuTask* t) { return t->config.k_per_word == 4; }
 
@@ -68,7 +86,7 @@ Value scratch_panel(const CpuTask* t, Value n) {
 
 Value tile_row(const CpuTask* t, const Tile* tile, int row) {
   Value m = add_const(t->b, tile->m, row);
-  if (row == 0 || is_known(t->c->m)) return m;
+  if (row == 0 || !tile->may_overhang) return m;
   return minimum(t->b, m, add_const(t->b, t->m_end, -1));
 }
 

@@ -12,6 +12,22 @@
 // 128 to the right one, and 128 times each row's sum is taken off at the end.
 enum { SIGN_BIT = -128 };
 
+// A tensor with rows along N, that differ from one M to the next.
+typedef struct {
+  Value tensor;
+  Offset offset;
+} Matrix;
+
+enum { MAX_EPILOGUE_MATRICES = 3 };
+
+typedef struct {
+  bool in_registers;  // the sums need no scratch
+  int lanes;          // that it takes at a time
+  // Its results, and the likes of a residual.
+  int matrix_count;
+  Matrix matrices[MAX_EPILOGUE_MATRICES];
+} Epilogue;
+
 typedef struct {
   Emitter* e;
   Builder* b;
@@ -22,6 +38,7 @@ typedef struct {
   CpuTiles tiles;
   Operand lhs, rhs;
   Prepacked prepacked;
+  Epilogue epilogue;
 
   Value batch, m_begin, m_end, n_begin, n_end;
   Value word_begin, word_end;
@@ -38,6 +55,7 @@ typedef struct {
   int rows, vectors;
   bool clipped;  // the last vector, where the right operand is read in place
   Value* sums;
+  bool may_overhang;  // the task's last row, which it then repeats
 } Tile;
 
 // Whether that is so on every call.
@@ -46,7 +64,12 @@ bool has_one_block(const CpuTask* t);
 Value has_more_blocks(const CpuTask* t);
 // Whether there may be calls with one block.
 bool may_have_one_block(const CpuTask* t);
-// Whether consecutive tasks work on the same block of the right operand.
+// Whether multiplying outweighs all else, so that longer code pays.
+bool has_many_rows(const CpuTask* t);
+bool words_divide_by(const CpuTask* t, int64_t unit);
+// Whether consecutive tasks work on the same rows of the left operand.
+bool keeps_lhs(const CpuTask* t);
+// Whether they work on the same block of the right operand.
 bool keeps_rhs(const CpuTask* t);
 bool multiplies_bytes(const CpuTask* t);
 // Whether the right operand is read as it lies, with no packing at any time.

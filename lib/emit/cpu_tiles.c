@@ -65,6 +65,8 @@ CpuTiles size_cpu_tiles(Emitter* e, const Contraction* c,
     Value half = max_const(b, ceil_div_const(b, n, 2), MAX_TILE_N);
     tiles.n =
         even_tile(b, n, min_const(b, half, config->tile_n), config->register_n);
+  } else if (!is_known(c->m)) {
+    tiles.m = even_tile(b, size_value(e, c->m), tiles.m, row_unit(config));
   }
   tiles.blocks =
       ceil_divide(b, max_const(b, tiles.words, 1), tiles.block_words);

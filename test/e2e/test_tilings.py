@@ -85,7 +85,7 @@ def test_avx512_tilings_on_any_machine(tmp_path):
 @pytest.mark.parametrize(
     ("target", "types", "instruction", "count"),
     [
-        ("cpu:x86-64-v3", ("f32", "f32"), r"vfmadd231ps.*%ymm", 48),
+        ("cpu:x86-64-v3", ("f32", "f32"), r"vfmadd231ps.*%ymm", 96),
         ("cpu:x86-64-v3", ("i8", "i32"), r"vpmaddwd.*%ymm", 12),
         ("cpu:alderlake", ("i8", "i32"), r"vpdpbusd.*%ymm", 48),
         (AVX512, ("f32", "f32"), r"vfmadd231ps.*%zmm", 96),

@@ -15,7 +15,7 @@
 
 // The epilogue follows the main loop, in the same kernel.
 // CHECK-LABEL: module @matmul_96x128x256_f16_trunc_add
-// AVX2-COUNT-48: vector.fma {{.*}} : vector<8xf32>
+// AVX2-COUNT-96: vector.fma {{.*}} : vector<8xf32>
 // VNNI-COUNT-96: vector.fma {{.*}} : vector<16xf32>
 // CUDA: tc.shared_memory
 // CUDA: gpu.barrier
