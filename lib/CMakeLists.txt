@@ -115,6 +115,9 @@ add_library(tc_compiler STATIC
   graph/remarks.c
   graph/row_axes.c
   graph/row_parts.c
+  graph/siblings.c
+  graph/equalities.c
+  graph/unify_extents.c
   graph/softmax.c
   graph/split_k.c
   graph/split_rows.c

@@ -19,6 +19,8 @@ static const PassDefinition* const passes[] = {
     &set_target_pass,
     &set_stage_pass,
     &fold_copies_pass,
+    &unify_extents_pass,
+    &merge_siblings_pass,
     &fold_reshapes_pass,
     &respell_products_pass,
     &split_k_pass,
@@ -69,7 +71,9 @@ static const struct {
      "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
-     "linalg-generalize-named-ops,tc-fold-copies,tc-fold-reshapes,"
+     "linalg-generalize-named-ops,cse,tc-unify-extents,cse,"
+     "tc-fold-copies,tc-fold-reshapes,"
+     "cse,tc-merge-siblings,tc-fold-reshapes,"
      "tc-direct-reads,tc-tabulate-indices,"
      "tc-respell-products,"
      "tc-expand-window-operands,"

@@ -317,22 +317,6 @@ static Op fuse_reduction(Fusion* fusion, Generic reduction,
   return marker;
 }
 
-// Asking for a result's extent must not keep its producer from fusing.
-static void resolve_extents(MlirBlock block) {
-  FOR_EACH_OP(op, block) {
-    int64_t dim;
-    if (!op_is(op, "tensor.dim") || !match_int(operand(op, 1), &dim) ||
-        dim < 0 || dim >= shape_of(type_of(operand(op, 0))).rank) {
-      continue;
-    }
-    Op producer = defining_op(operand(op, 0));
-    if (!op_is(producer, "linalg.generic") && !only_reshapes(producer))
-      continue;
-    Builder b = builder_before(op);
-    replace_op(op, extent_of(&b, operand(op, 0), (int)dim));
-  }
-}
-
 static void fuse_block(MlirBlock block) {
   Target target;
   target_of(mlirBlockGetParentOperation(block), &target);

@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include "ir/control.h"
+#include "ir/extents.h"
 
 OpArray functions_in(Op module) {
   OpArray functions = {0};
@@ -19,6 +20,21 @@ bool on_each_block(Op module, void (*visit)(MlirBlock block)) {
   }
   free(functions.items);
   return true;
+}
+
+void resolve_extents(MlirBlock block) {
+  FOR_EACH_OP(op, block) {
+    int64_t dim;
+    if (!op_is(op, "tensor.dim") || !match_int(operand(op, 1), &dim) ||
+        dim < 0 || dim >= shape_of(type_of(operand(op, 0))).rank) {
+      continue;
+    }
+    Op producer = defining_op(operand(op, 0));
+    if (!op_is(producer, "linalg.generic") && !only_reshapes(producer))
+      continue;
+    Builder b = builder_before(op);
+    replace_op(op, extent_of(&b, operand(op, 0), (int)dim));
+  }
 }
 
 static Value skip_reshapes(Value tensor) {

@@ -10,6 +10,10 @@ OpArray functions_in(Op module);
 // that cannot fail, and returns true.
 bool on_each_block(Op module, void (*visit)(MlirBlock block));
 
+// Answers each tensor.dim from the extents that its tensor was made with, so
+// that asking does not keep a producer from fusing.
+void resolve_extents(MlirBlock block);
+
 // The value whose memory holds `tensor`: reshapes and tc.opaque move nothing.
 Value storage_of(Value tensor);
 // Whether `tensor` is a weight, or is computed when the module is prepared.

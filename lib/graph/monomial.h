@@ -10,7 +10,7 @@ enum { MAX_TERMS = 6 };
 typedef struct {
   int64_t factor;
   int count;
-  Value terms[MAX_TERMS];  // of type index
+  Value terms[MAX_TERMS];
 } Product;
 
 // Looks through constants and multiplications.

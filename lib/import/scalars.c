@@ -18,31 +18,11 @@ static Value move_to_home(Builder* b, Value scalar, Value home) {
   return result(read, 0);
 }
 
-// Returns the argument of the body that stands for the new input.
-static Value add_input(Op generic, Value home) {
-  MlirContext context = context_of(generic);
-  int count = operand_count(generic);
-  int at = count - result_count(generic);
-  int loop_count = (int)mlirAffineMapGetNumDims(indexing_map(generic, 0));
-  Value* operands = NEW(Value, count + 1);
-  Attr* maps = NEW(Attr, count + 1);
-  for (int i = 0; i < count; i++) {
-    operands[i + (i >= at)] = operand(generic, i);
-    maps[i + (i >= at)] = mlirAffineMapAttrGet(indexing_map(generic, i));
-  }
-  operands[at] = home;
-  maps[at] = mlirAffineMapAttrGet(
-      projection_map(context, loop_count, identity_projection(0)));
-  int32_t segments[] = {at + 1, result_count(generic)};
-  mlirOperationSetOperands(generic, count + 1, operands);
-  set_attr(generic, "indexing_maps",
-           mlirArrayAttrGet(context, count + 1, maps));
-  set_attr(generic, "operandSegmentSizes",
-           i32_array_attr(context, 2, segments));
-  free(operands);
-  free(maps);
-  return mlirBlockInsertArgument(
-      body_of(generic), at, element_of(type_of(home)), location_of(generic));
+static Value add_input(Op op, Value home) {
+  int loop_count = (int)mlirAffineMapGetNumDims(indexing_map(op, 0));
+  return add_generic_input(
+      op, home,
+      projection_map(context_of(op), loop_count, identity_projection(0)));
 }
 
 // As add_input, for a tc.serial.

@@ -207,3 +207,24 @@ MlirAffineMap compose_maps(MlirAffineMap second, MlirAffineMap first) {
   return mlirAffineMapGet(mlirAffineMapGetContext(second),
                           mlirAffineMapGetNumDims(first), 0, rank, results);
 }
+
+Value add_generic_input(Op op, Value input, MlirAffineMap map) {
+  MlirContext context = context_of(op);
+  int added = operand_count(op) - result_count(op);
+  int count = operand_count(op) + 1;
+  Value* operands = NEW(Value, count);
+  Attr* maps = NEW(Attr, count);
+  for (int i = 0; i < count; i++) {
+    int old = i - (i > added);
+    operands[i] = i == added ? input : operand(op, old);
+    maps[i] = mlirAffineMapAttrGet(i == added ? map : indexing_map(op, old));
+  }
+  int32_t segments[] = {added + 1, result_count(op)};
+  mlirOperationSetOperands(op, count, operands);
+  set_attr(op, "operandSegmentSizes", i32_array_attr(context, 2, segments));
+  set_attr(op, "indexing_maps", mlirArrayAttrGet(context, count, maps));
+  free(maps);
+  free(operands);
+  return mlirBlockInsertArgument(body_of(op), added, element_of(type_of(input)),
+                                 location_of(op));
+}

@@ -22,6 +22,8 @@ typedef struct {
 bool match_generic(Op op, Generic* out);
 MlirAffineMap indexing_map(Op generic, int operand_index);
 void set_indexing_map(Op generic, int operand_index, MlirAffineMap map);
+// Adds a last input, and returns its element in the body.
+Value add_generic_input(Op op, Value input, MlirAffineMap map);
 // `first`, then `second`.
 MlirAffineMap compose_maps(MlirAffineMap second, MlirAffineMap first);
 
