@@ -4,20 +4,26 @@
 #   tools/benchmark.sh                    every matmul, then every other kernel
 #   tools/benchmark.sh [matmul] FLAG...   see --help
 #   tools/benchmark.sh kernels [FLAG...]  see kernels --help
+#   tools/benchmark.sh models [FLAG...]   whole models; see models --help
 case "${1-}" in
   "") suites=(matmul kernels) ;;
-  matmul | kernels) suites=("$1") && shift ;;
+  matmul | kernels | models) suites=("$1") && shift ;;
   *) suites=(matmul) ;;
 esac
 {
   source "$(dirname "$0")/setup.sh"
   install_toolchain
   install_python_packages benchmark
-  [[ ${suites[-1]} == matmul ]] || install_python_packages torch
+  case ${suites[-1]} in
+    kernels) install_python_packages torch ;;
+    models) install_model_packages && install_python_packages peers ;;
+  esac
   build tc-compile tc-run fma-peak parallel-copy
 } >&2
 # These would hold NumPy to kernels for an older CPU.
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
+# A script named kernels.py would hide a package that Transformers imports.
+declare -A scripts=([matmul]=matmul [kernels]=kernel_kinds [models]=whole_models)
 for suite in "${suites[@]}"; do
-  PYTHONPATH=test .venv/bin/python "test/benchmarks/$suite.py" "$@"
+  PYTHONPATH=test:tools .venv/bin/python "test/benchmarks/${scripts[$suite]}.py" "$@"
 done

@@ -34,13 +34,20 @@ install_toolchain() {
     mlir-22-tools zlib1g-dev "$@"
 }
 
-# Takes the name of a dependency group in pyproject.toml.
+# Takes the name of a dependency group in pyproject.toml. uv unpacks PyTorch's
+# gigabytes in parallel, and a second install waits for the first.
 install_python_packages() {
   install_debian_packages python3-venv
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  local install=(.venv/bin/pip install --quiet --disable-pip-version-check)
-  "${install[@]}" 'pip>=25.1'
-  "${install[@]}" --group "$1"
+  [[ -x .venv/bin/uv ]] ||
+    .venv/bin/pip install --quiet --disable-pip-version-check uv
+  .venv/bin/uv pip install --quiet --python .venv/bin/python --group "$1"
+}
+
+# What exports the models in test/models, and makes their inputs.
+install_model_packages() {
+  install_debian_packages espeak-ng
+  install_python_packages models
 }
 
 # Takes the names of CMake targets.

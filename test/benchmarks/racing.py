@@ -32,6 +32,7 @@ _CACHE_LINE = 64
 class Contender:
     calls: list[Callable[[], Any]]  # alternatives, of which the fastest counts
     read_results: Callable[[Any], Sequence[Array]]  # given what a call returned
+    places_threads: bool = False  # itself, as one whose caller only waits must
 
 
 class Failure(Exception):
@@ -104,7 +105,8 @@ def _serve(parent: _Channel) -> None:
                 read, calls = contender.read_results, contender.calls
                 parent.send([[np.array(x) for x in read(call())] for call in calls])
                 del read, calls
-                _keep_threads_apart(cores)
+                if not contender.places_threads:
+                    _keep_threads_apart(cores)
             elif contender:
                 parent.send([_take_turn(contender.calls[i]) for i in request])
         except Exception as error:
@@ -158,6 +160,13 @@ class Worker:
         if fault := next(filter(None, map(mismatch, results)), ""):
             raise Failure(f"wrong result: {fault}")
         self.alternatives = list(range(len(results)))
+
+    def take_peak_memory(self) -> int:
+        """The most bytes that were resident since this was last called."""
+        process = Path(f"/proc/{self._process.pid}")
+        (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())
+        (process / "clear_refs").write_text("5")
+        return int(kibibytes) * 1024
 
     def take_turn(self) -> dict[int, float]:
         """Seconds for a call of each alternative."""

@@ -33,6 +33,14 @@ class _TensorType(ctypes.Structure):
     ]
 
 
+class _PrepareOptions(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_size_t),
+        ("parameters", ctypes.POINTER(ctypes.c_char_p)),
+        ("parameter_count", ctypes.c_size_t),
+    ]
+
+
 class _Function(ctypes.Structure):
     _fields_ = [
         ("name", ctypes.c_char_p),
@@ -98,9 +106,12 @@ class _Buffer(_Owned):
         tensor = _TensorType(element, array.ndim, array.shape)
         handle = _make("tc_buffer_create", device, ctypes.byref(tensor))
         buffer = _Buffer("buffer", handle, device)
-        data = to_bytes(array)
-        _check(_bind("tc_buffer_write", buffer, data, ctypes.c_size_t(len(data)))())
+        buffer.write(array)
         return buffer
+
+    def write(self, array: Array) -> None:
+        data = to_bytes(array)
+        _check(_bind("tc_buffer_write", self, data, ctypes.c_size_t(len(data)))())
 
     def read(self) -> Array:
         held = _library().tc_buffer_type(self).contents
@@ -112,10 +123,14 @@ class _Buffer(_Owned):
 
 
 class Context(_Owned):
-    def __init__(self, path: Path, device: Device) -> None:
+    def __init__(
+        self, path: Path, device: Device, parameters: Sequence[Path] = ()
+    ) -> None:
         self.device = device
         self.module = _Owned("module", _make("tc_module_open", bytes(path), None))
-        handle = _make("tc_module_prepare", self.module, device, None)
+        files = (ctypes.c_char_p * len(parameters))(*(b"=%b" % x for x in parameters))
+        options = _PrepareOptions(ctypes.sizeof(_PrepareOptions), files, len(files))
+        handle = _make("tc_module_prepare", self.module, device, ctypes.byref(options))
         prepared = _Owned("prepared_module", handle, self.module, device)
         handle = _make("tc_context_create", prepared, None)
         super().__init__("context", handle, prepared)
@@ -156,6 +171,10 @@ class Call:
         if not self._results:
             handles = map(ctypes.c_void_p, self._handles)
             self._results = [_Buffer("buffer", x, self._device) for x in handles]
+
+    def write(self, position: int, array: Array) -> None:
+        """Gives an argument new contents of the same type."""
+        self._arguments[position].write(array)
 
     def read(self, updated: Sequence[int] = ()) -> list[Array]:
         """The results, then the arguments at the positions in `updated`."""

@@ -50,9 +50,10 @@ class Entry:
         self._arguments.append(f"{name}.view: {_VIEW}")
         self._extents[name] = []
         for i in _dynamic_dimensions(tensor):
-            self._extents[name].append(f"{name}.dim{i}")
+            extent = f"{name}.dim{i}"
+            self._extents[name].append(extent)
             self._body.append(
-                f"{name}.dim{i} = hal.buffer_view.dim<{name}.view : {_VIEW}>[{i}] : index"
+                f"{extent} = hal.buffer_view.dim<{name}.view : {_VIEW}>[{i}] : index"
             )
         self._body.append(
             f"{name} = hal.tensor.import {name}.view : {_VIEW} -> "
@@ -78,7 +79,8 @@ class Entry:
     def call(self, operands: Sequence[str], signature: str, results: int) -> list[str]:
         names = [f"%result{i}" for i in range(results)]
         self._body.append(
-            f"{', '.join(names)} = func.call @{CALLEE}({', '.join(operands)}) : {signature}"
+            f"{', '.join(names)} = "
+            f"func.call @{CALLEE}({', '.join(operands)}) : {signature}"
         )
         return names
 

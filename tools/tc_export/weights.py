@@ -40,7 +40,8 @@ class Narrowed:
         rank = len(self.shape)
         loops = [f"d{i}" for i in range(rank)]
         shared = self.k + rank - 2
-        maps = [loops, loops[:shared] + loops[shared + 1 :]][: len(operands)] + [loops]
+        of_scales = loops[:shared] + loops[shared + 1 :]
+        maps = [loops, loops] if self.element == "bf16" else [loops, of_scales, loops]
         spelled = (
             f"affine_map<({', '.join(loops)}) -> ({', '.join(x)})>" for x in maps
         )
