@@ -113,9 +113,12 @@ def load(files: catalog.Files, form: str) -> hub.Example:
     return dataclasses.replace(example, model=model.eval(), inputs=inputs)
 
 
-@torch.no_grad()
 def count_flops(example: hub.Example) -> int:
     """Of matmuls, attention and direct convolutions."""
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    with (
+        torch.no_grad(),
+        sdpa_kernel(SDPBackend.MATH),
+        FlopCounterMode(display=False) as counter,
+    ):
         example.model(*example.inputs)
     return int(counter.get_total_flops())

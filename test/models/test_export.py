@@ -125,6 +125,22 @@ def test_state_dynamic_extents_and_awkward_names(torch, tmp_path):
             assert_close(got, [model(x, total)["sum"], total])
 
 
+def test_dynamic_views(torch, tmp_path):
+    def forward(_, x):
+        rows, columns, _ = x.shape
+        merged = x.view(rows * columns, 6).exp()
+        split = merged.view(rows, columns, 2, -1).sin()
+        return merged, split, split.view(-1, 1, 3), x.view(rows, -1), x.view(1, -1, 6)
+
+    model, free = module_of(torch, forward), torch.export.Dim.DYNAMIC
+    shapes = [{0: free, 1: free}]
+    context, *_ = exported(
+        model, [torch.ones(2, 3, 6)], tmp_path, dynamic_shapes=shapes
+    )
+    for x in torch.randn(4, 5, 6), torch.randn(1, 1, 6):
+        assert_close(context.run("main", x.numpy()), model(x))
+
+
 def test_a_refused_model_leaves_no_files(torch, tmp_path):
     from tc_export import ExportError, export
 

@@ -128,7 +128,8 @@ class Context(_Owned):
     ) -> None:
         self.device = device
         self.module = _Owned("module", _make("tc_module_open", bytes(path), None))
-        files = (ctypes.c_char_p * len(parameters))(*(b"=%b" % x for x in parameters))
+        unscoped = [b"=" + bytes(x) for x in parameters]
+        files = (ctypes.c_char_p * len(unscoped))(*unscoped)
         options = _PrepareOptions(ctypes.sizeof(_PrepareOptions), files, len(files))
         handle = _make("tc_module_prepare", self.module, device, ctypes.byref(options))
         prepared = _Owned("prepared_module", handle, self.module, device)

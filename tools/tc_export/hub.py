@@ -48,12 +48,12 @@ class Example:
     inputs: Sequence[torch.Tensor]
     free_dimensions: Sequence[int] = ()  # of every input: those that may be dynamic
 
-    @torch.no_grad()
     def run(self, weights: dict[str, torch.Tensor]) -> list[torch.Tensor]:
         """The result with those weights replaced, then the updated inputs."""
         inputs = tuple(x.clone() for x in self.inputs)
         versions = [x._version for x in inputs]
-        result = torch.func.functional_call(self.model, weights, inputs)
+        with torch.no_grad():
+            result = torch.func.functional_call(self.model, weights, inputs)
         pairs = zip(inputs, versions, strict=True)
         return [result, *(x for x, version in pairs if x._version != version)]
 
@@ -118,7 +118,6 @@ def _encoder_inputs(request: Request, main_input: str) -> dict[str, torch.Tensor
     return {main_input: made[main_input]}
 
 
-@torch.no_grad()
 def _decoder_example(request: Request, model: Any) -> Example:
     """The prompt is the text, repeated or cut to length."""
     if request.tokens + request.decode > request.cache:
@@ -131,7 +130,8 @@ def _decoder_example(request: Request, model: Any) -> Example:
         np.resize(text["input_ids"], request.tokens), dtype=torch.long
     )
     prompt = _repeated(prompt[None], request.batch)
-    logits, *states = Decoder(model).extend(prompt)
+    with torch.no_grad():
+        logits, *states = Decoder(model).extend(prompt)
     room = (0, 0, 0, request.cache - request.tokens)
     cache = [torch.nn.functional.pad(x, room).contiguous() for x in states]
     if not request.decode:

@@ -15,6 +15,7 @@ from torch_mlir.compiler_utils import TorchMlirCompilerError
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from tc_export.entry import CALLEE, Entry
+from tc_export.views import KEPT_OPS, respell_dynamic_views
 from tc_export.weights import FORMATS, Narrowed, Parameter, narrow, summed_dimension
 
 
@@ -62,9 +63,13 @@ def _lower(program: ExportedProgram) -> tuple[list[Any], list[Any], Any]:
             inputs.append(spec)
         else:
             graph.erase_node(node)
+    kept_ops = KEPT_OPS if respell_dynamic_views(graph) else None
     try:
         module = fx.stateless_fx_import(
-            program.graph_module, "linalg-on-tensors", model_name=CALLEE
+            program.graph_module,
+            "linalg-on-tensors",
+            model_name=CALLEE,
+            backend_legal_ops=kept_ops,
         )
     except (TorchMlirCompilerError, NotImplementedError) as error:
         raise ExportError(f"torch-mlir cannot lower the model: {error}") from error
@@ -127,7 +132,6 @@ def _save(stem: Path, module: Any, entry: Entry) -> None:
         weights.write_bytes(safetensors.torch.save(data))
 
 
-@torch.no_grad()
 def export(
     model: torch.nn.Module,
     inputs: Sequence[torch.Tensor],
@@ -148,12 +152,16 @@ def export(
         raise ExportError("every input must be a tensor; wrap the model to fix others")
     # As copies, since tracing takes a tensor that is given twice for one input.
     examples = tuple(x.clone(memory_format=torch.contiguous_format) for x in inputs)
-    program = torch.export.export(model, examples, dynamic_shapes=dynamic_shapes)
-    tensors = {**program.state_dict, **program.constants}
+    with torch.no_grad():
+        program = torch.export.export(model, examples, dynamic_shapes=dynamic_shapes)
+    tensors = {
+        k: x.detach() for k, x in (program.state_dict | program.constants).items()
+    }
     matrices = {} if weights == "f32" else _matrices(program, _first_names(tensors))
     narrowed = {x: narrow(x, tensors[x], k, weights) for x, k in matrices.items()}
 
-    program = program.run_decompositions(get_decomposition_table())
+    with torch.no_grad():
+        program = program.run_decompositions(get_decomposition_table())
     tensors |= program.constants
     input_specs, output_specs, module = _lower(program)
     callee = ir.SymbolTable(module.operation)[CALLEE]
