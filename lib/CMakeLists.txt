@@ -95,6 +95,8 @@ add_library(tc_compiler STATIC
   import/winograd.c
 
   graph/configure.c
+  graph/batch_norms.c
+  graph/channels_last.c
   graph/expand_windows.c
   graph/fold.c
   graph/fold_reshapes.c
@@ -134,6 +136,7 @@ add_library(tc_compiler STATIC
   emit/cpu_config.c
   emit/cpu_contract.c
   emit/cpu_conv.c
+  emit/cpu_winograd.c
   emit/cpu_dots.c
   emit/cpu_epilogue.c
   emit/cpu_pack.c
@@ -177,6 +180,9 @@ add_library(tc_compiler STATIC
   emit/warp.c
   emit/window.c
   emit/window_stage.c
+  emit/winograd_config.c
+  emit/winograd_filters.c
+  emit/winograd_lines.c
   emit/row_config.c
   emit/row_cursor.c
   emit/rows.c

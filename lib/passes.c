@@ -51,6 +51,8 @@ static const PassDefinition* const passes[] = {
     &expand_complex_pass,
     &emulate_types_pass,
     &expand_windows_pass,
+    &channels_last_pass,
+    &fold_batch_norms_pass,
     &emit_windows_pass,
     &direct_reads_pass,
     &tabulate_indices_pass,
@@ -76,7 +78,7 @@ static const struct {
      "cse,tc-merge-siblings,tc-fold-reshapes,"
      "tc-direct-reads,tc-tabulate-indices,"
      "tc-respell-products,"
-     "tc-expand-window-operands,"
+     "tc-fold-batch-norms,tc-expand-window-operands,tc-channels-last,"
      "cse,tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},

@@ -32,6 +32,8 @@ extern const PassDefinition fold_reshapes_pass;
 extern const PassDefinition direct_reads_pass;
 extern const PassDefinition tabulate_indices_pass;
 extern const PassDefinition expand_windows_pass;
+extern const PassDefinition channels_last_pass;
+extern const PassDefinition fold_batch_norms_pass;
 extern const PassDefinition respell_products_pass;
 extern const PassDefinition split_k_pass;
 extern const PassDefinition wrap_order_ops_pass;

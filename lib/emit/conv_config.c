@@ -66,7 +66,8 @@ static void narrow_band(Contraction* c) {
   measure_groups(c);
 }
 
-static void swap_factors(Contraction* c) {
+void put_image_left(Contraction* c, const Window* window) {
+  if (c->rhs.input != window->input) return;
   Factor image = c->rhs;
   c->rhs = c->lhs;
   c->lhs = image;
@@ -122,7 +123,7 @@ bool match_convolution(const Contraction* c, Convolution* out) {
       !match_image(hero, &out->window, &out->image)) {
     return false;
   }
-  if (c->rhs.input == out->window.input) swap_factors(&out->c);
+  put_image_left(&out->c, &out->window);
   out->channel_axis = find_channel_axis(out);
   put_channels_first(out);
   while (is_band_too_wide(out)) narrow_band(&out->c);
@@ -145,10 +146,6 @@ static Size slice_pixels(const Convolution* v) {
     size = size_times(size, v->c.space.axes.dims[pixels->axes[i]]);
   }
   return size;
-}
-
-static int64_t even_tile(int64_t extent, int64_t limit) {
-  return ceil_div(extent, ceil_div(extent, max64(limit, 1)));
 }
 
 static void plan_band(Convolution* v) {
@@ -190,7 +187,7 @@ static Convolution with_bands(const Convolution* whole, int64_t limit) {
   v.config.tile_k = 1;
   plan_band(&v);
   int64_t slice = slice_pixels(&v).factor;
-  v.config.tile_m = slice * even_tile(estimate(v.c.m) / slice, limit / slice);
+  v.config.tile_m = even_tile_size(estimate(v.c.m), limit, slice);
   plan_band(&v);
   return v;
 }
@@ -231,8 +228,7 @@ static void choose_channels(Convolution* v, int64_t limit) {
   if (v->channel_axis == NO_LOOP) return;
   int64_t channels = extent_along(v, v->channel_axis);
   int64_t unit = limit >= CHANNEL_UNIT ? CHANNEL_UNIT : 1;
-  v->config.tile_k =
-      min64(channels, unit * even_tile(ceil_div(channels, unit), limit / unit));
+  v->config.tile_k = min64(channels, even_tile_size(channels, limit, unit));
   plan_band(v);
 }
 
@@ -242,12 +238,12 @@ static void choose_filters(Convolution* v, const CpuModel* cpu) {
   int64_t panels = ceil_div(v->c.n.factor, config->register_n);
   int64_t least = ceil_div(PRODUCTS_PER_STAGED * v->box.elements,
                            config->tile_k * taps_per_channel(v) * panel_sums);
-  int64_t count = even_tile(panels, cache_room(v, cpu) / panel_sums);
+  int64_t count = even_tile_size(panels, cache_room(v, cpu) / panel_sums, 1);
   config->tile_n = count * config->register_n;
   // The fewer the tasks, the more staging it is worth to have twice as many.
   while (task_count(v) < ENOUGH_TASKS && count > 1 &&
          count * ENOUGH_TASKS >= 4 * least * task_count(v)) {
-    count = even_tile(panels, ceil_div(count, 2));
+    count = even_tile_size(panels, ceil_div(count, 2), 1);
     config->tile_n = count * config->register_n;
   }
 }

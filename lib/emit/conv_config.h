@@ -27,6 +27,8 @@ typedef struct {
   Box box;
 } Convolution;
 
+// Makes the image the left factor, and so M the pixels.
+void put_image_left(Contraction* c, const Window* window);
 // False where the kernel's contraction is no convolution that the emitter
 // takes. It leaves M all the pixels that a band could cover.
 bool match_convolution(const Contraction* c, Convolution* out);

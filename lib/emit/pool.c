@@ -2,7 +2,9 @@
 
 #include "emit/config.h"
 #include "emit/conv_config.h"
+#include "emit/winograd.h"
 #include "passes.h"
+
 enum {
   MAX_UNROLLED_TAPS = 25,
   GPU_BLOCK_SIZE = 256,
@@ -227,7 +229,9 @@ static bool emit_pool(Emitter* e) {
 
 static bool run(Op root, RunningPass* pass) {
   return emit_kernels(root, pass, HERO_WINDOW, emit_pool) &&
-         emit_kernels(root, pass, HERO_CONV, emit_convolution);
+         emit_kernels(root, pass, HERO_CONV, emit_convolution) &&
+         emit_kernels(root, pass, HERO_WINOGRAD, emit_winograd) &&
+         emit_kernels(root, pass, HERO_WINOGRAD_PACK, emit_filter_transform);
 }
 
 const PassDefinition emit_windows_pass = {

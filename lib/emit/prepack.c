@@ -69,6 +69,8 @@ Value build_unpack(Builder* b, Op pack, Value packed) {
     if (!dims_attr[g]) continue;
     set_attr(unpack, dims_attr[g], get_attr(pack, dims_attr[g]));
   }
+  Attr tile = get_attr(pack, "winograd");
+  if (tile.ptr) set_attr(unpack, "winograd", tile);
   return result(unpack, 0);
 }
 

@@ -139,7 +139,7 @@ static bool holds_source(const Image* image) {
   return same;
 }
 
-static bool match_pad(Op op, Image* out) {
+bool match_pad(Op op, Image* out) {
   if (!op_is(op, "linalg.generic") || result_count(op) != 1) return false;
   Attr widths = get_attr(op, PADDING_ATTR);
   Sizes padded = sizes_of(type_of(result(op, 0)));

@@ -56,6 +56,9 @@ typedef struct {
   int64_t low[MAX_DIMS], high[MAX_DIMS];
 } Image;
 
+// Whether `op` pads a tensor with one value. Outside a kernel, that may be any
+// tensor.
+bool match_pad(Op op, Image* out);
 // False where the image is computed in the kernel by anything but a pad.
 bool match_image(const Generic* hero, const Window* window, Image* out);
 

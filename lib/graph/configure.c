@@ -7,6 +7,7 @@
 #include "emit/prepack.h"
 #include "emit/row_config.h"
 #include "emit/transpose.h"
+#include "emit/winograd.h"
 #include "graph/graph.h"
 #include "passes.h"
 
@@ -22,17 +23,21 @@ static Value packable_weight(const Contraction* c) {
   return is_prepared(tensor) ? tensor : (Value){0};
 }
 
+static Op wrap_pack(Op pack, const char* hero) {
+  Builder b = builder_before(pack);
+  Op kernel =
+      build_kernel(&b, (OpArray){&pack, 1}, VALUES(result(pack, 0)), hero);
+  if (is_prepared(operand(pack, 0))) {
+    set_attr(kernel, PREPARE_ATTR, mlirUnitAttrGet(b.context));
+  }
+  mlirOperationDestroy(pack);
+  return kernel;
+}
+
 static Op build_pack_kernel(const Contraction* c, const CpuConfig* config,
                             Value weight) {
   Builder b = builder_before(c->kernel.op);
-  Op pack = build_pack(&b, c, config, weight);
-  Op kernel =
-      build_kernel(&b, (OpArray){&pack, 1}, VALUES(result(pack, 0)), HERO_PACK);
-  mlirOperationDestroy(pack);
-  if (is_prepared(weight)) {
-    set_attr(kernel, PREPARE_ATTR, mlirUnitAttrGet(b.context));
-  }
-  return kernel;
+  return wrap_pack(build_pack(&b, c, config, weight), HERO_PACK);
 }
 
 // The packed weight takes the place of the other where it can, so that the
@@ -71,6 +76,26 @@ static bool configure_convolution(Convolution* v, const CpuModel* cpu) {
   return true;
 }
 
+// A config that is there already says which method it is for.
+static bool takes_winograd(const Winograd* w, const CpuModel* cpu) {
+  Attr config = get_attr(w->c.kernel.op, "config");
+  Image image;
+  return match_winograd_image(w, &image) && packable_weight(&w->c).ptr &&
+         (config.ptr ? dictionary_entry(config, "output_tile").ptr != NULL
+                     : best_output_tile(w, cpu) > 0);
+}
+
+static bool configure_winograd(Winograd* w, const CpuModel* cpu) {
+  Op kernel = w->c.kernel.op;
+  set_attr(kernel, "hero", string_attr(context_of(kernel), HERO_WINOGRAD));
+  keep_or_set_config(kernel, choose_winograd_config(w, cpu));
+  if (!apply_winograd_config(w, cpu)) return false;
+  Builder b = builder_before(kernel);
+  Op pack = build_filter_transform(&b, w, packable_weight(&w->c));
+  read_packed(&w->c, wrap_pack(pack, HERO_WINOGRAD_PACK));
+  return true;
+}
+
 static bool configure_contraction(Op kernel, const Target* target) {
   Contraction c;
   if (!read_contraction(kernel, &c)) return false;
@@ -78,6 +103,10 @@ static bool configure_contraction(Op kernel, const Target* target) {
     bool allow_tf32 = inherited_attr(kernel, "tc.allow_tf32").ptr != NULL;
     keep_or_set_config(kernel, choose_gpu_config(&c, target->gpu, allow_tf32));
     return true;
+  }
+  Winograd w;
+  if (match_winograd(&c, &w) && takes_winograd(&w, target->cpu)) {
+    return configure_winograd(&w, target->cpu);
   }
   Convolution v;
   if (match_convolution(&c, &v)) return configure_convolution(&v, target->cpu);
