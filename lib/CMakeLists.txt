@@ -104,6 +104,7 @@ add_library(tc_compiler STATIC
   graph/regrouping.c
   graph/split_loops.c
   graph/fuse.c
+  graph/fuse_attention.c
   graph/fuse_rows.c
   graph/graph.c
   graph/hoist.c
@@ -126,12 +127,17 @@ add_library(tc_compiler STATIC
   graph/symbols.c
   graph/tables.c
 
+  emit/attention.c
+  emit/attention_config.c
+  emit/attention_products.c
+  emit/attention_scores.c
   emit/body.c
   emit/combiner.c
   emit/config.c
   emit/contract.c
   emit/contraction.c
   emit/conv_config.c
+  emit/cpu_attention.c
   emit/cpu_columns.c
   emit/cpu_config.c
   emit/cpu_contract.c
@@ -174,8 +180,10 @@ add_library(tc_compiler STATIC
   emit/scatter.c
   emit/shuffles.c
   emit/size.c
+  emit/softmax_match.c
   emit/space.c
   emit/streaming.c
+  emit/trace.c
   emit/transpose.c
   emit/warp.c
   emit/window.c

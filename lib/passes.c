@@ -27,6 +27,8 @@ static const PassDefinition* const passes[] = {
     &fuse_pass,
     &fuse_rows_pass,
     &emit_rows_pass,
+    &fuse_attention_pass,
+    &emit_attention_pass,
     &hoist_constants_pass,
     &configure_kernels_pass,
     &wrap_functions_pass,
@@ -79,7 +81,8 @@ static const struct {
      "tc-direct-reads,tc-tabulate-indices,"
      "tc-respell-products,"
      "tc-fold-batch-norms,tc-expand-window-operands,tc-channels-last,"
-     "cse,tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
+     "cse,tc-fuse-attention,"
+     "tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},
     {"tc-graph-O0", "Make each function one kernel of plain loops",
@@ -87,7 +90,7 @@ static const struct {
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
      "tc-emit-transpose,"
-     "tc-emit-windows,tc-emit-rows,"
+     "tc-emit-windows,tc-emit-rows,tc-emit-attention,"
      "tc-emit-contraction,tc-emit-order,tc-emit-points,tc-emit-loops,cse,"
      "canonicalize,"
      "tc-sink-into-branches),"

@@ -17,14 +17,18 @@ static Value scalar_lanes(Evaluator* evaluator, Value scalar) {
                                      : address_of(evaluator->e, scalar));
 }
 
+void give_element(Evaluator* evaluator, Value tensor, const Coordinates* element, Value lanes) {
+  PUSH(evaluator->known,
+       (KnownElement){tensor, row_major_offset(type_of(tensor), element),
+                      lanes});
+}
+
 static void remember_result(Evaluator* evaluator, const Generic* generic,
                             const Coordinates* loops, int index, Value lanes) {
   Value tensor = result(generic->op, index);
   Coordinates element =
       operand_coordinates(generic, generic->input_count + index, loops);
-  PUSH(evaluator->known,
-       (KnownElement){tensor, row_major_offset(type_of(tensor), &element),
-                      lanes});
+  give_element(evaluator, tensor, &element, lanes);
 }
 
 static Value evaluate_generic(Evaluator* evaluator, const Generic* generic,

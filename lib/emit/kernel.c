@@ -50,7 +50,7 @@ static bool place_consumer(const PlacedOps* placed, PlacedOp* consumer) {
   return false;
 }
 
-static bool is_leaf(Op op) {
+bool is_leaf_op(Op op) {
   return op_is(op, "tensor.empty") || op_is(op, "tc.unpack") ||
          op_is(op, "tc.yield") ||
          (op_is(op, "arith.constant") && !is_tensor(result(op, 0)));
@@ -59,7 +59,7 @@ static bool is_leaf(Op op) {
 // Places the hero, and then each op on the way from it to the root.
 static bool place_ops(Op kernel, Op root, PlacedOps* placed) {
   FOR_EACH_OP(op, body_of(kernel)) {
-    if (is_leaf(op)) continue;
+    if (is_leaf_op(op)) continue;
     PlacedOp next;
     if (!match_generic(op, &next.generic) || !is_fusable(&next.generic)) {
       return false;

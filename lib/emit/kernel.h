@@ -31,6 +31,8 @@ bool is_fusable(const Generic* generic);
 // Whether each result's elements pair off with the parallel iterations.
 bool has_independent_results(const Generic* generic);
 bool has_loop_in_body(const Generic* generic);
+// Whether a kernel may hold it beside its generics.
+bool is_leaf_op(Op op);
 
 // A kernel of fusable generics.
 typedef struct {

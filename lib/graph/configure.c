@@ -1,5 +1,6 @@
 // Gives each kernel the config that its emitter's cost model picks, and on a
 // CPU packs its constant weights to match.
+#include "emit/attention_config.h"
 #include "emit/conv_config.h"
 #include "emit/elementwise.h"
 #include "emit/gpu_config.h"
@@ -128,6 +129,14 @@ static bool configure_window(Op kernel, const Target* target) {
   return true;
 }
 
+static bool configure_attention(Op kernel, const CpuModel* cpu) {
+  Attention* a = read_attention(kernel);
+  if (!a) return false;
+  keep_or_set_config(kernel, choose_attention_config(a, cpu));
+  free_attention(a);
+  return true;
+}
+
 static bool becomes_transpose(const Kernel* kernel, const Target* target) {
   if (get_attr(kernel->op, "config").ptr) return false;
   Attr config = choose_transpose_config(kernel, target);
@@ -144,6 +153,9 @@ static bool configure(Op kernel, const Target* target) {
     return configure_contraction(kernel, target);
   }
   if (has_hero(kernel, HERO_WINDOW)) return configure_window(kernel, target);
+  if (has_hero(kernel, HERO_ATTENTION) && target->cpu) {
+    return configure_attention(kernel, target->cpu);
+  }
   if (has_hero(kernel, HERO_ROWS)) {
     Attr config = choose_row_config(kernel, target);
     if (config.ptr) keep_or_set_config(kernel, config);

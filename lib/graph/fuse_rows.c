@@ -239,18 +239,6 @@ static int64_t wanted_parts(const Fusion* fusion, const Target* target) {
 
 // Building the kernel.
 
-static int compare_places(const void* x, const void* y) {
-  if (same_op(*(const Op*)x, *(const Op*)y)) return 0;
-  return comes_before(*(const Op*)x, *(const Op*)y) ? -1 : 1;
-}
-
-static bool is_among(OpArray ops, Op op) {
-  for (int i = 0; i < ops.count; i++) {
-    if (same_op(ops.items[i], op)) return true;
-  }
-  return false;
-}
-
 // Fills and copies are repeated wherever they are read.
 static void add_free_producers(const Fusion* fusion, OpArray* ops) {
   for (int i = 0; i < ops->count && ops->count < 2 * MAX_STEPS; i++) {
@@ -259,7 +247,7 @@ static void add_free_producers(const Fusion* fusion, OpArray* ops) {
       Generic producer;
       if (match_generic(defining_op(operand(user, j)), &producer) &&
           mlirOperationGetBlock(producer.op).ptr == fusion->block.ptr &&
-          is_free_to_repeat(&producer) && !is_among(*ops, producer.op)) {
+          is_free_to_repeat(&producer) && !has_op(*ops, producer.op)) {
         PUSH(*ops, producer.op);
       }
     }
@@ -288,7 +276,7 @@ static void build_row_kernel(Fusion* fusion) {
     }
   }
   add_free_producers(fusion, &ops);
-  if (ops.count > 1) qsort(ops.items, ops.count, sizeof(Op), compare_places);
+  sort_by_place(ops);
   Builder b = builder_before(fusion->last);
   b.loc = location_of(p->ops[0].generic.op);
   simplify_softmax(build_kernel(&b, ops, VALUES_IN(results), HERO_ROWS));

@@ -1,3 +1,4 @@
+#include "emit/attention.h"
 #include "emit/contraction.h"
 #include "emit/rows.h"
 #include "emit/window.h"
@@ -99,9 +100,22 @@ static void append_rows(Text* label, Op kernel) {
   free_rows(rows);
 }
 
+// The sizes are heads, queries, keys and features.
+static void append_attention(Text* label, Op kernel) {
+  Attention* a = read_attention(kernel);
+  if (!a) return;
+  for (int group = HEADS; group <= CHANNELS; group++) {
+    append_format(label, group == HEADS ? "attention_" : "x");
+    append_size(label, group_extent(&a->scoring.space, group));
+  }
+  append_format(label, "_%s", type_name(element_of(type_of(result(kernel, 0)))).text);
+  free_attention(a);
+}
+
 void label_kernel(Op kernel) {
   Text label = {0};
   Contraction c;
+  if (has_hero(kernel, HERO_ATTENTION)) append_attention(&label, kernel);
   if (has_hero(kernel, HERO_ROWS)) append_rows(&label, kernel);
   if (!append_window(&label, kernel) && has_hero(kernel, HERO_CONTRACT) &&
       read_contraction(kernel, &c)) {

@@ -122,7 +122,8 @@ static bool run(Op module, RunningPass* pass) {
   OpArray ops = collect_ops(module, "linalg.generic");
   for (int i = 0; i < ops.count; i++) {
     Generic generic;
-    if (match_generic(ops.items[i], &generic) && is_contraction(&generic) &&
+    if (!op_is(mlirOperationGetParentOperation(ops.items[i]), "tc.kernel") &&
+        match_generic(ops.items[i], &generic) && is_contraction(&generic) &&
         !is_row_reduction(&generic)) {
       split(&generic, target.cpu);
     }

@@ -53,6 +53,26 @@ bool is_used(Op op) {
   return false;
 }
 
+bool has_op(OpArray ops, Op op) {
+  for (int i = 0; i < ops.count; i++) {
+    if (same_op(ops.items[i], op)) return true;
+  }
+  return false;
+}
+
+void add_op_once(OpArray* ops, Op op) {
+  if (!has_op(*ops, op)) PUSH(*ops, op);
+}
+
+static int compare_places(const void* x, const void* y) {
+  if (same_op(*(const Op*)x, *(const Op*)y)) return 0;
+  return comes_before(*(const Op*)x, *(const Op*)y) ? -1 : 1;
+}
+
+void sort_by_place(OpArray ops) {
+  if (ops.count > 1) qsort(ops.items, ops.count, sizeof(Op), compare_places);
+}
+
 bool defined_inside(Value value, Op op) {
   Op definer = defining_op(value);
   Op parent = mlirBlockGetParentOperation(

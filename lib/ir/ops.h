@@ -58,6 +58,12 @@ bool defined_inside(Value value, Op op);
 // of it. Quick where they are near each other, or either is near an end.
 bool comes_before(Op first, Op second);
 
+bool has_op(OpArray ops, Op op);
+// Unless it is there already.
+void add_op_once(OpArray* ops, Op op);
+// Into the order of their block.
+void sort_by_place(OpArray ops);
+
 // Whether its result is its first operand's memory, under another type.
 bool only_reshapes(Op op);
 

@@ -131,7 +131,8 @@ class Exporter:
         return Tensor(name, tensor.shape, tensor.element)
 
     def scalar(self, number: float, element: str = "f32") -> str:
-        text = literal(np.asarray(number, DTYPES.get(element, np.int64)))
+        dtype = np.int64 if element == "i1" else DTYPES.get(element, np.int64)
+        text = literal(np.asarray(number, dtype))
         return self.emit(f"arith.constant {text} : {element}")
 
     def empty(self, shape: Shape, element: str = "f32") -> Tensor:

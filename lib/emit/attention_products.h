@@ -1,0 +1,61 @@
+// The two products of an attention on a CPU. Both multiply a strip of rows in
+// the scratch by a block of keys or of values:
+//   sums[row][width] += rows[row][depth] * block[depth][width]
+#ifndef TC_EMIT_ATTENTION_PRODUCTS_H_
+#define TC_EMIT_ATTENTION_PRODUCTS_H_
+
+#include "emit/attention.h"
+#include "emit/evaluate.h"
+
+// Consecutive positions of a group. `first` is a multiple of the lanes, and so
+// is `count` unless it reaches the group's end.
+typedef struct {
+  int group;
+  Value first, count;
+} Stretch;
+
+typedef struct {
+  Emitter* e;
+  const AttentionProduct* product;
+  Value head;
+  Stretch depth, width;
+  // Its packed copy: panels of `panel_depth` rows of `panel_vectors`.
+  Value panels;
+  Value panel_depth;
+  int panel_vectors;
+} FactorBlock;
+
+// Rows of f32 in the scratch, padded to whole vectors.
+typedef struct {
+  Value base;
+  Value stride;
+} ScratchRows;
+
+typedef struct {
+  ScratchRows rows, sums;
+  int count;
+  bool accumulates;  // otherwise the sums start from 0
+} Strip;
+
+static inline int float_lanes(const Emitter* e) {
+  return e->target.cpu->vector_bytes / (int)sizeof(float);
+}
+// The address of a row's element.
+Value scratch_element(Builder* b, ScratchRows rows, Value row, Value column);
+// Rounds `lanes` to the tensor's type.
+void give_f32(Evaluator* evaluator, const TensorElement* element, Value lanes);
+// As f32.
+Value evaluate_traced(Evaluator* evaluator, const Traced* x);
+// The same at a point of its own, with clipped lanes 0.
+Value evaluate_padded(Emitter* e, const Space* space, const Traced* x,
+                      Point point);
+// The vector whose lane i is lane i ^ distance of `x`.
+Value swap_lanes(Builder* b, Value x, int distance);
+
+// Gives the block its panels, for at most these extents.
+void reserve_panels(FactorBlock* block, Value depth, Value width);
+void pack_block(const FactorBlock* block);
+void multiply_packed(const FactorBlock* block, const Strip* strip);
+void multiply_in_place(const FactorBlock* block, const Strip* strip);
+
+#endif  // TC_EMIT_ATTENTION_PRODUCTS_H_
