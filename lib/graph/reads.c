@@ -2,6 +2,7 @@
 // evenly. A map that divides becomes a tensor.extract, so that the op can fuse
 // and run in parallel; and an extract from a slice, broadcast or fill reads
 // what that copies, so that a roll or a padded crop makes one pass.
+#include "emit/window.h"
 #include "graph/graph.h"
 #include "ir/extents.h"
 #include "passes.h"
@@ -142,13 +143,16 @@ static void inline_copy(Op reader, Op extract, const Generic* copy) {
   map_free(&values);
 }
 
+// A window reads a pad's source by PADDING_ATTR, and not by the pad's body.
 static bool inline_copies(Op reader) {
+  if (pads_only_windows(reader)) return false;
   bool changed = false;
   FOR_EACH_OP(op, body_of(reader)) {
     Generic copy;
     if (op_is(op, "tensor.extract") &&
         match_generic(defining_op(operand(op, 0)), &copy) && is_copy(&copy)) {
       inline_copy(reader, op, &copy);
+      mlirOperationRemoveAttributeByName(reader, string_ref(PADDING_ATTR));
       changed = true;
     }
   }
