@@ -97,6 +97,7 @@ add_library(tc_compiler STATIC
   graph/configure.c
   graph/batch_norms.c
   graph/channels_last.c
+  graph/cse.c
   graph/expand_windows.c
   graph/fold.c
   graph/fold_reshapes.c

@@ -16,6 +16,8 @@ static const PassDefinition* const passes[] = {
     &simplify_pass,
     &legalize_pass,
     &check_imported_pass,
+
+    // Those that follow import are in no particular order.
     &set_target_pass,
     &set_stage_pass,
     &fold_copies_pass,
@@ -30,6 +32,7 @@ static const PassDefinition* const passes[] = {
     &fuse_attention_pass,
     &emit_attention_pass,
     &hoist_constants_pass,
+    &cse_pass,
     &configure_kernels_pass,
     &wrap_functions_pass,
     &remark_kernels_pass,
@@ -75,13 +78,13 @@ static const struct {
      "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
-     "linalg-generalize-named-ops,cse,tc-unify-extents,cse,"
+     "linalg-generalize-named-ops,tc-cse,tc-unify-extents,tc-cse,"
      "tc-fold-copies,tc-fold-reshapes,"
-     "cse,tc-merge-siblings,tc-fold-reshapes,"
+     "tc-cse,tc-merge-siblings,tc-fold-reshapes,"
      "tc-direct-reads,tc-tabulate-indices,"
      "tc-respell-products,"
      "tc-fold-batch-norms,tc-expand-window-operands,tc-channels-last,"
-     "cse,tc-fuse-attention,"
+     "tc-cse,tc-fuse-attention,"
      "tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},

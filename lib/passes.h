@@ -41,6 +41,7 @@ extern const PassDefinition fuse_attention_pass;
 extern const PassDefinition fuse_rows_pass;
 extern const PassDefinition fuse_pass;
 extern const PassDefinition hoist_constants_pass;
+extern const PassDefinition cse_pass;
 extern const PassDefinition configure_kernels_pass;
 extern const PassDefinition plan_in_place_pass;
 extern const PassDefinition wrap_functions_pass;

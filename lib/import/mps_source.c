@@ -236,7 +236,7 @@ static void replace_later_uses(Op op, Value old, Value replacement) {
     while (!mlirBlockEqual(mlirOperationGetBlock(outer), block)) {
       outer = parent_op(outer);
     }
-    if (comes_before(op, outer)) {
+    if (mlirOperationIsBeforeInBlock(op, outer)) {
       mlirOperationSetOperand(user, mlirOpOperandGetOperandNumber(use),
                               replacement);
     }
