@@ -66,7 +66,7 @@ void add_op_once(OpArray* ops, Op op) {
 
 static int compare_places(const void* x, const void* y) {
   if (same_op(*(const Op*)x, *(const Op*)y)) return 0;
-  return comes_before(*(const Op*)x, *(const Op*)y) ? -1 : 1;
+  return mlirOperationIsBeforeInBlock(*(const Op*)x, *(const Op*)y) ? -1 : 1;
 }
 
 void sort_by_place(OpArray ops) {
