@@ -98,6 +98,7 @@ add_library(tc_compiler STATIC
   graph/batch_norms.c
   graph/channels_last.c
   graph/cse.c
+  graph/dequantize.c
   graph/expand_windows.c
   graph/fold.c
   graph/fold_reshapes.c
@@ -125,6 +126,7 @@ add_library(tc_compiler STATIC
   graph/softmax.c
   graph/split_k.c
   graph/split_rows.c
+  graph/sub_bytes.c
   graph/symbols.c
   graph/tables.c
 
@@ -154,6 +156,7 @@ add_library(tc_compiler STATIC
   emit/cpu_prefetch.c
   emit/cpu_rows.c
   emit/cpu_skinny.c
+  emit/cpu_streams.c
   emit/cpu_strip.c
   emit/cpu_task.c
   emit/cpu_tile.c

@@ -25,6 +25,7 @@ static const PassDefinition* const passes[] = {
     &merge_siblings_pass,
     &fold_reshapes_pass,
     &respell_products_pass,
+    &inline_dequantization_pass,
     &split_k_pass,
     &fuse_pass,
     &fuse_rows_pass,
@@ -79,10 +80,10 @@ static const struct {
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-cse,tc-unify-extents,tc-cse,"
-     "tc-fold-copies,tc-fold-reshapes,"
+     "tc-fold-copies,tc-respell-products,tc-inline-dequantization,"
+     "tc-fold-reshapes,"
      "tc-cse,tc-merge-siblings,tc-fold-reshapes,"
      "tc-direct-reads,tc-tabulate-indices,"
-     "tc-respell-products,"
      "tc-fold-batch-norms,tc-expand-window-operands,tc-channels-last,"
      "tc-cse,tc-fuse-attention,"
      "tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"

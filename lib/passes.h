@@ -35,6 +35,7 @@ extern const PassDefinition expand_windows_pass;
 extern const PassDefinition channels_last_pass;
 extern const PassDefinition fold_batch_norms_pass;
 extern const PassDefinition respell_products_pass;
+extern const PassDefinition inline_dequantization_pass;
 extern const PassDefinition split_k_pass;
 extern const PassDefinition wrap_order_ops_pass;
 extern const PassDefinition fuse_attention_pass;

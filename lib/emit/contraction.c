@@ -55,21 +55,28 @@ static Factor read_factor(const Generic* hero, Value value) {
       continue;
     Coordinates element = operand_coordinates(hero, i, &loops);
     Offset offset = row_major_offset(type, &element);
+    unsigned axes = 0;
     for (int axis = 0; axis < loops.rank; axis++) {
-      if (!size_is(axis_stride(&offset, axis), 0)) factor.axes |= 1U << axis;
+      if (!size_is(axis_stride(&offset, axis), 0)) axes |= 1U << axis;
     }
     factor.reads_more |= factor.input >= 0;
     if (estimate(total_size(type)) > largest) {
       largest = estimate(total_size(type));
       factor.input = i;
       factor.offset = offset;
+      factor.other_axes = factor.axes;
+    } else {
+      factor.other_axes |= axes;
     }
+    factor.axes |= axes;
   }
   FOR_EACH_OP(op, body_of(hero->op)) {
     if (result_count(op) == 0 || !map_find(&needed, result(op, 0).ptr))
       continue;
     if (op_is(op, "linalg.index")) {
-      factor.axes |= 1U << mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+      unsigned axis = 1U << mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+      factor.axes |= axis;
+      factor.other_axes |= axis;
       factor.reads_more = true;
     }
   }
@@ -160,20 +167,33 @@ Op factor_source(const Contraction* c, const Factor* factor) {
   return defining_op(factor_input(c, factor));
 }
 
-Value evaluate_factor(Emitter* e, const Contraction* c, const Factor* factor,
-                      Point point, Value input) {
+bool reads_input(const Contraction* c, Value value, int input) {
   const Generic* hero = &c->kernel.hero;
+  PointerMap needed = find_needed(hero, VALUES(value));
+  bool reads = map_find(&needed, argument(body_of(hero->op), input).ptr);
+  map_free(&needed);
+  return reads;
+}
+
+Value evaluate_given(Emitter* e, const Contraction* c, Value wanted,
+                     Point point, PointerMap* given) {
   Evaluator evaluator = evaluator_at(e, &c->space, point);
-  PointerMap values = {0};
-  if (input.ptr) {
-    map_value(&values, argument(body_of(hero->op), factor->input), input);
-  }
-  evaluate_body(&evaluator, hero, &c->kernel.hero_loops, VALUES(factor->value),
-                &values);
-  Value lanes = mapped_value(&values, factor->value);
-  map_free(&values);
+  evaluate_body(&evaluator, &c->kernel.hero, &c->kernel.hero_loops,
+                VALUES(wanted), given);
+  Value lanes = mapped_value(given, wanted);
+  map_free(given);
   free_evaluator(&evaluator);
   return lanes;
+}
+
+Value evaluate_factor(Emitter* e, const Contraction* c, const Factor* factor,
+                      Point point, Value input) {
+  PointerMap given = {0};
+  if (input.ptr) {
+    map_value(&given, argument(body_of(c->kernel.hero.op), factor->input),
+              input);
+  }
+  return evaluate_given(e, c, factor->value, point, &given);
 }
 
 static bool is_zero(Value lanes) {

@@ -18,6 +18,7 @@ typedef struct {
   int input;        // the largest that it reads, or -1
   Offset offset;    // into that input
   bool reads_more;  // than that input's element and constants
+  unsigned other_axes;  // those that the rest depends on
   bool k_contiguous;
 } Factor;
 
@@ -40,9 +41,15 @@ Value factor_input(const Contraction* c, const Factor* factor);
 // The op behind that tensor; null where there is none.
 Op factor_source(const Contraction* c, const Factor* factor);
 
+// Whether a value of the hero's body is computed from this input.
+bool reads_input(const Contraction* c, Value value, int input);
+
 // `input`, where not null, stands for the lanes of the factor's input.
 Value evaluate_factor(Emitter* e, const Contraction* c, const Factor* factor,
                       Point point, Value input);
+// A value of the hero's body. Frees `given`, which has the lanes of others.
+Value evaluate_given(Emitter* e, const Contraction* c, Value wanted,
+                     Point point, PointerMap* given);
 // Adds the initial value to the sum of the products, applies the fused
 // epilogue, and stores.
 void finish_contraction(Emitter* e, const Contraction* c, Point point,

@@ -4,6 +4,7 @@
 
 #include "emit/config.h"
 #include "emit/cpu_skinny.h"
+#include "emit/prepack.h"
 
 static const ConfigField fields[] = {
     CONFIG_FIELD(CpuConfig, register_m, 1, 32),
@@ -41,34 +42,6 @@ static int most_k_per_word(const Contraction* c, const CpuModel* cpu) {
       max64(bit_width(c->lhs.exact_type), bit_width(c->rhs.exact_type));
   if (bits <= 8 && cpu->dot_of_bytes) return 4;
   return bits <= 16 ? 2 : 1;
-}
-
-bool can_prepack(const Contraction* c) {
-  const Factor* rhs = &c->rhs;
-  Projection projection;
-  if (rhs->input < 0 || rhs->reads_more || size_is(c->n, 1) ||
-      !match_projection(&c->kernel.hero, rhs->input, &projection)) {
-    return false;
-  }
-  Type type = type_of(factor_input(c, rhs));
-  Shape loops = c->kernel.hero.loops;
-  unsigned seen = 0;
-  for (int dim = 0; dim < projection.rank; dim++) {
-    int loop = projection.loop[dim];
-    if (loop == NO_LOOP) {
-      if (shape_of(type).dims[dim] != 1) return false;
-    } else if (seen >> loop & 1 || loops.dims[loop] == DYNAMIC) {
-      return false;
-    } else {
-      seen |= 1U << loop;
-    }
-  }
-  const Group* k = &c->space.groups[GROUP_K];
-  for (int i = 0; i < k->count; i++) {
-    if (!(seen >> k->axes[i] & 1)) return false;
-  }
-  return is_static(type) && is_known(c->n) && is_known(c->k) &&
-         same_type(element_of(type), storage_type(type));
 }
 
 // Before fusion, every input counts as being there.
@@ -252,15 +225,19 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
   config.panel_n = config.register_n;
   config.pack_lhs =
       config.k_per_word > 1 || should_pack_lhs(c, cpu, rhs_prepacked);
+  if (skinny && rhs_prepacked && is_float(c->sum_type)) {
+    tile_weight_streams(c, cpu, &config);
+    return config;
+  }
   bool plain = is_plain(c, &c->rhs) && config.k_per_word == 1;
   bool one_pass = estimate(c->m) <= config.register_m || skinny;
   double rhs_bytes = (double)estimate(c->k) * (double)estimate(c->n) *
                      element_bytes(c->sum_type);
   bool fits_l1 = rhs_bytes <= L1_BYTES;
   if (rhs_prepacked) {
-    config.pack_rhs = !plain && !one_pass;
+    config.pack_rhs = (!plain && !one_pass) || is_dequantized(c);
     // Memory delivers several streams faster than one.
-    if (one_pass) config.panel_n = lanes;
+    if (one_pass && !config.pack_rhs) config.panel_n = lanes;
   } else {
     config.pack_rhs =
         lane_step(&c->space, &c->rhs.offset, GROUP_N, lanes) != 1 ||
@@ -301,6 +278,8 @@ static Attr write_variant(const Contraction* c, const CpuConfig* config,
   return write_config_with(
       context, fields, config,
       ATTRS({"fewer_rows", config->fewer_rows},
+            {"streams", config->streams ? mlirBoolAttrGet(context, true)
+                                        : mlirAttributeGetNull()},
             {"most_rows", most_rows ? i64_attr(context, most_rows)
                                     : mlirAttributeGetNull()}));
 }
@@ -350,7 +329,9 @@ bool read_cpu_config(const Contraction* c, const CpuModel* cpu, Attr config,
   int lanes = cpu_lanes(c, cpu);
   out->fewer_rows = dictionary_entry(config, "fewer_rows");
   out->most_rows = dictionary_int(config, "most_rows", INT64_MAX);
+  out->streams = dictionary_int(config, "streams", 0);
   if (!read_config_part(op, config, fields, out) ||
+      (out->streams && !check_weight_streams(c, out)) ||
       !require(op,
                is_power_of_two(out->k_per_word) &&
                    out->k_per_word <= most_k_per_word(c, cpu),

@@ -39,6 +39,9 @@ typedef struct {
   int64_t prefetch;
   // Vectors run along K and not N: dot products, which need no transposing.
   int64_t along_k;
+  // Where not 0, a task takes all of K for its few rows, and a register tile's
+  // panels lie far apart in the packed weight. See cpu_streams.h.
+  int64_t streams;
   // Where M is dynamic: the config for calls of at most its `most_rows`, or
   // null.
   Attr fewer_rows;
@@ -51,8 +54,6 @@ int64_t even_tile_size(int64_t extent, int64_t limit, int64_t unit);
 int64_t row_unit(const CpuConfig* config);
 
 int cpu_lanes(const Contraction* c, const CpuModel* cpu);
-// Whether tc.pack can lay the right operand out ahead of time.
-bool can_prepack(const Contraction* c);
 Attr choose_cpu_config(const Contraction* c, const CpuModel* cpu,
                        bool rhs_prepacked);
 // Into how many parts, at most, K should be cut to give the threads work.

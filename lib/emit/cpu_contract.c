@@ -2,6 +2,7 @@
 #include "emit/contract.h"
 #include "emit/cpu_dots.h"
 #include "emit/cpu_epilogue.h"
+#include "emit/cpu_streams.h"
 #include "emit/cpu_strip.h"
 #include "emit/cpu_weights.h"
 
@@ -284,7 +285,11 @@ static bool emit_task(Emitter* e, const Contraction* c,
     pack_lhs(&t);
     end_if(b, &stale);
   }
-  multiply_blocks(&t, changed);
+  if (config->streams) {
+    stream_weights(&t);
+  } else {
+    multiply_blocks(&t, changed);
+  }
   return true;
 }
 

@@ -4,9 +4,27 @@
 #include "emit/evaluate.h"
 #include "emit/shuffles.h"
 
+// LLVM would take a vector of such elements apart to bitcast it.
+static Value join_fields(Builder* b, Value elements, int k_per_word) {
+  int bits = bit_width(type_of(elements));
+  int count = (int)element_count(type_of(elements)) / k_per_word;
+  elements = cast(b, "arith.extui", elements, int_type(b, bits * k_per_word));
+  Value words = zero(b, vector_type(count, element_of(type_of(elements))));
+  for (int field = 0; field < k_per_word; field++) {
+    int64_t mask[MAX_LANES];
+    for (int i = 0; i < count; i++) mask[i] = (i * k_per_word) + field;
+    Value placed =
+        binary(b, "arith.shli", shuffle(b, elements, elements, count, mask),
+               int_constant(b, type_of(words), (int64_t)field * bits));
+    words = binary(b, "arith.ori", words, placed);
+  }
+  return words;
+}
+
 Value as_words(Builder* b, Value elements, int k_per_word) {
   if (k_per_word == 1) return splat(b, elements, 1);
   Type type = type_of(elements);
+  if (is_sub_byte(type)) return join_fields(b, elements, k_per_word);
   Type word = int_type(b, bit_width(type) * k_per_word);
   return bitcast(b, elements,
                  vector_type(element_count(type) / k_per_word, word));

@@ -62,11 +62,8 @@ static void prefetch_panel(const CpuTask* t, const Share* share, Value done,
   Builder* b = t->b;
   const CpuConfig* config = &t->config;
   int64_t word_bytes = config->panel_n * config->k_per_word *
-                       element_bytes(t->prepacked.element);
-  Value first = add(b, prepacked_panel(t, share->n),
-                    mul_const(b, share->word, config->panel_n));
-  Value start = element_address(b, t->prepacked.address, t->prepacked.element,
-                                mul_const(b, first, config->k_per_word));
+                       bit_width(t->prepacked.element) / 8;
+  Value start = prepacked_address(t, share->n, share->word);
   prefetch_bytes(
       b,
       element_address(b, start, int_type(b, 8),

@@ -1,9 +1,17 @@
 #include "emit/cpu_skinny.h"
 
+#include "emit/config.h"
+
 enum {
   // Hardware prefetchers start afresh at each gap.
   STREAMED_ROW_BYTES = 16 << 10,
   STREAMED_TURN_BYTES = 64,
+  // Memory delivers this many streams faster than fewer, and no slower than
+  // more.
+  WEIGHT_STREAMS = 4,
+  // Sums that keep two multipliers busy.
+  INDEPENDENT_SUMS = 8,
+  STREAMED_TASK_BYTES = 32 << 10,
 };
 
 void tile_dot_products(const Contraction* c, const CpuModel* cpu,
@@ -30,6 +38,35 @@ void tile_streamed_rows(const Contraction* c, CpuConfig* config) {
       estimate(c->n), STREAMED_ROW_BYTES / element_bytes(c->sum_type),
       config->register_n);
   config->tile_k = WORDS_PER_STEP * config->k_per_word;
+}
+
+void tile_weight_streams(const Contraction* c, const CpuModel* cpu,
+                         CpuConfig* config) {
+  int lanes = cpu_lanes(c, cpu);
+  int64_t rows = max64(1, estimate(c->m));
+  int64_t room = (int64_t)cpu->tiles[0].rows * cpu->tiles[0].vectors / rows;
+  int64_t vectors = min64(room, ceil_div(estimate(c->n), lanes));
+  bool is_wide = vectors >= INDEPENDENT_SUMS;
+  config->streams = true;
+  config->register_m = rows;
+  config->panel_n = is_wide ? INDEPENDENT_SUMS / WEIGHT_STREAMS * lanes : lanes;
+  config->register_n = config->panel_n * min64(vectors, WEIGHT_STREAMS);
+  config->tile_m = round_up(rows, row_unit(config));
+  config->tile_k = round_up(estimate(c->k), WORDS_PER_STEP);
+  int64_t column_bits =
+      config->tile_k * bit_width(type_of(factor_input(c, &c->rhs)));
+  config->tile_n = even_tile_size(
+      estimate(c->n), min64(MAX_TILE_N, 8LL * STREAMED_TASK_BYTES / column_bits),
+      config->register_n);
+}
+
+bool check_weight_streams(const Contraction* c, const CpuConfig* config) {
+  return require(c->kernel.op,
+                 is_float(c->sum_type) && !config->pack_rhs &&
+                     config->tile_k >= estimate(c->k) &&
+                     is_multiple(c->m, config->register_m),
+                 "streams takes floats, all of K at once and whole register "
+                 "tiles of rows, with no pack_rhs");
 }
 
 void share_panels(const CpuConfig* usual, CpuConfig* config) {

@@ -6,7 +6,7 @@
 
 enum { MAX_UNROLLED_INTEGER_SUMS = 8, MAX_LOOP_MULTIPLIES = 96 };
 
-static Value lhs_word(const CpuTask* t, Value m, Value word) {
+Value lhs_word(const CpuTask* t, Value m, Value word) {
   Builder* b = t->b;
   Value scalar =
       t->config.pack_lhs

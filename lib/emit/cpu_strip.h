@@ -6,4 +6,7 @@
 
 void multiply_strip(const CpuTask* t, Value m, int rows, bool may_overhang);
 
+// In all lanes.
+Value lhs_word(const CpuTask* t, Value m, Value word);
+
 #endif  // TC_EMIT_CPU_STRIP_H_

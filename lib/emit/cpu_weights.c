@@ -1,8 +1,26 @@
 #include "emit/cpu_weights.h"
 
+#include "emit/lanes.h"
+
 Value prepacked_panel(const CpuTask* t, Value n) {
   return mul_const(t->b, div_const(t->b, n, t->config.panel_n),
                    t->prepacked.panel_stride);
+}
+
+// What a packed input is loaded in.
+static Type word_type(const CpuTask* t, Type element) {
+  int64_t count = is_sub_byte(element) ? FIELDS_PER_WORD : t->config.k_per_word;
+  return count == 1 ? element
+                    : int_type(t->b, (int)(count * bit_width(element)));
+}
+
+Value prepacked_address(const CpuTask* t, Value n, Value word) {
+  Builder* b = t->b;
+  Type element = t->prepacked.element;
+  if (is_sub_byte(element)) word = div_const(b, word, FIELDS_PER_WORD);
+  return element_address(
+      b, t->prepacked.address, word_type(t, element),
+      add(b, prepacked_panel(t, n), mul_const(b, word, t->config.panel_n)));
 }
 
 Value read_prepacked(const CpuTask* t, Value offset) {
@@ -14,7 +32,116 @@ Value read_prepacked(const CpuTask* t, Value offset) {
   return as_words(b, factor_lanes(t, &t->c->rhs, point, input), k_per_word);
 }
 
+int64_t group_length(const Contraction* c) {
+  const Group* k = &c->space.groups[GROUP_K];
+  int64_t length = 1;
+  for (int i = k->count - 1; i >= 0; i--) {
+    if (c->rhs.other_axes >> k->axes[i] & 1) {
+      return length % WORDS_PER_STEP == 0 ? length : 1;
+    }
+    length *= c->space.axes.dims[k->axes[i]].factor;
+  }
+  return length;
+}
+
+static Value load_words(const CpuTask* t, const Prepacked* input,
+                        const WeightPlace* place, Value word, int more_words) {
+  Builder* b = t->b;
+  int64_t width = t->config.panel_n;
+  Type type = vector_type(t->lanes, word_type(t, input->element));
+  Value panel = element_address(b, input->address, type,
+                                mul_const(b, place->panel, input->panel_stride));
+  Value row = element_address(b, panel, type, mul_const(b, word, width));
+  return load_at(b, type, row,
+                 index_constant(t->e, (more_words * width) + place->column));
+}
+
+static Value load_elements(const CpuTask* t, const WeightPlace* place) {
+  Builder* b = t->b;
+  Type element = t->prepacked.element;
+  if (!is_sub_byte(element)) {
+    return load_words(t, &t->prepacked, place, place->k, place->step);
+  }
+  Value words = load_words(t, &t->prepacked, place,
+                           div_const(b, place->k, FIELDS_PER_WORD), 0);
+  words = cast(b, "arith.extui", words, int_type(b, 32));
+  int64_t shift = (int64_t)place->step * bit_width(element);
+  return take_fields(b, words, int_constant(b, type_of(words), shift), element);
+}
+
+// For the inputs that are not packed, and so not padded.
+static Point point_of(const CpuTask* t, const WeightPlace* place) {
+  Builder* b = t->b;
+  int64_t columns = t->c->n.factor;
+  Value n =
+      add_const(b, mul_const(b, place->panel, t->config.panel_n), place->column);
+  if (columns % t->config.panel_n != 0) {
+    n = min_const(b, n, (columns - 1) / t->lanes * t->lanes);
+  }
+  return (Point){{[BATCH] = t->batch, [GROUP_N] = n, [GROUP_K] = place->group},
+                 GROUP_N,
+                 t->lanes,
+                 columns % t->lanes != 0};
+}
+
+Value read_weights(const CpuTask* t, Value wanted, const WeightPlace* place) {
+  const Contraction* c = t->c;
+  Point point = point_of(t, place);
+  PointerMap given = {0};
+  for (int i = 0; i < c->kernel.hero.input_count; i++) {
+    Value element = argument(body_of(c->kernel.hero.op), i);
+    if (!reads_input(c, wanted, i)) continue;
+    if (i == c->rhs.input) {
+      map_value(&given, element, load_elements(t, place));
+      continue;
+    }
+    Prepacked other = prepacked_input(t->e, c, i, t->batch);
+    if (!other.address.ptr) continue;
+    Value word = offset_value(t->e, &c->space, &other.depth, &point);
+    map_value(&given, element, load_words(t, &other, place, word, 0));
+  }
+  return convert(t->b, evaluate_given(t->e, c, wanted, point, &given),
+                 c->sum_type);
+}
+
+// The steps past the end of K are padding, in the weight and in the scratch.
+static void dequantize_steps(const CpuTask* t, WeightPlace place, Value to) {
+  Builder* b = t->b;
+  Value vectors[WORDS_PER_STEP];
+  for (; place.step < WORDS_PER_STEP; place.step++) {
+    place.group = group_length(t->c) > 1
+                      ? place.k
+                      : min_const(b, add_const(b, place.k, place.step),
+                                  t->c->k.factor - 1);
+    vectors[place.step] = read_weights(t, t->c->rhs.value, &place);
+  }
+  for (int step = 0; step < WORDS_PER_STEP; step++) {
+    store_at(b, vectors[step], t->rhs_panels,
+             add_const(b, to, (step * t->config.panel_n) + place.column));
+  }
+}
+
+static void dequantize_block(const CpuTask* t) {
+  Builder* b = t->b;
+  int64_t panel = t->config.panel_n;
+  Loop n = begin_for(b, t->n_begin, t->n_end, panel);
+  WeightPlace place = {.panel = div_const(b, n.index, panel)};
+  Loop k = begin_for(b, t->word_begin, t->word_end, WORDS_PER_STEP);
+  place.k = k.index;
+  Value to = add(b, scratch_panel(t, n.index),
+                 mul_const(b, sub(b, k.index, t->word_begin), panel));
+  for (; place.column < panel; place.column += t->lanes) {
+    dequantize_steps(t, place, to);
+  }
+  end_for(b, &k);
+  end_for(b, &n);
+}
+
 void convert_prepacked(const CpuTask* t) {
+  if (is_dequantized(t->c)) {
+    dequantize_block(t);
+    return;
+  }
   Builder* b = t->b;
   int64_t panel = t->config.register_n;
   Loop n = begin_for(b, t->n_begin, t->n_end, panel);

@@ -186,7 +186,48 @@ static Value load_shared_element(Evaluator* evaluator, const Place* place) {
                 convert(b, element, element_of(type_of(place->tensor))));
 }
 
+Value take_fields(Builder* b, Value words, Value shifts, Type type) {
+  return convert(b, binary(b, "arith.shrui", words, shifts), element_of(type));
+}
+
+static Value load_field(Evaluator* evaluator, const Place* place, int lane) {
+  Builder* b = &evaluator->e->b;
+  Type type = type_of(place->tensor);
+  Type word = int_type(b, 32);
+  Value index = offset_of_lane(evaluator, place, lane);
+  Value field = take_digit(b, &index, 8 / bit_width(type));
+  return take_fields(
+      b, cast(b, "arith.extui", load_element(evaluator, place, index), word),
+      mul_const(b, convert(b, field, word), bit_width(type)), type);
+}
+
+static Value load_fields(Evaluator* evaluator, const Place* place) {
+  Builder* b = &evaluator->e->b;
+  const Point* point = &evaluator->point;
+  Type type = type_of(place->tensor);
+  int per_byte = 8 / bit_width(type);
+  int64_t step = step_of(evaluator, &place->offset);
+  if (step == 0) return spread(evaluator, load_field(evaluator, place, 0));
+  if (step != 1 || point->clipped || place->shift.ptr ||
+      point->lanes > MAX_LANES ||
+      lane_alignment(evaluator->space, &place->offset, point->lane_group,
+                     point->lanes) < per_byte) {
+    return lane_by_lane(evaluator, place, load_field);
+  }
+  Value bytes = load_whole(
+      evaluator, place, vector_type(point->lanes / per_byte, int_type(b, 8)),
+      div_const(b, first_offset(evaluator, place), per_byte),
+      max64(1, vector_alignment(evaluator, place) / per_byte));
+  int64_t mask[MAX_LANES];
+  for (int lane = 0; lane < point->lanes; lane++) mask[lane] = lane / per_byte;
+  Value words = cast(b, "arith.extui",
+                     shuffle(b, bytes, bytes, point->lanes, mask), int_type(b, 32));
+  Value fields = mod_const(b, lane_numbers(b, type_of(words)), per_byte);
+  return take_fields(b, words, mul_const(b, fields, bit_width(type)), type);
+}
+
 Value load_lanes(Evaluator* evaluator, const Place* place) {
+  if (is_sub_byte(type_of(place->tensor))) return load_fields(evaluator, place);
   Builder* b = &evaluator->e->b;
   const Point* point = &evaluator->point;
   int64_t step = step_of(evaluator, &place->offset);

@@ -23,6 +23,11 @@ typedef struct {
   int64_t shift_unit;  // it is a multiple of this
 } Place;
 
+// The element of `type`, of under a byte, that is `shifts` bits up in each of
+// `words`. Those are of i32.
+Value take_fields(Builder* b, Value words, Value shifts, Type type);
+
+// Of the functions below, only this one takes elements of under a byte.
 Value load_lanes(Evaluator* evaluator, const Place* place);
 // Each lane adds its own of `distances`, a vector of integers.
 Value gather_lanes(Evaluator* evaluator, const Place* place, Value distances);

@@ -12,12 +12,65 @@ enum { PACK_TASK_WORDS = 1 << 16 };
 static const char* const dims_attr[MAX_GROUPS] = {
     [BATCH] = "batch_dims", [GROUP_N] = "n_dims", [GROUP_K] = "k_dims"};
 
-// The space whose axes are the dimensions of the right factor's input.
-static Space input_space(const Contraction* c) {
+// A bit for each loop that indexes the input. False unless each dimension is a
+// loop of its own, of static extent.
+static bool find_axes(const Contraction* c, int input, unsigned* axes) {
+  const Generic* hero = &c->kernel.hero;
+  Type type = type_of(operand(hero->op, input));
+  Projection projection;
+  *axes = 0;
+  if (!mlirTypeIsATensor(type) || !is_static(type) ||
+      !match_projection(hero, input, &projection)) {
+    return false;
+  }
+  for (int dim = 0; dim < projection.rank; dim++) {
+    int loop = projection.loop[dim];
+    if (loop == NO_LOOP ? shape_of(type).dims[dim] != 1 : *axes >> loop & 1) {
+      return false;
+    }
+    if (loop != NO_LOOP) *axes |= 1U << loop;
+  }
+  return true;
+}
+
+static bool covers(const Contraction* c, unsigned axes, int group) {
+  const Group* members = &c->space.groups[group];
+  for (int i = 0; i < members->count; i++) {
+    if (!(axes >> members->axes[i] & 1)) return false;
+  }
+  return true;
+}
+
+bool can_prepack_input(const Contraction* c, int input) {
+  Type type = type_of(operand(c->kernel.hero.op, input));
+  unsigned axes = 0;
+  if (!find_axes(c, input, &axes) || !covers(c, axes, GROUP_N) ||
+      !reads_input(c, c->rhs.value, input)) {
+    return false;
+  }
+  bool is_whole = same_type(element_of(type), storage_type(type));
+  return input == c->rhs.input
+             ? covers(c, axes, GROUP_K) && (is_whole || is_sub_byte(type))
+             : is_whole;
+}
+
+bool is_dequantized(const Contraction* c) {
+  return c->rhs.input >= 0 &&
+         (c->rhs.reads_more || is_sub_byte(type_of(factor_input(c, &c->rhs))));
+}
+
+bool can_prepack(const Contraction* c) {
+  return c->rhs.input >= 0 && !size_is(c->n, 1) && is_known(c->n) &&
+         is_known(c->k) && (is_float(c->sum_type) || !is_dequantized(c)) &&
+         can_prepack_input(c, c->rhs.input);
+}
+
+// The space whose axes are the dimensions of the input.
+static Space input_space(const Contraction* c, int input) {
   const Generic* hero = &c->kernel.hero;
   Projection projection;
-  match_projection(hero, c->rhs.input, &projection);
-  Space space = {.axes = sizes_of(type_of(operand(hero->op, c->rhs.input)))};
+  match_projection(hero, input, &projection);
+  Space space = {.axes = sizes_of(type_of(operand(hero->op, input)))};
   for (int g = 0; g < MAX_GROUPS; g++) {
     Group* dims = &space.groups[g];
     for (int i = 0; i < c->space.groups[g].count; i++) {
@@ -48,13 +101,19 @@ static Type packed_type(const Space* space, Type element, int64_t panel,
       element_of(element));
 }
 
-Op build_pack(Builder* b, const Contraction* c, const CpuConfig* config,
-              Value tensor) {
-  Space space = input_space(c);
-  Op pack =
-      BUILD(b, "tc.pack", .operands = VALUES(tensor),
-            .results = TYPES(packed_type(&space, type_of(tensor),
-                                         config->panel_n, config->k_per_word)));
+static Type packed_input_type(const Contraction* c, int input,
+                              const CpuConfig* config) {
+  Space space = input_space(c, input);
+  Type type = type_of(operand(c->kernel.hero.op, input));
+  return packed_type(&space, type, config->panel_n,
+                     is_sub_byte(type) ? FIELDS_PER_WORD : config->k_per_word);
+}
+
+Op build_pack(Builder* b, const Contraction* c, int input,
+              const CpuConfig* config, Value tensor) {
+  Space space = input_space(c, input);
+  Op pack = BUILD(b, "tc.pack", .operands = VALUES(tensor),
+                  .results = TYPES(packed_input_type(c, input, config)));
   for (int g = 0; g < MAX_GROUPS; g++) {
     if (!dims_attr[g]) continue;
     set_attr(pack, dims_attr[g], group_attr(b->context, &space.groups[g]));
@@ -74,43 +133,67 @@ Value build_unpack(Builder* b, Op pack, Value packed) {
   return result(unpack, 0);
 }
 
-bool find_prepacked(Emitter* e, const Contraction* c, const CpuConfig* config,
-                    Value batch, Prepacked* out) {
-  *out = (Prepacked){0};
-  Op unpack = factor_source(c, &c->rhs);
-  if (!op_is(unpack, "tc.unpack")) return true;
-  Value packed = operand(unpack, 0);
-  if (!require(e->kernel,
-               can_prepack(c) && !config->along_k &&
-                   mlirValueIsABlockArgument(packed),
-               "it cannot read a packed operand")) {
-    return false;
-  }
-  Space space = input_space(c);
-  Type type = type_of(packed);
-  if (!require(e->kernel,
-               same_type(type, packed_type(&space, type, config->panel_n,
-                                           config->k_per_word)),
-               "panel_n and k_per_word must match the packed operand")) {
-    return false;
-  }
-  Shape shape = shape_of(type);
-  int64_t stride = element_count(type) / shape.dims[BATCHES];
+// Null where the input is not packed.
+static Value packed_tensor(const Contraction* c, int input) {
+  Op unpack = defining_op(operand(c->kernel.hero.op, input));
+  return op_is(unpack, "tc.unpack") ? operand(unpack, 0) : (Value){0};
+}
+
+// Counts, in steps of `stride`, through those of a group's axes that are set.
+static Offset flat_offset(const Contraction* c, int group, unsigned axes,
+                          int64_t stride) {
   Index index = {0};
-  const Group* batches = &c->space.groups[BATCH];
-  for (int i = batches->count - 1; i >= 0; i--) {
-    int axis = batches->axes[i];
-    if (!(c->rhs.axes >> axis & 1)) continue;
+  const Group* members = &c->space.groups[group];
+  for (int i = members->count - 1; i >= 0; i--) {
+    int axis = members->axes[i];
+    if (!(axes >> axis & 1)) continue;
     index.per_axis[axis] = stride;
     stride *= c->space.axes.dims[axis].factor;
   }
-  Offset offset = plain_offset(&index);
-  Value first = offset_value(e, &c->space, &offset,
+  return plain_offset(&index);
+}
+
+Prepacked prepacked_input(Emitter* e, const Contraction* c, int input,
+                          Value batch) {
+  Value packed = packed_tensor(c, input);
+  if (!packed.ptr) return (Prepacked){0};
+  Type type = type_of(packed);
+  Shape shape = shape_of(type);
+  unsigned axes = 0;
+  find_axes(c, input, &axes);
+  Offset batches =
+      flat_offset(c, BATCH, axes, byte_size(type) / shape.dims[BATCHES]);
+  Value first = offset_value(e, &c->space, &batches,
                              &(Point){.position = {[BATCH] = batch}});
-  *out = (Prepacked){element_address(&e->b, address_of(e, packed), type, first),
-                     element_of(type),
-                     shape.dims[WORDS] * shape.dims[PANEL_WIDTH]};
-  return true;
+  return (Prepacked){
+      element_address(&e->b, address_of(e, packed), int_type(&e->b, 8), first),
+      element_of(type), shape.dims[WORDS] * shape.dims[PANEL_WIDTH],
+      flat_offset(c, GROUP_K, axes, 1)};
+}
+
+bool find_prepacked(Emitter* e, const Contraction* c, const CpuConfig* config,
+                    Value batch, Prepacked* out) {
+  *out = (Prepacked){0};
+  for (int i = 0; i < c->kernel.hero.input_count; i++) {
+    Value packed = packed_tensor(c, i);
+    if (!packed.ptr) continue;
+    if (!require(e->kernel,
+                 can_prepack(c) && can_prepack_input(c, i) &&
+                     packed_tensor(c, c->rhs.input).ptr && !config->along_k &&
+                     mlirValueIsABlockArgument(packed),
+                 "it cannot read a packed operand") ||
+        !require(e->kernel,
+                 same_type(type_of(packed), packed_input_type(c, i, config)),
+                 "panel_n and k_per_word must match the packed operand") ||
+        !require(e->kernel,
+                 !is_dequantized(c) || config->pack_rhs || config->streams,
+                 "a quantized weight needs pack_rhs or streams")) {
+      return false;
+    }
+    if (i == c->rhs.input) *out = prepacked_input(e, c, i, batch);
+  }
+  return require(e->kernel, out->address.ptr || !config->streams,
+                 "streams needs a packed operand");
 }
 
 static bool read_pack_space(Op pack, Space* space) {
@@ -130,6 +213,7 @@ static bool read_pack_space(Op pack, Space* space) {
   return shape.rank == PACKED_RANK && shape.dims[PANEL_WIDTH] > 1 &&
          is_power_of_two(shape.dims[K_PER_WORD]) &&
          shape.dims[K_PER_WORD] <= 4 &&
+         (!is_sub_byte(type) || shape.dims[K_PER_WORD] == FIELDS_PER_WORD) &&
          same_type(type, packed_type(space, type, shape.dims[PANEL_WIDTH],
                                      shape.dims[K_PER_WORD]));
 }
@@ -184,8 +268,9 @@ bool emit_pack_kernel(Emitter* e) {
       .word_end = index_constant(
           e, ceil_div(group_extent(&space, GROUP_K).factor, source.k_per_word)),
       .destination = element_address(
-          b, address_of(e, result(e->kernel, 0)), type,
-          mul_const(b, panels_before, panel_words * source.k_per_word)),
+          b, address_of(e, result(e->kernel, 0)),
+          int_type(b, bit_width(type) * source.k_per_word),
+          mul_const(b, panels_before, panel_words)),
       .stride = index_constant(e, panel_words)};
   pack_panels(&source, &block, panel);
   return true;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "emit/config.h"
+#include "emit/prepack.h"
 #include "emit/conv_config.h"
 #include "emit/winograd.h"
 
@@ -79,7 +80,7 @@ bool match_winograd(const Contraction* c, Winograd* out) {
   put_image_left(&out->c, &out->window);
   const Group* groups = out->c.space.groups;
   if (groups[BATCH].count > 0 || groups[GROUP_N].count != 1 ||
-      !find_axes(out) || !can_prepack(&out->c)) {
+      !find_axes(out) || !can_prepack(&out->c) || is_dequantized(&out->c)) {
     return false;
   }
   group_pixels(out);

@@ -12,16 +12,12 @@
 #include "graph/graph.h"
 #include "passes.h"
 
-// The weight that the right factor reads, where packing it once would pay.
-static Value packable_weight(const Contraction* c) {
-  Op kernel = c->kernel.op;
-  if (get_attr(kernel, PREPARE_ATTR).ptr || !can_prepack(c) ||
-      factor_source(c, &c->rhs).ptr) {
-    return (Value){0};
-  }
-  Value input = factor_input(c, &c->rhs);
-  Value tensor = operand(kernel, (int)mlirBlockArgumentGetArgNumber(input));
-  return is_prepared(tensor) ? tensor : (Value){0};
+// The kernel's operand behind this input of the hero; null where an op within
+// the kernel makes it.
+static Value outer_tensor(const Contraction* c, int input) {
+  Value inner = operand(c->kernel.hero.op, input);
+  if (!mlirValueIsABlockArgument(inner)) return (Value){0};
+  return operand(c->kernel.op, (int)mlirBlockArgumentGetArgNumber(inner));
 }
 
 static Op wrap_pack(Op pack, const char* hero) {
@@ -35,28 +31,39 @@ static Op wrap_pack(Op pack, const char* hero) {
   return kernel;
 }
 
-static Op build_pack_kernel(const Contraction* c, const CpuConfig* config,
-                            Value weight) {
+static bool is_weight(const Contraction* c, int input) {
+  Value tensor = outer_tensor(c, input);
+  return tensor.ptr && is_prepared(tensor);
+}
+
+// Whether the right factor reads a weight, and packing it once would pay.
+static bool has_packable_weight(const Contraction* c) {
+  return !get_attr(c->kernel.op, PREPARE_ATTR).ptr && can_prepack(c) &&
+         is_weight(c, c->rhs.input);
+}
+
+static Op build_pack_kernel(const Contraction* c, int input,
+                            const CpuConfig* config) {
   Builder b = builder_before(c->kernel.op);
-  return wrap_pack(build_pack(&b, c, config, weight), HERO_PACK);
+  return wrap_pack(build_pack(&b, c, input, config, outer_tensor(c, input)), HERO_PACK);
 }
 
 // The packed weight takes the place of the other where it can, so that the
 // arguments that hold extents keep their numbers.
-static void read_packed(const Contraction* c, Op pack_kernel) {
+static void read_packed(const Contraction* c, int input, Op pack_kernel) {
   Op hero = c->kernel.hero.op;
   Value packed = result(pack_kernel, 0);
-  Value input = factor_input(c, &c->rhs);
-  if (has_one_use(input)) {
-    mlirOperationSetOperand(c->kernel.op, mlirBlockArgumentGetArgNumber(input),
+  Value inner = operand(hero, input);
+  if (has_one_use(inner)) {
+    mlirOperationSetOperand(c->kernel.op, mlirBlockArgumentGetArgNumber(inner),
                             packed);
-    mlirValueSetType(input, type_of(packed));
+    mlirValueSetType(inner, type_of(packed));
   } else {
-    input = add_kernel_input(c->kernel.op, packed);
+    inner = add_kernel_input(c->kernel.op, packed);
   }
   Builder b = builder_before(hero);
   Op pack = mlirBlockGetFirstOperation(body_of(pack_kernel));
-  mlirOperationSetOperand(hero, c->rhs.input, build_unpack(&b, pack, input));
+  mlirOperationSetOperand(hero, input, build_unpack(&b, pack, inner));
 }
 
 static void keep_or_set_config(Op kernel, Attr config) {
@@ -69,11 +76,10 @@ static bool configure_convolution(Convolution* v, const CpuModel* cpu) {
   set_attr(kernel, "hero", string_attr(context_of(kernel), HERO_CONV));
   keep_or_set_config(kernel, choose_conv_config(v, cpu));
   if (!apply_conv_config(v, cpu)) return false;
-  Value input = factor_input(&v->c, &v->c.rhs);
-  if (!mlirValueIsABlockArgument(input)) return true;
-  Value filters = operand(kernel, (int)mlirBlockArgumentGetArgNumber(input));
   CpuConfig layout = filter_layout(v);
-  read_packed(&v->c, build_pack_kernel(&v->c, &layout, filters));
+  if (outer_tensor(&v->c, v->c.rhs.input).ptr) {
+    read_packed(&v->c, v->c.rhs.input, build_pack_kernel(&v->c, v->c.rhs.input, &layout));
+  }
   return true;
 }
 
@@ -81,7 +87,7 @@ static bool configure_convolution(Convolution* v, const CpuModel* cpu) {
 static bool takes_winograd(const Winograd* w, const CpuModel* cpu) {
   Attr config = get_attr(w->c.kernel.op, "config");
   Image image;
-  return match_winograd_image(w, &image) && packable_weight(&w->c).ptr &&
+  return match_winograd_image(w, &image) && has_packable_weight(&w->c) &&
          (config.ptr ? dictionary_entry(config, "output_tile").ptr != NULL
                      : best_output_tile(w, cpu) > 0);
 }
@@ -92,8 +98,8 @@ static bool configure_winograd(Winograd* w, const CpuModel* cpu) {
   keep_or_set_config(kernel, choose_winograd_config(w, cpu));
   if (!apply_winograd_config(w, cpu)) return false;
   Builder b = builder_before(kernel);
-  Op pack = build_filter_transform(&b, w, packable_weight(&w->c));
-  read_packed(&w->c, wrap_pack(pack, HERO_WINOGRAD_PACK));
+  Op pack = build_filter_transform(&b, w, outer_tensor(&w->c, w->c.rhs.input));
+  read_packed(&w->c, w->c.rhs.input, wrap_pack(pack, HERO_WINOGRAD_PACK));
   return true;
 }
 
@@ -111,13 +117,15 @@ static bool configure_contraction(Op kernel, const Target* target) {
   }
   Convolution v;
   if (match_convolution(&c, &v)) return configure_convolution(&v, target->cpu);
-  Value weight = packable_weight(&c);
-  keep_or_set_config(kernel, choose_cpu_config(&c, target->cpu, weight.ptr));
+  bool packs = has_packable_weight(&c);
+  keep_or_set_config(kernel, choose_cpu_config(&c, target->cpu, packs));
   CpuConfig config;
   if (!read_cpu_config(&c, target->cpu, get_attr(kernel, "config"), &config))
     return false;
-  if (weight.ptr && !config.along_k) {
-    read_packed(&c, build_pack_kernel(&c, &config, weight));
+  for (int i = 0; packs && !config.along_k && i < c.kernel.hero.input_count; i++) {
+    if (is_weight(&c, i) && can_prepack_input(&c, i)) {
+read_packed(&c, i, build_pack_kernel(&c, i, &config));
+}
   }
   return true;
 }

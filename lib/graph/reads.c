@@ -2,6 +2,8 @@
 // evenly. A map that divides becomes a tensor.extract, so that the op can fuse
 // and run in parallel; and an extract from a slice, broadcast or fill reads
 // what that copies, so that a roll or a padded crop makes one pass.
+#include "graph/reads.h"
+
 #include "emit/window.h"
 #include "graph/graph.h"
 #include "ir/extents.h"
@@ -106,7 +108,23 @@ static bool is_copy(const Generic* generic) {
   return true;
 }
 
-static void inline_copy(Op reader, Op extract, const Generic* copy) {
+Value inline_body(Builder* b, Op generic, const Value* loops,
+                  PointerMap* values) {
+  Op yield = terminator_of(generic);
+  FOR_EACH_OP(op, body_of(generic)) {
+    if (op_is(op, "linalg.index")) {
+      map_value(values, result(op, 0),
+                loops[mlirIntegerAttrGetValueInt(get_attr(op, "dim"))]);
+    } else if (!same_op(op, yield)) {
+      clone_op(b, op, values);
+    }
+  }
+  Value yielded = mapped_value(values, operand(yield, 0));
+  map_free(values);
+  return yielded;
+}
+
+void inline_copy(Op reader, Op extract, const Generic* copy) {
   Builder b = builder_before(extract);
   Projection written;
   match_projection(copy, copy->input_count, &written);
@@ -130,17 +148,7 @@ static void inline_copy(Op reader, Op extract, const Generic* copy) {
               read_operand(&b, copy->op, i, (Values){copy->loops.rank, loops},
                            may_be_empty ? &last : NULL));
   }
-  Op yield = terminator_of(copy->op);
-  FOR_EACH_OP(op, body) {
-    if (op_is(op, "linalg.index")) {
-      map_value(&values, result(op, 0),
-                loops[mlirIntegerAttrGetValueInt(get_attr(op, "dim"))]);
-    } else if (!same_op(op, yield)) {
-      clone_op(&b, op, &values);
-    }
-  }
-  replace_op(extract, mapped_value(&values, operand(yield, 0)));
-  map_free(&values);
+  replace_op(extract, inline_body(&b, copy->op, loops, &values));
 }
 
 // A window reads a pad's source by PADDING_ATTR, and not by the pad's body.

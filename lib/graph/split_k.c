@@ -2,7 +2,7 @@
 // share. This cuts K into parts, which become a batch, and adds up their sums
 // in a second op. The cut does not depend on the thread count, so neither do
 // the results.
-#include "emit/cpu_config.h"
+#include "emit/prepack.h"
 #include "graph/graph.h"
 #include "graph/row_parts.h"
 #include "ir/extents.h"

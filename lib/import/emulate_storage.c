@@ -7,7 +7,6 @@
 
 enum { MAX_PER_BYTE = 4 };
 
-static bool is_packed(Type type) { return storage_bits(type) < 8; }
 static int per_byte(Type type) { return 8 / storage_bits(type); }
 
 static Type with_last_dim(Type type, int64_t extent) {
@@ -111,6 +110,11 @@ static Value byte_of(Builder* b, const Value* fields, Type type) {
   return byte;
 }
 
+static void note_unpacking(Value fields, Type type) {
+  Op op = defining_op(fields);
+  set_attr(op, UNPACKS_ATTR, i64_attr(context_of(op), bit_width(type)));
+}
+
 static Value unpack_rows(Builder* b, Value source, Type type, Extents extents) {
   Type rows = row_bytes_type(type);
   Builder body;
@@ -120,6 +124,7 @@ static Value unpack_rows(Builder* b, Value source, Type type, Extents extents) {
   Value position = iteration_index(&body, shape_of(type).rank);
   linalg_yield(
       &body, VALUES(field_of(&body, argument(body.block, 0), position, type)));
+  note_unpacking(fields, type);
   return sized_view(b, fields, part_type(type), &extents);
 }
 
@@ -149,6 +154,7 @@ static Value unpack_flat(Builder* b, Value source, Type type, Extents extents) {
   Value byte = element_at(&body, bytes, &at);
   Value position = mod_const(&body, index, per_byte(type));
   linalg_yield(&body, VALUES(field_of(&body, byte, position, type)));
+  note_unpacking(fields, type);
   return sized_view(b, fields, part_type(type), &extents);
 }
 
@@ -175,7 +181,7 @@ static Value pack_flat(Builder* b, Value part, Type type, Extents extents) {
 }
 
 Parts read_buffer(Builder* b, Value source, Type type, Extents extents) {
-  if (!is_packed(type)) {
+  if (!is_sub_byte(type)) {
     return split_parts(b, sized_view(b, source, joined_type(type), &extents),
                        type);
   }
@@ -184,7 +190,7 @@ Parts read_buffer(Builder* b, Value source, Type type, Extents extents) {
 }
 
 Value write_buffer(Builder* b, Parts parts, Type type) {
-  if (!is_packed(type)) return join_parts(b, parts);
+  if (!is_sub_byte(type)) return join_parts(b, parts);
   Value part = parts.items[0];
   Extents extents = extents_of(b, part);
   return has_whole_rows(type) ? pack_rows(b, part, type, extents)
@@ -265,7 +271,7 @@ static Attr packed_literal(Attr literal) {
 Parts emulate_weight(Builder* b, Attr literal) {
   Type type = mlirAttributeGetType(literal);
   Attr stored =
-      is_packed(type) ? packed_literal(literal) : joined_literal(literal);
+      is_sub_byte(type) ? packed_literal(literal) : joined_literal(literal);
   return read_buffer(b, constant_or_fill(b, stored), type,
                      constant_extents(b, shape_of(type)));
 }

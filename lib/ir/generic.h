@@ -17,6 +17,9 @@ typedef struct {
 // On the generic that a tensor.pad of static widths becomes: the width before
 // each dimension, then that after each. The body says the same, at length.
 #define PADDING_ATTR "tc.padding"
+// On a generic that gives each of a buffer's elements of this many bits a byte
+// of its own, in the same order.
+#define UNPACKS_ATTR "tc.unpacks"
 
 // False for any other op, a null one included.
 bool match_generic(Op op, Generic* out);

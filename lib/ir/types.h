@@ -57,6 +57,7 @@ Type storage_type(Type type);
 int element_bytes(Type type);
 // In a buffer, which packs elements of 2 and 4 bits.
 int storage_bits(Type type);
+static inline bool is_sub_byte(Type type) { return storage_bits(type) < 8; }
 // TC_NO_ELEMENT_TYPE where buffers cannot hold it.
 tc_element_type buffer_element_type(Type type);
 

@@ -1,0 +1,86 @@
+#include "graph/sub_bytes.h"
+
+#include "ir/extents.h"
+
+// Null where a transpose or a broadcast has been folded into the op.
+static Value packed_source(const Generic* generic) {
+  if (generic->input_count == 0) {
+    FOR_EACH_OP(op, body_of(generic->op)) {
+      if (op_is(op, "tensor.extract")) return operand(op, 0);
+    }
+    return (Value){0};
+  }
+  int rank = generic->loops.rank;
+  MlirAffineMap in_order = projection_map(context_of(generic->op), rank,
+                                          identity_projection(rank - 1));
+  return mlirAffineMapEqual(indexing_map(generic->op, 0), in_order)
+             ? operand(generic->op, 0)
+             : (Value){0};
+}
+
+bool match_unpacking(Op op, Unpacking* out) {
+  Generic generic;
+  if (!match_generic(op, &generic) || generic.loops.rank == 0) return false;
+  Attr bits = get_attr(op, UNPACKS_ATTR);
+  if (!bits.ptr || !mlirAttributeIsAInteger(bits)) return false;
+  *out = (Unpacking){packed_source(&generic),
+                     (int)mlirIntegerAttrGetValueInt(bits)};
+  Type fields = type_of(result(op, 0));
+  return (out->bits == 2 || out->bits == 4) && out->bytes.ptr &&
+         is_static(fields) &&
+         byte_size(type_of(out->bytes)) ==
+             ceil_div(element_count(fields) * out->bits, 8);
+}
+
+// These two are how import gives a byte the value of its low bits.
+static bool clears_spare_bits(Op op, Value byte, int bits) {
+  return op_is(op, "arith.andi") && same_value(operand(op, 0), byte) &&
+         is_constant(operand(op, 1), (1 << bits) - 1);
+}
+
+static bool extends_sign(Op op, Value byte, int bits) {
+  if (!op_is(op, "arith.shrsi") || !is_constant(operand(op, 1), 8 - bits)) {
+    return false;
+  }
+  Op raised = defining_op(operand(op, 0));
+  return op_is(raised, "arith.shli") && same_value(operand(raised, 0), byte) &&
+         is_constant(operand(raised, 1), 8 - bits);
+}
+
+// A cast of such a byte starts from the element instead, since CPUs have no
+// vector shifts of bytes.
+static void shorten_cast(Op op, Value element, Value byte) {
+  bool reads_signed = op_is(op, "arith.extsi") || op_is(op, "arith.sitofp");
+  if (!reads_signed && !op_is(op, "arith.extui") && !op_is(op, "arith.uitofp"))
+    return;
+  Op source = defining_op(operand(op, 0));
+  int bits = bit_width(type_of(element));
+  bool is_signed = reads_signed && extends_sign(source, byte, bits);
+  if (!is_signed && !clears_spare_bits(source, byte, bits)) return;
+  Builder b = builder_before(op);
+  Type type = type_of(result(op, 0));
+  Value word = cast(&b, is_signed ? "arith.extsi" : "arith.extui", element,
+                    int_type(&b, 32));
+  replace_op(op, is_float(type) ? cast(&b, "arith.sitofp", word, type)
+                                : convert(&b, word, type));
+}
+
+void read_sub_bytes(Op generic, int input, const Unpacking* unpacking) {
+  Builder host = builder_before(generic);
+  Type narrow = int_type(&host, unpacking->bits);
+  Shape shape = shape_of(type_of(operand(generic, input)));
+  mlirOperationSetOperand(
+      generic, input,
+      sized_view(&host, unpacking->bytes, tensor_type(shape, narrow),
+                 &(Extents){.rank = shape.rank}));
+
+  MlirBlock body = body_of(generic);
+  Value element = argument(body, input);
+  Builder b = builder_before(mlirBlockGetFirstOperation(body));
+  mlirBlockArgumentSetType(element, narrow);
+  Value byte = cast(&b, "arith.extui", element, int_type(&b, 8));
+  Op widening = defining_op(byte);
+  mlirValueReplaceAllUsesExcept(element, byte, 1, &widening);
+  FOR_EACH_OP(op, body) { shorten_cast(op, element, byte); }
+  erase_unused_ops(body);
+}
