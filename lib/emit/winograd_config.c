@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "emit/config.h"
-#include "emit/prepack.h"
 #include "emit/conv_config.h"
+#include "emit/prepack.h"
 #include "emit/winograd.h"
 
 static const ConfigField fields[] = {

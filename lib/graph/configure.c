@@ -45,7 +45,8 @@ static bool has_packable_weight(const Contraction* c) {
 static Op build_pack_kernel(const Contraction* c, int input,
                             const CpuConfig* config) {
   Builder b = builder_before(c->kernel.op);
-  return wrap_pack(build_pack(&b, c, input, config, outer_tensor(c, input)), HERO_PACK);
+  return wrap_pack(build_pack(&b, c, input, config, outer_tensor(c, input)),
+                   HERO_PACK);
 }
 
 // The packed weight takes the place of the other where it can, so that the
@@ -78,7 +79,8 @@ static bool configure_convolution(Convolution* v, const CpuModel* cpu) {
   if (!apply_conv_config(v, cpu)) return false;
   CpuConfig layout = filter_layout(v);
   if (outer_tensor(&v->c, v->c.rhs.input).ptr) {
-    read_packed(&v->c, v->c.rhs.input, build_pack_kernel(&v->c, v->c.rhs.input, &layout));
+    read_packed(&v->c, v->c.rhs.input,
+                build_pack_kernel(&v->c, v->c.rhs.input, &layout));
   }
   return true;
 }
@@ -122,10 +124,11 @@ static bool configure_contraction(Op kernel, const Target* target) {
   CpuConfig config;
   if (!read_cpu_config(&c, target->cpu, get_attr(kernel, "config"), &config))
     return false;
-  for (int i = 0; packs && !config.along_k && i < c.kernel.hero.input_count; i++) {
+  for (int i = 0; packs && !config.along_k && i < c.kernel.hero.input_count;
+       i++) {
     if (is_weight(&c, i) && can_prepack_input(&c, i)) {
-read_packed(&c, i, build_pack_kernel(&c, i, &config));
-}
+      read_packed(&c, i, build_pack_kernel(&c, i, &config));
+    }
   }
   return true;
 }

@@ -21,7 +21,7 @@ CPU_TILINGS = {
     "cut along K": ((1, 1031, 2048), "mk,kn", False, "kernel reduce_1031x"),
     "cut with weights": ((9, 37, 8192), "mk,nk", True, "kernel reduce_333x"),
     "dot products": ((3, 301, 1031), "mk,nk", False, "along_k=1"),
-    "several panels": ((1, 1021, 301), "mk,kn", True, "panel_n=8 .* register_n=64"),
+    "several panels": ((1, 1021, 301), "mk,kn", True, "panel_n=16 .* streams=1"),
     "shallow blocks": ((13, 2053, 131), "mk,kn", False, "prefetch=1.* tile_k=28 "),
     "prefetched weights": ((67, 521, 1031), "mk,nk", True, "prefetch=1"),
     "packed rows": ((1031, 67, 131), "km,nk", False, "pack_lhs=1 pack_rhs=1"),
