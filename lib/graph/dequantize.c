@@ -14,7 +14,7 @@ enum {
   MAX_WIDENING_OPS = 24,
   MAX_INPUTS = 12,
   // A wide copy of a smaller table costs less than widening at each read.
-  MIN_GATHERED_BYTES = 64 << 10,
+  MIN_GATHERED_ELEMENTS = 16 << 10,
 };
 
 // Looking for the narrow tensor.
@@ -309,8 +309,8 @@ static void extract_past_reshapes(Op extract) {
 }
 
 static bool is_widened_weight(Value table) {
-  return byte_size(type_of(table)) >= MIN_GATHERED_BYTES && is_widened(table) &&
-         sources_of(table).is_constant;
+  return element_count(type_of(table)) >= MIN_GATHERED_ELEMENTS &&
+         is_widened(table) && sources_of(table).is_constant;
 }
 
 // Takes one step towards each narrow table. False where there is none.

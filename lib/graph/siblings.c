@@ -158,7 +158,8 @@ static bool differ_in_weights_alone(Op x, Op y) {
     if (!is_weight(first) && same_value(first, second)) {
       shares = true;
     } else if (!is_weight(first) || !is_weight(second) ||
-               !same_type(type_of(first), type_of(second))) {
+               !same_type(type_of(first), type_of(second)) ||
+               is_sub_byte(type_of(first))) {
       return false;
     }
   }

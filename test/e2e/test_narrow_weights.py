@@ -105,11 +105,11 @@ class Program:
             array,
         )
 
-    def product(self, spec, x, w):
+    def product(self, spec, x, w, start=None):
         sums = np.einsum(spec, self.values[x], self.values[w])
-        start = integers(*sums.shape)
+        start = start or self.argument(integers(*sums.shape))
         body = "%p = arith.mulf %x0, %x1 : f32\n%y = arith.addf %out, %p : f32"
-        return self.generic(spec, [x, w], body, sums + start, self.argument(start))
+        return self.generic(spec, [x, w], body, sums + self.values[start], start)
 
     def snippet(self, name):
         text = re.sub(rf"{name}\b", "%r", "\n".join(self.lines))
@@ -141,10 +141,11 @@ class Case:
     zero_point: str | None = None
     real: str = "f32"  # the type that it is dequantized in
     constant: bool = True
+    seed: int = 0
 
     def dequantized(self, p):
         extents = dict(zip(self.loops, self.extents, strict=True))
-        w = p.widen(p.weight(levels(self.extents, self.element)), self.real)
+        w = p.widen(p.weight(levels(self.extents, self.element, self.seed)), self.real)
         if self.zero_point is not None:
             zeros = levels([extents[x] for x in self.zero_point], self.element, 2)
             zeros = p.widen(p.weight(zeros), self.real)
@@ -193,6 +194,22 @@ def split_into_heads():
     p = Program()
     w = p.reshape(Case(0, "i8", "kn", (13, 24), "n").dequantized(p), (13, 3, 8))
     return p.snippet(p.product("mk,khn->mhn", p.argument(integers(1, 13)), w))
+
+
+def siblings(element):
+    p = Program()
+    x = p.argument(integers(2, 32))
+    start = p.argument(integers(2, 48))
+    sums = [
+        p.product(
+            "mk,kn->mn",
+            x,
+            Case(0, element, "nk", (48, 32), "n", seed=i).matrix(p),
+            start,
+        )
+        for i in range(2)
+    ]
+    return p.snippet(p.apply("subf", sums[0], "mn", sums[1], "mn"))
 
 
 def gathered(element, extents):
@@ -268,7 +285,8 @@ PROGRAM = "".join(each.function(name) for name, each in SNIPPETS.items())
 
 
 def test_on_cpu(tmp_path):
-    assert mismatches(SNIPPETS, tmp_path, "cpu") == {}
+    pairs = {f"siblings_{each}": siblings(each) for each in ("i8", "i4")}
+    assert mismatches(SNIPPETS | pairs, tmp_path, "cpu") == {}
 
 
 def test_on_simulator(tmp_path):
@@ -286,11 +304,11 @@ def test_no_wide_copy_is_made(target, tmp_path):
         name = function.partition("(")[0]
         stored = re.findall(r"tensor<([\dx]+)x\w+>", SNIPPETS[name].function(name))
         largest = max(np.prod([int(x) for x in each.split("x")]) for each in stored)
-        for dims in re.findall(
-            r'tc.kernel "elementwise_([\dx]+)_.*tc.prepare', function
-        ):
-            assert np.prod([int(x) for x in dims.split("x")]) < largest / 2, name
-        assert len(re.findall(r"tc.kernel (?!.*tc.prepare)", function)) == 1, name
+        kernels = re.findall(r'tc.kernel "([a-z]+)_([\dx]+)', function)
+        assert kernels, name
+        for kind, dims in kernels:
+            size = np.prod([int(x) for x in dims.split("x")])
+            assert kind in ("matmul", "pack") or size < largest / 2, name
 
 
 @pytest.mark.parametrize("target", ["cpu", "cpu:znver4"])
