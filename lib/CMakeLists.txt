@@ -123,6 +123,7 @@ add_library(tc_compiler STATIC
   graph/siblings.c
   graph/equalities.c
   graph/unify_extents.c
+  graph/unread.c
   graph/softmax.c
   graph/split_k.c
   graph/split_rows.c

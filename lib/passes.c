@@ -21,6 +21,7 @@ static const PassDefinition* const passes[] = {
     &set_target_pass,
     &set_stage_pass,
     &fold_copies_pass,
+    &skip_unread_pass,
     &unify_extents_pass,
     &merge_siblings_pass,
     &fold_reshapes_pass,
@@ -81,7 +82,7 @@ static const struct {
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-cse,tc-unify-extents,tc-cse,"
      "tc-fold-copies,tc-respell-products,tc-inline-dequantization,"
-     "tc-fold-reshapes,"
+     "tc-fold-reshapes,tc-skip-unread,"
      "tc-cse,tc-merge-siblings,tc-fold-reshapes,"
      "tc-direct-reads,tc-tabulate-indices,"
      "tc-fold-batch-norms,tc-expand-window-operands,tc-channels-last,"

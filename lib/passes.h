@@ -26,6 +26,7 @@ extern const PassDefinition set_stage_pass;
 
 // graph/
 extern const PassDefinition fold_copies_pass;
+extern const PassDefinition skip_unread_pass;
 extern const PassDefinition unify_extents_pass;
 extern const PassDefinition merge_siblings_pass;
 extern const PassDefinition fold_reshapes_pass;

@@ -41,8 +41,13 @@ static int64_t power_reaching(int64_t x, int64_t least, int64_t most) {
 static int64_t widest_element(const Rows* rows) {
   int64_t widest = 1;
   for (int i = 0; i < rows->accesses.count; i++) {
-    Type type = type_of(rows->accesses.items[i].tensor);
-    widest = max64(widest, element_bytes(type));
+    const Access* access = &rows->accesses.items[i];
+    // One load serves all the lanes, as for the index of an embedding.
+    if (!rows->is_across && mlirValueIsABlockArgument(access->tensor) &&
+        lane_step(&rows->space, &access->offset, TERMS, 1) == 0) {
+      continue;
+    }
+    widest = max64(widest, element_bytes(type_of(access->tensor)));
   }
   for (int i = 0; i < rows->reducer_count; i++) {
     const Tallying* how = &rows->reducers[i].how;

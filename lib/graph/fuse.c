@@ -139,6 +139,27 @@ static bool feeds_a_convolution(const Fusion* fusion, Op op) {
   return false;
 }
 
+// A slice of a weight is made when the module is prepared, and so can be
+// packed.
+static bool slices_weight_for_product(const Fusion* fusion,
+                                      const Generic* copy) {
+  Value part = result(copy->op, 0);
+  Projection projection;
+  if (copy->input_count == 0 || !is_tensor(operand(copy->op, 0)) ||
+      !is_prepared(operand(copy->op, 0)) ||
+      match_projection(copy, 0, &projection)) {
+    return false;
+  }
+  FOR_EACH_USE(use, part) {
+    const Member* user = find_member(fusion, mlirOpOperandGetOwner(use));
+    if (user && is_contraction(&user->generic) &&
+        (int)mlirOpOperandGetOperandNumber(use) < user->generic.input_count) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static void gather_producers(Fusion* fusion) {
   while (fusion->candidates.count > 0 && fusion->count < MAX_FUSED_OPS) {
     Op op = take_candidate(fusion);
@@ -150,7 +171,8 @@ static void gather_producers(Fusion* fusion) {
     producer.in_step = runs_in_step(fusion, &producer);
     if (producer.in_step || pads_only_windows(op) ||
         (is_free_to_repeat(&producer.generic) &&
-         !feeds_a_convolution(fusion, op))) {
+         !feeds_a_convolution(fusion, op) &&
+         !slices_weight_for_product(fusion, &producer.generic))) {
       add_member(fusion, &producer);
     }
   }

@@ -12,6 +12,7 @@
 
 // How many unrelated ops are looked past.
 enum { MAX_SKIPPED_OPS = 256 };
+enum { MAX_EPILOGUE_DEPTH = 8 };
 
 typedef struct {
   Placement placement;
@@ -191,8 +192,27 @@ static bool is_only_read_in_place(Placement* p, Op op) {
   return true;
 }
 
+// Whether the op can finish a contraction's results as they are stored. Here it
+// would be repeated in every pass.
+static bool is_epilogue(const Generic* generic, int depth) {
+  if (generic->has_reduction || depth == 0) return false;
+  for (int i = 0; i < generic->input_count; i++) {
+    Value input = operand(generic->op, i);
+    Generic producer;
+    Projection read;
+    if (has_one_use(input) && match_generic(defining_op(input), &producer) &&
+        match_one_to_one(generic, i, &read) &&
+        element_bytes(type_of(result(generic->op, 0))) <=
+            element_bytes(type_of(input)) &&
+        (reuses_terms(&producer) || is_epilogue(&producer, depth - 1))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // Ops that depend on no reduction stay outside if anything there reads them. So
-// does a reshape of what stays outside.
+// do an epilogue, and a reshape of what stays outside.
 static void drop_outsiders(Placement* p) {
   for (bool changed = true; changed;) {
     changed = false;
@@ -200,10 +220,12 @@ static void drop_outsiders(Placement* p) {
       Placed* placed = &p->ops[i];
       Op op = placed->generic.op;
       if (placed->is_dependent || placed->is_dropped) continue;
-      placed->is_dropped = !is_only_read_in_place(p, op) ||
-                           (placed->is_reshape &&
-                            (!find_placed(p, defining_op(operand(op, 0))) ||
-                             !reads_in_place(p, placed, 0)));
+      placed->is_dropped =
+          !is_only_read_in_place(p, op) ||
+          (placed->is_reshape
+               ? !find_placed(p, defining_op(operand(op, 0))) ||
+                     !reads_in_place(p, placed, 0)
+               : is_epilogue(&placed->generic, MAX_EPILOGUE_DEPTH));
       changed |= placed->is_dropped;
     }
   }

@@ -79,8 +79,10 @@ bool plan_split(const Generic* generic, int operand_index, const Parts* dims,
   return can;
 }
 
-// Loop `old` becomes those from begin[old] up to begin[old + 1].
-static void renumber_loops(const Generic* generic, const int* begin) {
+// Loop `old` becomes those from begin[old] up to begin[old + 1]. Where that is
+// none, its index becomes `fixed`.
+static void renumber_loops(const Generic* generic, const int* begin,
+                           int64_t fixed) {
   Op op = generic->op;
   Attr old_iterators = get_attr(op, "iterator_types");
   Attr iterators[MAX_DIMS];
@@ -99,18 +101,19 @@ static void renumber_loops(const Generic* generic, const int* begin) {
       set_attr(nested, "dim", i64_attr(context_of(op), begin[old]));
     } else {
       Builder b = builder_before(nested);
-      replace_op(nested, zero(&b, index_type(&b)));
+      replace_op(nested, int_constant(&b, index_type(&b), fixed));
     }
   }
 }
 
 // The old loops in terms of the new. `loops` may be null where none is split.
 static MlirAffineMap old_loops(const Generic* generic, const int* begin,
-                               const Parts* loops) {
+                               const Parts* loops, int64_t fixed) {
   MlirContext context = context_of(generic->op);
   MlirAffineExpr sums[MAX_DIMS];
   for (int old = 0; old < generic->loops.rank; old++) {
-    sums[old] = mlirAffineConstantExprGet(context, 0);
+    sums[old] = mlirAffineConstantExprGet(
+        context, begin[old] == begin[old + 1] ? fixed : 0);
     for (int loop = begin[old]; loop < begin[old + 1]; loop++) {
       if (loop > begin[old]) {
         int64_t extent = loops[old].items[loop - begin[old]].factor;
@@ -157,7 +160,7 @@ static void split_operands(Generic* generic, const Parts* loops) {
   for (int old = 0; old < generic->loops.rank; old++) {
     begin[old + 1] = begin[old] + width_of(loops[old]);
   }
-  MlirAffineMap joined = old_loops(generic, begin, loops);
+  MlirAffineMap joined = old_loops(generic, begin, loops, 0);
   for (int i = 0; i < operand_count(op); i++) {
     MlirAffineMap map = indexing_map(op, i);
     MlirAffineExpr results[MAX_DIMS];
@@ -185,7 +188,7 @@ static void split_operands(Generic* generic, const Parts* loops) {
                        type_of(operand(op, i)));
     }
   }
-  renumber_loops(generic, begin);
+  renumber_loops(generic, begin, 0);
   match_generic(op, generic);
 }
 
@@ -229,6 +232,25 @@ void split_loops(Generic* generic, const Parts* loops) {
     mlirValueReplaceAllUsesExcept(made, result(collapse, 0), 1, &collapse);
   }
   free(before);
+}
+
+static void drop_loops(const Generic* generic, const int* begin,
+                       int64_t fixed) {
+  Op op = generic->op;
+  MlirAffineMap joined = old_loops(generic, begin, NULL, fixed);
+  for (int i = 0; i < operand_count(op); i++) {
+    set_indexing_map(op, i, compose_maps(indexing_map(op, i), joined));
+  }
+  renumber_loops(generic, begin, fixed);
+}
+
+void fix_loop(Generic* generic, int loop, int64_t index) {
+  int begin[MAX_DIMS + 1] = {0};
+  for (int old = 0; old < generic->loops.rank; old++) {
+    begin[old + 1] = begin[old] + (old != loop);
+  }
+  drop_loops(generic, begin, index);
+  match_generic(generic->op, generic);
 }
 
 // linalg takes a loop's extent from an operand that it indexes alone.
@@ -276,13 +298,7 @@ bool replace_input(Generic* generic, int input, Value tensor,
   }
   mlirOperationSetOperand(op, input, tensor);
   set_indexing_map(op, input, map);
-  if (begin[rank] < rank) {
-    MlirAffineMap joined = old_loops(generic, begin, NULL);
-    for (int i = 0; i < operand_count(op); i++) {
-      set_indexing_map(op, i, compose_maps(indexing_map(op, i), joined));
-    }
-    renumber_loops(generic, begin);
-  }
+  if (begin[rank] < rank) drop_loops(generic, begin, 0);
   match_generic(op, generic);
   return true;
 }

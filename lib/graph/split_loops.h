@@ -23,6 +23,9 @@ void split_loops(Generic* generic, const Parts* loops);
 // anew in that shape, so that it can still fuse.
 Value split_dims(Builder* b, Value tensor, const Parts* dims);
 
+// Runs only this iteration of a loop, which it drops.
+void fix_loop(Generic* generic, int loop, int64_t index);
+
 // Gives an input another tensor and map, and drops the loops of extent 1 that
 // then index nothing. False, with no change, if a longer loop would.
 bool replace_input(Generic* generic, int input, Value tensor,

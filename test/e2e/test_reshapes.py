@@ -223,7 +223,15 @@ def thirds(name, dynamic, batch=2):
     return p.finish(p.binary("addf", p.binary("mulf", *parts[:2]), parts[2]))
 
 
+def last_token(name, dynamic, batch=2):
+    p = Program(name)
+    x = p.argument((batch, 5, 8), dynamic[:1])
+    y = p.binary("addf", p.linear(p.add_position(p.linear(x, 24), 1), 8), x)
+    return p.finish(p.slice(y, 1, 4, 1))
+
+
 HEROES = {
+    last_token: ["contract", "contract"],
     feed_forward: ["contract", "contract"],
     projections: ["contract", "rows", "rows", "rows"],
     gated: ["contract", "contract"],
