@@ -103,6 +103,18 @@ static bool match_shifted_loop(const Index* index, int* out) {
   return true;
 }
 
+// Whether the loop is as long as this dimension of the first input.
+static bool spans(Builder* b, const Generic* generic, int loop, int dim) {
+  Op op = generic->op;
+  if (mlirAffineExprIsADim(mlirAffineMapGetResult(indexing_map(op, 0), dim))) {
+    return true;
+  }
+  LoopSource source = loop_source(op, loop);
+  Product part = dim_product(b, source.tensor, source.dim);
+  Product whole = dim_product(b, operand(op, 0), dim);
+  return same_product(&part, &whole);
+}
+
 // Where the op copies one of several equal parts of a dimension, splits that so
 // that the part is an index, which a reader can take into its map.
 static void index_slice(Generic* generic) {
@@ -140,8 +152,7 @@ static void index_slice(Generic* generic) {
     }
     int64_t part = generic->loops.dims[loop];
     int64_t whole = shape.dims[dim];
-    if (!mlirAffineExprIsADim(
-            mlirAffineMapGetResult(indexing_map(op, 0), dim))) {
+    if (first != 0 || !spans(&b, generic, loop, dim)) {
       if (part <= 0 || whole <= part || whole % part || first % part) return;
       factors[dim][0] = (Product){.factor = whole / part};
       factors[dim][1] = (Product){.factor = part};
