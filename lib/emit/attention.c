@@ -296,7 +296,7 @@ static void group_axes(Attention* a, const Sizes* axes, unsigned score_axes) {
       traced_axes(&a->scoring.shared) | traced_axes(&a->mixing.shared);
   Offset stored = result_offset(&a->kernel, 0);
   Offset scores = row_major_offset(type_of(a->product.tensor), &a->product.at);
-  Offset keys = source_offset(&a->scoring.shared);
+  Offset keys = source_of(&a->scoring.shared).offset;
   a->scoring.space.axes = *axes;
   a->mixing.space.axes = *axes;
   for (int axis = 0; axis < axes->rank; axis++) {
@@ -434,7 +434,7 @@ Attention* read_attention(Op kernel) {
   return NULL;
 }
 
-Offset source_offset(const Traced* factor) {
+Access source_of(const Traced* factor) {
   TensorElement widest = {0};
   Traced read = *factor;
   Traced inner = {0};
@@ -450,12 +450,14 @@ Offset source_offset(const Traced* factor) {
     }
   }
   map_free(&needed);
-  if (!widest.tensor.ptr) return (Offset){0};
+  if (!widest.tensor.ptr) return (Access){0};
   if (enter_producer(&inner, &read) && !read.generic.has_reduction) {
-    Offset deeper = source_offset(&read);
-    if (deeper.count > 0 && traced_axes(&read) == coordinate_axes(&widest.at)) {
+    Access deeper = source_of(&read);
+    if (deeper.tensor.ptr &&
+        traced_axes(&read) == coordinate_axes(&widest.at)) {
       return deeper;
     }
   }
-  return row_major_offset(type_of(widest.tensor), &widest.at);
+  return (Access){widest.tensor,
+                  row_major_offset(type_of(widest.tensor), &widest.at)};
 }

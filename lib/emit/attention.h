@@ -42,7 +42,8 @@ Attention* match_attention(Op mixing);
 Attention* read_attention(Op kernel);
 void free_attention(Attention* attention);
 
-// Where the factor lies in memory, as far as indexing maps tell.
-Offset source_offset(const Traced* factor);
+// The largest tensor behind a factor, as far back as indexing maps lead. All
+// zeros where there is none.
+Access source_of(const Traced* factor);
 
 #endif  // TC_EMIT_ATTENTION_H_

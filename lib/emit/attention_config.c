@@ -9,7 +9,7 @@ enum {
   LEAST_LONE_TASK_QUERIES = 48,
   FEW_QUERIES = 8,
   FEW_DYNAMIC_QUERIES = 3,
-  UNPACKED_KEYS = 1024,
+
   TYPICAL_CHANNELS = 128,
 };
 
@@ -57,8 +57,8 @@ static int64_t task_queries(const Space* space, int64_t most) {
 Attr choose_attention_config(const Attention* a, const CpuModel* cpu) {
   const Space* space = &a->scoring.space;
   Size queries = group_extent(space, QUERIES);
-  // A quarter of the L2 cache is for keys and values, and as much for queries
-  // and their sums.
+  // A quarter of the L2 cache is for keys and values, and half for queries and
+  // their sums.
   int64_t row_bytes =
       (channel_count(&a->scoring) + channel_count(&a->mixing)) * 4;
   int64_t cached_rows = cpu->l2_bytes / 4 / max64(row_bytes, 256);
@@ -66,11 +66,11 @@ Attr choose_attention_config(const Attention* a, const CpuModel* cpu) {
   AttentionConfig config = {
       .register_m = cpu->tiles[0].rows,
       .unpacked_queries = is_known(queries) ? FEW_QUERIES : FEW_DYNAMIC_QUERIES,
-      .tile_k = even_part(group_extent(space, KEYS),
-                          is_few ? UNPACKED_KEYS : cached_rows, key_unit(cpu))};
+      .tile_k =
+          even_part(group_extent(space, KEYS), cached_rows, key_unit(cpu))};
   if (is_few) config.register_m = even_part(queries, config.register_m, 1);
-  config.tile_m =
-      even_part(queries, task_queries(space, cached_rows), config.register_m);
+  config.tile_m = even_part(queries, task_queries(space, 2 * cached_rows),
+                            config.register_m);
   return write_config(context_of(a->kernel.op), fields, &config,
                       (NamedAttr){0});
 }

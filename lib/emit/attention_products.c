@@ -2,10 +2,14 @@
 
 #include "emit/attention_config.h"
 #include "emit/shuffles.h"
+#include "emit/streaming.h"
 
 enum {
   MAX_TILE_SUMS = 32,
   UNROLLED_DEPTH = 4,
+  MAX_PREFETCHED_BYTES = 1024,
+  KEYS_AHEAD = 128,
+
   // Squares of this side are transposed without crossing 16-byte lanes.
   SQUARE = 4,
 };
@@ -22,7 +26,8 @@ Value scratch_element(Builder* b, ScratchRows rows, Value row, Value column) {
 
 void give_f32(Evaluator* evaluator, const TensorElement* element, Value lanes) {
   Type type = element_of(type_of(element->tensor));
-  give_element(evaluator, element->tensor, &element->at, convert(&evaluator->e->b, lanes, type));
+  give_element(evaluator, element->tensor, &element->at,
+               convert(&evaluator->e->b, lanes, type));
 }
 
 Value evaluate_traced(Evaluator* evaluator, const Traced* x) {
@@ -52,6 +57,42 @@ Value swap_lanes(Builder* b, Value x, int distance) {
   return shuffle(b, x, x, lanes, mask);
 }
 
+static bool is_in_memory(const Emitter* e, const Access* access) {
+  return access->tensor.ptr && map_find(&e->addresses, access->tensor.ptr);
+}
+
+static Value access_address(Emitter* e, const Space* space,
+                            const Access* access, const Point* point) {
+  return element_address(&e->b, address_of(e, access->tensor),
+                         storage_type(type_of(access->tensor)),
+                         offset_value(e, space, &access->offset, point));
+}
+
+void prefetch_channels(Emitter* e, const Space* space, const Access* access,
+                       Point point) {
+  Run runs[MAX_DIMS];
+  if (!is_in_memory(e, access) ||
+      find_runs(space, &access->offset, CHANNELS, runs) != 1 ||
+      !size_is(runs[0].stride, 1) || !is_known(runs[0].extent)) {
+    return;
+  }
+  Builder* b = &e->b;
+  Type stored = storage_type(type_of(access->tensor));
+  point.position[CHANNELS] = index_constant(e, 0);
+  Value first = access_address(e, space, access, &point);
+  int64_t bytes = min64(runs[0].extent.factor * element_bytes(stored),
+                        MAX_PREFETCHED_BYTES);
+  for (int64_t at = 0; at < bytes; at += CACHE_LINE_BYTES) {
+    prefetch(b, byte_address(b, first, at));
+  }
+}
+
+void prefetch_key(const FactorBlock* block, Value head, Value key) {
+  Access source = source_of(&block->product->shared);
+  prefetch_channels(block->e, &block->product->space, &source,
+                    (Point){.position = {[HEADS] = head, [KEYS] = key}});
+}
+
 // Reading the block.
 
 static Size extent_of_group(const FactorBlock* block, const Stretch* stretch) {
@@ -59,7 +100,7 @@ static Size extent_of_group(const FactorBlock* block, const Stretch* stretch) {
 }
 
 static bool lies_along_depth(const FactorBlock* block) {
-  Offset offset = source_offset(&block->product->shared);
+  Offset offset = source_of(&block->product->shared).offset;
   const Space* space = &block->product->space;
   int lanes = float_lanes(block->e);
   return lane_step(space, &offset, block->width.group, lanes) != 1 &&
@@ -68,14 +109,32 @@ static bool lies_along_depth(const FactorBlock* block) {
 
 // `depth` and `width` count from the block's corner. The point says only how
 // the lanes lie.
+static Point block_point(const FactorBlock* block, Value depth, Value width,
+                         Point point) {
+  Builder* b = &block->e->b;
+  point.position[HEADS] = block->head;
+  point.position[block->depth.group] = add(b, block->depth.first, depth);
+  point.position[block->width.group] = add(b, block->width.first, width);
+  return point;
+}
+
 static Value read_block(const FactorBlock* block, Value depth, Value width,
                         Point point) {
+  return evaluate_padded(block->e, &block->product->space,
+                         &block->product->shared,
+                         block_point(block, depth, width, point));
+}
+
+// Several rows take so long over each part of a block that the hardware stops
+// fetching ahead.
+static void prefetch_ahead(const FactorBlock* block, Value depth, Value width) {
   Emitter* e = block->e;
-  point.position[HEADS] = block->head;
-  point.position[block->depth.group] = add(&e->b, block->depth.first, depth);
-  point.position[block->width.group] = add(&e->b, block->width.first, width);
-  return evaluate_padded(e, &block->product->space, &block->product->shared,
-                         point);
+  Builder* b = &e->b;
+  Access source = source_of(&block->product->shared);
+  if (!is_in_memory(e, &source)) return;
+  Point point = block_point(block, depth, width, (Point){0});
+  point.position[KEYS] = add_const(b, point.position[KEYS], KEYS_AHEAD);
+  prefetch(b, access_address(e, &block->product->space, &source, &point));
 }
 
 // For reading a whole vector's worth of columns one by one.
@@ -107,8 +166,8 @@ static int64_t panel_width(const FactorBlock* block) {
 void reserve_panels(FactorBlock* block, Value depth, Value width) {
   Builder* b = &block->e->b;
   block->panel_depth = round_up_const(b, depth, SQUARE);
-  Value count = mul(b, block->panel_depth,
-                    round_up_const(b, width, panel_width(block)));
+  Value count =
+      mul(b, block->panel_depth, round_up_const(b, width, panel_width(block)));
   block->panels = reserve_scratch(block->e, mul_const(b, count, sizeof(float)));
 }
 
@@ -221,6 +280,12 @@ static void add_products(Tile* tile, Value depth, int step) {
   ScratchRows rows = {element_address(b, strip->rows.base, f32_type(b), depth),
                       strip->rows.stride};
   Value factors[MAX_TILE_SUMS];
+  if (!tile->is_packed && strip->count > 1) {
+    for (int at = 0; at < tile->vectors * float_lanes(e);
+         at += CACHE_LINE_BYTES / (int)sizeof(float)) {
+      prefetch_ahead(tile->block, depth, add_const(b, tile->column, at));
+    }
+  }
   for (int j = 0; j < tile->vectors; j++) {
     factors[j] = tile_factor(tile, depth, step, j);
   }
@@ -281,8 +346,8 @@ static void multiply_tile(Tile* tile, int unrolled) {
 static void multiply_tiles(Tile* tile, Value end) {
   Emitter* e = tile->block->e;
   Builder* b = &e->b;
-  bool is_full = tile->is_packed &&
-                 tile->strip->count == e->target.cpu->tiles[0].rows;
+  bool is_full =
+      tile->is_packed && tile->strip->count == e->target.cpu->tiles[0].rows;
   int unrolled = is_full ? UNROLLED_DEPTH : 1;
   Value done = index_constant(e, 0);
   for (tile->vectors = tile_vectors(e->target.cpu, tile->strip->count);
@@ -327,22 +392,37 @@ static Value sum_each(Builder* b, Value* vectors, int lanes) {
   return vectors[0];
 }
 
-static void add_dots(const FactorBlock* block, Value row, Value depth,
-                     Value column, bool clipped, Value* sums) {
+// Of one row, with a vector's worth of columns.
+typedef struct {
+  const FactorBlock* block;
+  const Strip* strip;
+  Value row, column;
+} Dots;
+
+static void add_dots(const Dots* dots, Value depth, bool clipped, Value* sums) {
+  const FactorBlock* block = dots->block;
   Emitter* e = block->e;
   Builder* b = &e->b;
+  int64_t share = ceil_div(float_lanes(e), dots->strip->count);
+  Value fetched = add(b, dots->column, mul_const(b, dots->row, share));
+  for (int i = 0; dots->strip->count > 1 && i < share; i++) {
+    prefetch_ahead(block, depth, add_const(b, fetched, i));
+  }
   Point point = {.lane_group = block->depth.group,
                  .lanes = float_lanes(e),
                  .clipped = clipped};
-  Value x = load_at(b, floats(e), row, depth);
+  Value x = load(b, floats(e),
+                 scratch_element(b, dots->strip->rows, dots->row, depth),
+                 e->target.cpu->vector_bytes);
   for (int i = 0; i < point.lanes; i++) {
-    Value y = read_block(block, depth, column_inside(block, column, i), point);
+    Value y =
+        read_block(block, depth, column_inside(block, dots->column, i), point);
     sums[i] = mul_add(b, x, y, sums[i]);
   }
 }
 
-// Of one row, with a vector's worth of columns.
-static Value dot_products(const FactorBlock* block, Value row, Value column) {
+static Value dot_products(const Dots* dots) {
+  const FactorBlock* block = dots->block;
   Emitter* e = block->e;
   Builder* b = &e->b;
   int lanes = float_lanes(e);
@@ -353,12 +433,12 @@ static Value dot_products(const FactorBlock* block, Value row, Value column) {
   Value whole = mul_const(b, div_const(b, block->depth.count, lanes), lanes);
   Loop loop =
       begin_for_carrying(b, index_constant(e, 0), whole, lanes, lanes, sums);
-  add_dots(block, row, loop.index, column, false, sums);
+  add_dots(dots, loop.index, false, sums);
   end_for(b, &loop);
   if (!is_multiple(extent_of_group(block, &block->depth), lanes)) {
     Branch tail = begin_if_carrying(
         b, compare(b, LESS, whole, block->depth.count), lanes, sums);
-    add_dots(block, row, whole, column, true, sums);
+    add_dots(dots, whole, true, sums);
     end_if(b, &tail);
   }
   return sum_each(b, sums, lanes);
@@ -369,9 +449,9 @@ static void multiply_by_dots(const FactorBlock* block, const Strip* strip) {
   Builder* b = &e->b;
   Value start = index_constant(e, 0);
   Loop width = begin_for(b, start, block->width.count, float_lanes(e));
+
   Loop row = begin_for(b, start, index_constant(e, strip->count), 1);
-  Value sums = dot_products(
-      block, scratch_element(b, strip->rows, row.index, start), width.index);
+  Value sums = dot_products(&(Dots){block, strip, row.index, width.index});
   Value stored = scratch_element(b, strip->sums, row.index, start);
   if (strip->accumulates) {
     sums = add(b, sums, load_at(b, floats(e), stored, width.index));

@@ -23,6 +23,7 @@ typedef struct {
   Value panels;
   Value panel_depth;
   int panel_vectors;
+
 } FactorBlock;
 
 // Rows of f32 in the scratch, padded to whole vectors.
@@ -51,6 +52,13 @@ Value evaluate_padded(Emitter* e, const Space* space, const Traced* x,
                       Point point);
 // The vector whose lane i is lane i ^ distance of `x`.
 Value swap_lanes(Builder* b, Value x, int distance);
+
+// Starts to fetch the channels at this point, if they are one run in memory.
+// The point need not be inside the tensor.
+void prefetch_channels(Emitter* e, const Space* space, const Access* access,
+                       Point point);
+// The same for one key, or its value.
+void prefetch_key(const FactorBlock* block, Value head, Value key);
 
 // Gives the block its panels, for at most these extents.
 void reserve_panels(FactorBlock* block, Value depth, Value width);

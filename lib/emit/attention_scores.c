@@ -111,8 +111,8 @@ static Value any_unmasked(const ScoreRow* row, Value key, int vectors,
   Value scores =
       score_of(row, key, zero(b, floats_of(row->e, vectors)), clipped);
   Value masked = compare(b, LESS, scores, like(b, scores, MASKED_SCORE));
-  return any_lane(b, binary(b, "arith.xori", masked,
-                            int_constant(b, type_of(masked), -1)));
+  return any_lane(
+      b, binary(b, "arith.xori", masked, int_constant(b, type_of(masked), -1)));
 }
 
 // Steps `end` back over whole vectors of masked keys.
@@ -149,9 +149,9 @@ Value count_unmasked(const ScoreRow* row, Value peak) {
   }
   // Masked keys do count in a row that has no others.
   Value greatest = extract_lane(b, peak, 0);
-  Value has_others = binary(
-      b, "arith.ori", compare_const(b, GREATER, live, 0),
-      compare(b, GREATER, greatest, like(b, greatest, UNMASKED_SCORE)));
+  Value has_others =
+      binary(b, "arith.ori", compare_const(b, GREATER, live, 0),
+             compare(b, GREATER, greatest, like(b, greatest, UNMASKED_SCORE)));
   return choose(b, has_others, live, count);
 }
 
@@ -178,16 +178,16 @@ Value find_scores(const ScoreRow* row, Value peak) {
   Value count = row->keys.count;
   Value wide = whole_part(b, count, SCORE_VECTORS * lanes);
   Value whole = whole_part(b, count, lanes);
-  peak = score_keys(row, index_constant(e, 0), wide, SCORE_VECTORS, false, peak);
+  peak =
+      score_keys(row, index_constant(e, 0), wide, SCORE_VECTORS, false, peak);
   if (row->a->has_plain_mask ||
       !is_multiple(key_extent(row), SCORE_VECTORS * lanes)) {
     peak = score_keys(row, wide, whole, 1, false, peak);
     if (!is_multiple(key_extent(row), lanes)) {
       peak = score_keys(row, whole, count, 1, true, peak);
     }
-    store_scores(
-        row, round_up_const(b, count, lanes),
-        float_constant(b, floats_of(e, SCORE_VECTORS - 1), -INFINITY));
+    store_scores(row, round_up_const(b, count, lanes),
+                 float_constant(b, floats_of(e, SCORE_VECTORS - 1), -INFINITY));
   }
   return fold_lanes(b, peak, greater_of);
 }
@@ -196,13 +196,15 @@ Value find_weights(const ScoreRow* row, Value peak) {
   Emitter* e = row->e;
   Builder* b = &e->b;
   int lanes = float_lanes(e);
-  int64_t step = (int64_t)SCORE_VECTORS * lanes;
+  // As many as leave registers for the polynomial's constants.
+  int vectors = (int)min64(SCORE_VECTORS, e->target.cpu->tiles[0].vectors);
+  int64_t step = (int64_t)vectors * lanes;
   Value shift = splat(b, extract_lane(b, peak, 0), step);
   Value sums = zero(b, floats_of(e, 1));
   Loop loop = begin_for_carrying(b, index_constant(e, 0), row->keys.count, step,
                                  1, &sums);
   Value weights =
-      weight_of(b, sub(b, load_scores(row, loop.index, SCORE_VECTORS), shift));
+      weight_of(b, sub(b, load_scores(row, loop.index, vectors), shift));
   store_scores(row, loop.index, weights);
   sums = add(b, sums, fold_halves(b, weights, lanes, add));
   end_for(b, &loop);

@@ -9,6 +9,8 @@
 #include "emit/attention_scores.h"
 #include "passes.h"
 
+enum { MAX_PREFETCHED_KEYS = 4 };
+
 typedef struct {
   Emitter* e;
   Builder* b;
@@ -21,11 +23,14 @@ typedef struct {
   Value packs;  // where the number of queries decides that at run time
 
   Value head, first_query, query_count;
+  Value is_first_block, is_last_block;  // null where there is only one
+  Value next_head, next_key;            // of the block that follows
   FactorBlock keys, values;
   // A row for each of the task's queries, or with one block for each of a
   // strip's. Peaks and totals are a vector each.
   ScratchRows queries, sums, peaks, totals;
-  ScratchRows scores;  // of a strip
+  // Of a strip. A drop is how far below the new peak the old one lies.
+  ScratchRows scores, drops;
 } Task;
 
 typedef struct {
@@ -76,11 +81,12 @@ static VectorLoop channel_loop(const Task* t, const AttentionProduct* product) {
 }
 
 static Point channel_point(const Task* t, const Query* q, const VectorLoop* v) {
-  return (Point){
-      {[HEADS] = t->head, [QUERIES] = q->scores.query, [CHANNELS] = v->position},
-      CHANNELS,
-      float_lanes(t->e),
-      v->clipped};
+  return (Point){{[HEADS] = t->head,
+                  [QUERIES] = q->scores.query,
+                  [CHANNELS] = v->position},
+                 CHANNELS,
+                 float_lanes(t->e),
+                 v->clipped};
 }
 
 // A null `factor` clears the query's sums.
@@ -116,14 +122,40 @@ static Value count_needed_keys(const Task* t, const QueryStrip* strip) {
   Builder* b = t->b;
   Value needed = origin(t);
   Query q = begin_queries(t, strip, &needed);
-  Branch open =
-      begin_if_carrying(b, compare(b, LESS, needed, strip->keys.count), 1,
-                        &needed);
+  Branch open = begin_if_carrying(
+      b, compare(b, LESS, needed, strip->keys.count), 1, &needed);
   needed = binary(b, "arith.maxsi", needed,
                   count_unmasked(&q.scores, load_state(t, t->peaks, &q)));
   end_if(b, &open);
   end_for(b, &q.loop);
   return needed;
+}
+
+// Each query fetches its share of what is packed next, so that packing does not
+// wait for memory. After the last block, that is the next task's first.
+static void prefetch_for(const Task* t, const Query* q) {
+  Emitter* e = t->e;
+  Builder* b = t->b;
+  const Attention* a = t->a;
+  int64_t share = ceil_div(t->config.tile_k, t->config.tile_m);
+  if (!t->may_pack || share > MAX_PREFETCHED_KEYS) return;
+  Value query = q->scores.query;
+  Value key =
+      add(b, t->next_key, mul_const(b, sub(b, query, t->first_query), share));
+  for (int i = 0; i < share; i++) {
+    prefetch_key(&t->keys, t->next_head, add_const(b, key, i));
+    prefetch_key(&t->values, t->next_head, add_const(b, key, i));
+  }
+  Point point = {.position = {[HEADS] = t->head, [QUERIES] = query}};
+  Branch last = begin_if(b, t->is_last_block);
+  Access stored = {result(a->kernel.op, 0), result_offset(&a->kernel, 0)};
+  prefetch_channels(e, &a->mixing.space, &stored, point);
+  end_if(b, &last);
+  Branch first = begin_if(b, t->is_first_block);
+  Access read = source_of(&a->query);
+  point.position[QUERIES] = add_const(b, query, t->config.register_m);
+  prefetch_channels(e, &a->scoring.space, &read, point);
+  end_if(b, &first);
 }
 
 // The two loops are apart so that one row's maximum is not waited for.
@@ -134,15 +166,23 @@ static void weigh_strip(const Task* t, const QueryStrip* strip) {
   Value peak = find_scores(&q.scores, before);
   store_state(t, t->peaks, &q, peak);
   if (!t->has_one_block) {
-    Value decay = weight_of(b, sub(b, before, peak));
-    store_state(t, t->totals, &q, mul(b, load_state(t, t->totals, &q), decay));
-    scale_sums(t, &q, decay);
+    store_at(b, sub(b, before, peak), row_of(t, t->drops, q.loop.index),
+             origin(t));
   }
   end_for(b, &q.loop);
 
   q = begin_queries(t, strip, NULL);
+  prefetch_for(t, &q);
+  Value decay = {0};
+  if (!t->has_one_block) {
+    decay = weight_of(
+        b, load_at(b, t->floats, row_of(t, t->drops, q.loop.index), origin(t)));
+  }
   Value total = find_weights(&q.scores, load_state(t, t->peaks, &q));
-  if (!t->has_one_block) total = add(b, total, load_state(t, t->totals, &q));
+  if (decay.ptr) {
+    total = mul_add(b, load_state(t, t->totals, &q), decay, total);
+    scale_sums(t, &q, decay);
+  }
   store_state(t, t->totals, &q, total);
   end_for(b, &q.loop);
 }
@@ -263,8 +303,7 @@ static void pack_blocks(const Task* t) {
   end_if(t->b, &packs);
 }
 
-// Null conditions are true.
-static void emit_block(Task* t, Stretch keys, Value is_first, Value is_last) {
+static void emit_block(Task* t, Stretch keys) {
   Builder* b = t->b;
   int64_t rows = t->config.register_m;
   t->keys.width = t->values.depth = keys;
@@ -277,11 +316,11 @@ static void emit_block(Task* t, Stretch keys, Value is_first, Value is_last) {
           ? index_constant(t->e, rows)
           : min_const(b, sub(b, t->query_count, loop.index), rows),
       keys};
-  Branch first = begin_if(b, is_first);
+  Branch first = begin_if(b, t->is_first_block);
   begin_strip(t, &strip);
   end_if(b, &first);
   attend_to_block(t, strip);
-  Branch last = begin_if(b, is_last);
+  Branch last = begin_if(b, t->is_last_block);
   finish_strip(t, &strip);
   end_if(b, &last);
   end_for(b, &loop);
@@ -291,16 +330,20 @@ static void emit_blocks(Task* t) {
   Builder* b = t->b;
   int64_t tile = t->config.tile_k;
   Value count = size_value(t->e, t->key_extent);
+  t->next_key = origin(t);
   if (t->has_one_block) {
-    emit_block(t, (Stretch){KEYS, origin(t), count}, (Value){0}, (Value){0});
+    emit_block(t, (Stretch){KEYS, origin(t), count});
     return;
   }
   // With no keys, one empty block writes the results.
   Loop loop = begin_for(b, origin(t), max_const(b, count, 1), tile);
   Value left = sub(b, count, loop.index);
-  emit_block(t, (Stretch){KEYS, loop.index, min_const(b, left, tile)},
-             compare_const(b, EQUAL, loop.index, 0),
-             compare_const(b, LESS_EQUAL, left, tile));
+  t->is_first_block = compare_const(b, EQUAL, loop.index, 0);
+  t->is_last_block = compare_const(b, LESS_EQUAL, left, tile);
+  t->next_head = choose(b, t->is_last_block, t->next_head, t->head);
+  t->next_key =
+      choose(b, t->is_last_block, t->next_key, add_const(b, loop.index, tile));
+  emit_block(t, (Stretch){KEYS, loop.index, min_const(b, left, tile)});
   end_for(b, &loop);
 }
 
@@ -322,10 +365,10 @@ static void lay_out_scratch(Task* t) {
   FactorBlock block = {
       .e = e,
       .head = t->head,
-      .panel_vectors =
-          (int)min64(SCORE_VECTORS,
-                     tile_vectors(e->target.cpu, config->register_m))};
+      .panel_vectors = (int)min64(
+          SCORE_VECTORS, tile_vectors(e->target.cpu, config->register_m))};
   t->keys = t->values = block;
+
   t->keys.product = &t->a->scoring;
   t->keys.depth = all_channels(t, &t->a->scoring);
   t->values.product = &t->a->mixing;
@@ -340,6 +383,7 @@ static void lay_out_scratch(Task* t) {
   t->sums = reserve_rows(t, rows, t->values.width.count);
   t->peaks = reserve_rows(t, rows, index_constant(e, lanes));
   t->totals = reserve_rows(t, rows, index_constant(e, lanes));
+  t->drops = reserve_rows(t, config->register_m, index_constant(e, lanes));
   t->scores =
       reserve_rows(t, config->register_m,
                    index_constant(e, config->tile_k + SCORE_VECTORS * lanes));
@@ -354,6 +398,7 @@ static void place_task(Task* t) {
   e->tasks =
       mul(b, tiles, size_value(e, group_extent(&t->a->scoring.space, HEADS)));
   t->head = e->task;
+  t->next_head = divide(b, add_const(b, e->task, 1), tiles);
   t->first_query = mul_const(b, take_dynamic_digit(b, &t->head, tiles), tile);
   t->query_count = min_const(b, sub(b, queries, t->first_query), tile);
 
