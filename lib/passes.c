@@ -81,11 +81,12 @@ static const struct {
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-cse,tc-unify-extents,tc-cse,"
-     "tc-fold-copies,tc-respell-products,tc-inline-dequantization,"
+     "tc-fold-copies,"
+     "tc-fold-batch-norms,tc-respell-products,tc-inline-dequantization,"
      "tc-fold-reshapes,tc-skip-unread,"
      "tc-cse,tc-merge-siblings,tc-fold-reshapes,"
      "tc-direct-reads,tc-tabulate-indices,"
-     "tc-fold-batch-norms,tc-expand-window-operands,tc-channels-last,"
+     "tc-expand-window-operands,tc-channels-last,"
      "tc-cse,tc-fuse-attention,"
      "tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
