@@ -115,7 +115,8 @@ class Tc_LayoutOp<string mnemonic> : Tc_Op<mnemonic, [Pure]> {
   let arguments = (ins AnyStaticShapeTensor:$input,
       DenseI32ArrayAttr:$batch_dims,
       DenseI32ArrayAttr:$n_dims,
-      DenseI32ArrayAttr:$k_dims);
+      DenseI32ArrayAttr:$k_dims,
+      OptionalAttr<I64Attr>:$winograd);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
 }
@@ -126,6 +127,9 @@ def Tc_PackOp : Tc_LayoutOp<"pack"> {
     Each list of dimensions is flattened to one index: `b`, `n` and `k`. For a
     result of shape `B x panels x words x W x G`, the element goes to
     `[b][n / W][k / G][n % W][k % G]`. The rest is padding.
+
+    With `winograd = m`, `b` is a 3x3 filter's taps, which become the points of
+    F(m x m, 3 x 3). The result is `groups x points x panels x k x W`.
   }];
 }
 

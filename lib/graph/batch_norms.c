@@ -1,6 +1,6 @@
-// Makes one multiply-add of a batch norm: any chain, after a convolution or a
-// matmul, that adds, subtracts, multiplies and divides by each channel's
-// weights. Its scale and shift read only weights, so they are hoisted.
+// Makes a scale and a shift of a batch norm: any chain, after a convolution or
+// a matmul, that adds, subtracts, multiplies and divides by each channel's
+// weights. Those two read only weights, so they are hoisted.
 #include "emit/contraction.h"
 #include "graph/graph.h"
 #include "ir/extents.h"
@@ -126,22 +126,28 @@ static bool extend(Chain* chain) {
   return true;
 }
 
-// x * scale + shift
+// x * scale + shift. The shift is null until there is one, since a 0 would turn
+// an infinite scale into NaN.
 typedef struct {
   Value scale, shift;
 } Line;
+
+static Value shift_or_zero(Builder* b, Line x) {
+  return x.shift.ptr ? x.shift : float_constant(b, type_of(x.scale), -0.0);
+}
 
 static Line take_step(Builder* b, Op step, bool x_is_first, Line x,
                       Value weight) {
   const char* name = op_name(step);
   if (op_is(step, "arith.mulf") || op_is(step, "arith.divf")) {
     return (Line){binary(b, name, x.scale, weight),
-                  binary(b, name, x.shift, weight)};
+                  x.shift.ptr ? binary(b, name, x.shift, weight) : x.shift};
   }
+  Value shift = shift_or_zero(b, x);
   if (x_is_first || op_is(step, "arith.addf")) {
-    return (Line){x.scale, binary(b, name, x.shift, weight)};
+    return (Line){x.scale, binary(b, name, shift, weight)};
   }
-  return (Line){unary(b, "arith.negf", x.scale), sub(b, weight, x.shift)};
+  return (Line){unary(b, "arith.negf", x.scale), sub(b, weight, shift)};
 }
 
 // `values` holds the link's weights.
@@ -206,8 +212,7 @@ static Op build_lines(Builder* b, const Chain* chain) {
       b,
       (GenericSpec){VALUES_IN(weights), VALUES(empty, empty), maps.items, NULL},
       &body);
-  Line line = {float_constant(&body, element, 1),
-               float_constant(&body, element, -0.0)};
+  Line line = {.scale = float_constant(&body, element, 1)};
   PointerMap values = {0};
   for (int i = 0, next = 0; i < chain->links.count; i++) {
     Op link = chain->links.items[i];
@@ -222,7 +227,7 @@ static Op build_lines(Builder* b, const Chain* chain) {
     }
     line = follow_link(&body, link, x, line, &values);
   }
-  linalg_yield(&body, VALUES(line.scale, line.shift));
+  linalg_yield(&body, VALUES(line.scale, shift_or_zero(&body, line)));
   map_free(&values);
   free(weights.items);
   free(maps.items);
@@ -247,8 +252,9 @@ static void fold(const Chain* chain) {
                     VALUES(empty), maps, NULL},
       &body);
   MlirBlock block = body.block;
-  linalg_yield(&body, VALUES(mul_add(&body, argument(block, 0),
-                                     argument(block, 1), argument(block, 2))));
+  // math.fma would be a call on a CPU that lacks the instruction.
+  Value scaled = mul(&body, argument(block, 0), argument(block, 1));
+  linalg_yield(&body, VALUES(add(&body, scaled, argument(block, 2))));
   mlirValueReplaceAllUsesOfWith(end_of(chain), result(folded, 0));
 }
 
@@ -284,6 +290,6 @@ static bool run(Op module, RunningPass* pass) {
 
 const PassDefinition fold_batch_norms_pass = {
     .name = "tc-fold-batch-norms",
-    .summary = "Make one multiply-add of the per-channel ops after a product",
+    .summary = "Make a scale and a shift of per-channel ops after a product",
     .run = run,
-    .dialects = "arith linalg math tensor"};
+    .dialects = "arith linalg tensor"};

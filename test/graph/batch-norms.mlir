@@ -11,7 +11,8 @@
 // CHECK: math.sqrt
 // CHECK: linalg.generic {{.*}} ins(%{{.*}}, %[[LINE]]#0, %[[LINE]]#1 :
 // CHECK-NEXT: ^bb0
-// CHECK-NEXT: math.fma
+// CHECK-NEXT: arith.mulf
+// CHECK-NEXT: arith.addf
 // CHECK-NEXT: linalg.yield
 func.func @in_one_body(%x: !t, %y: tensor<2x2xf32>, %out: !t) -> !t {
   %mean = arith.constant dense<[1.0, 2.0]> : !w
@@ -30,7 +31,7 @@ func.func @in_one_body(%x: !t, %y: tensor<2x2xf32>, %out: !t) -> !t {
 }
 
 // CHECK-LABEL: func.func @not_weights
-// CHECK-NOT: math.fma
+// CHECK-NOT: :2 = linalg.generic
 func.func @not_weights(%x: !t, %y: tensor<2x2xf32>, %out: !t, %mean: !w) -> !t {
   %scale = arith.constant dense<[3.0, 4.0]> : !w
   %p = linalg.matmul ins(%x, %y : !t, tensor<2x2xf32>) outs(%out : !t) -> !t
@@ -45,7 +46,7 @@ func.func @not_weights(%x: !t, %y: tensor<2x2xf32>, %out: !t, %mean: !w) -> !t {
 }
 
 // CHECK-LABEL: func.func @not_a_line
-// CHECK-NOT: math.fma
+// CHECK-NOT: :2 = linalg.generic
 func.func @not_a_line(%x: !t, %y: tensor<2x2xf32>, %out: !t) -> !t {
   %w = arith.constant dense<[3.0, 4.0]> : !w
   %p = linalg.matmul ins(%x, %y : !t, tensor<2x2xf32>) outs(%out : !t) -> !t

@@ -203,7 +203,9 @@ class Network:
     def function(self, name):
         types = ", ".join(self.types[x] for x in self.results)
         body = "\n".join([*self.lines, f"return {self._typed(*self.results)}"])
-        return f"func.func @{name}(%x: {self.types['%x']}) -> ({types}) {{\n{body}\n}}\n"
+        return (
+            f"func.func @{name}(%x: {self.types['%x']}) -> ({types}) {{\n{body}\n}}\n"
+        )
 
 
 def residual(dynamic=False):
@@ -308,7 +310,7 @@ WINOGRAD = {
     "dynamic": (4, layer(NHWC, (3, 5, 9, 32), 32, dynamic="nhw")),
 }
 # What docs/numerics.md gives for each side.
-ERROR_GROWTH = {2: 9, 4: 63}
+ERROR_GROWTH = {2: 8, 4: 63}
 
 
 @pytest.mark.parametrize(
@@ -323,7 +325,7 @@ def test_winograd(target, names, tmp_path):
         (got,) = context.run(name, *case.inputs)
         channels = case.extents["c"]
         terms = 9 * channels * abs(case.image).max() * abs(case.filters).max()
-        bound = ERROR_GROWTH[side] * (channels + 20) * ROUNDOFF * terms
+        bound = ERROR_GROWTH[side] * (channels + 24) * ROUNDOFF * terms
         # The results are doubled whole numbers, so rounding must find them too.
         np.testing.assert_allclose(got, case.want, 0, min(2 * bound, 0.5), err_msg=name)
 
