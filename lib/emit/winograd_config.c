@@ -142,7 +142,7 @@ int64_t best_output_tile(const Winograd* w, const CpuModel* cpu) {
 }
 
 Attr choose_winograd_config(const Winograd* w, const CpuModel* cpu) {
-  WinogradConfig config = {.output_tile = best_output_tile(w, cpu)};
+  WinogradConfig config = {.output_tile = max64(best_output_tile(w, cpu), 2)};
   int64_t side = config.output_tile + 2;
   int64_t tile_bytes = side * side * w->channels * (int64_t)sizeof(float);
   int64_t tiles = count_tiles(w, config.output_tile);
