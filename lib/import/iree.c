@@ -324,6 +324,23 @@ static bool check_form(Op op, const char* pattern) {
   return ok;
 }
 
+// Newer IREE prints array<i64: 0, 1> as [0, 1].
+static void make_list_an_array(Op op, MlirNamedAttribute* given) {
+  Attr list = given->attribute;
+  if (!mlirAttributeIsAArray(list)) return;
+  int64_t values[MAX_DIMS];
+  intptr_t count = mlirArrayAttrGetNumElements(list);
+  for (intptr_t i = 0; i < count; i++) {
+    Attr value = mlirArrayAttrGetElement(list, i);
+    if (i == MAX_DIMS || kind_letter(value) != 'n') return;
+    values[i] = mlirIntegerAttrGetValueInt(value);
+  }
+  given->attribute =
+      i64_array_attr(mlirOperationGetContext(op), (int)count, values);
+  mlirOperationSetAttributeByName(op, mlirIdentifierStr(given->name),
+                                  given->attribute);
+}
+
 // As in mps, a name with a dot is an annotation, and any other may be a flag.
 static bool check_listed_attributes(Op op, const char* list) {
   int missing = 0;
@@ -343,6 +360,7 @@ static bool check_listed_attributes(Op op, const char* list) {
                       name);
     }
     char kind = entry[length + 1];
+    if (kind == 'a') make_list_an_array(op, &given);
     if (kind != '*' && kind != kind_letter(given.attribute)) {
       return error_at(blame(op), "%s: '%s' is the wrong kind of attribute",
                       op_name(op), name);

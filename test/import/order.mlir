@@ -78,6 +78,18 @@ func.func @half_sum(%x: tensor<9xf16>, %total: tensor<f16>) -> tensor<9xf16> {
   return %r#0 : tensor<9xf16>
 }
 
+// Newer files print it as a list.
+// CHECK-LABEL: func @listed_dimensions
+// CHECK: tc.scatter {index_axes = array<i64: 1, 0>
+func.func @listed_dimensions(%t: tensor<7x3xi32>, %u: tensor<5xi32>, %i: tensor<5x2xi32>) -> tensor<7x3xi32> {
+  %r = tm_tensor.scatter <dimension_map = [1, 0]> unique_indices(true)
+      ins(%u, %i : tensor<5xi32>, tensor<5x2xi32>) outs(%t : tensor<7x3xi32>) {
+  ^bb0(%a: i32, %b: i32):
+    tm_tensor.yield %a : i32
+  } -> tensor<7x3xi32>
+  return %r : tensor<7x3xi32>
+}
+
 // Older files have no dimension_map.
 // CHECK-LABEL: func @guarded_combiner
 // CHECK: tc.scatter {index_axes = array<i64: 0>, index_dims = array<i64: 0>, window_axes = array<i64: -1, 1>}

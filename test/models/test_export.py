@@ -141,6 +141,14 @@ def test_dynamic_views(torch, tmp_path):
         assert_close(context.run("main", x.numpy()), model(x))
 
 
+def test_a_scatter_is_spelled_for_iree(torch, tmp_path):
+    model = module_of(torch, lambda _, x, at, rows: x.index_copy(0, at, rows))
+    inputs = [torch.randn(5, 3), torch.tensor([4, 1]), torch.randn(2, 3)]
+    context, *_ = exported(model, inputs, tmp_path)
+    assert "scatter <dimension_map = [0" in (tmp_path / "m.mlir").read_text()
+    assert_close(context.run("main", *(x.numpy() for x in inputs)), [model(*inputs)])
+
+
 def test_a_refused_model_leaves_no_files(torch, tmp_path):
     from tc_export import ExportError, export
 

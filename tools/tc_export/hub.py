@@ -142,6 +142,9 @@ def _decoder_example(request: Request, model: Any) -> Example:
 
 def _transformers_example(request: Request) -> Example:
     config = transformers.AutoConfig.from_pretrained(request.name)
+    limit = getattr(config, "max_position_embeddings", None)
+    if limit and request.tokens + request.decode > limit:
+        raise ExportError(f"{request.name} takes at most {limit} tokens")
     (architecture, *_) = config.architectures or [""]
     heads = (auto for head, auto in _HEADS.items() if architecture.endswith(head))
     auto = next(heads, "AutoModel")
@@ -184,8 +187,14 @@ def export_named(request: Request, stem: Path) -> tuple[int, int]:
             free = example.free_dimensions
             dynamic_shapes[x] = dict.fromkeys(free, torch.export.Dim.DYNAMIC)
         dynamic_shapes = dynamic_shapes.dynamic_shapes(example.model, tuple(traced))
-    options = {"dynamic_shapes": dynamic_shapes, "weights": request.weights}
-    outputs = example.run(export(example.model, traced, stem, **options))
+    rounded = export(
+        example.model,
+        traced,
+        stem,
+        dynamic_shapes=dynamic_shapes,
+        weights=request.weights,
+    )
+    outputs = example.run(rounded)
     for kind, tensors in ("in", example.inputs), ("out", outputs):
         for i, x in enumerate(tensors):
             np.save(f"{stem}.{kind}{i}.npy", x.contiguous().numpy())

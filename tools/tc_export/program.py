@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -122,7 +123,13 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 def _save(stem: Path, module: Any, entry: Entry) -> None:
-    body, _, rest = str(module).rpartition("\n}")
+    # IREE reads a scatter's attribute only in this spelling.
+    printed = re.sub(
+        r"tm_tensor\.scatter \{dimension_map = array<i64: ([\d, ]*)>\}",
+        r"tm_tensor.scatter <dimension_map = [\1]>",
+        str(module),
+    )
+    body, _, rest = printed.rpartition("\n}")
     data = {x.key: x.data.detach().contiguous().clone() for x in entry.parameters}
     with (
         _replacing(Path(f"{stem}.mlir")) as text,
