@@ -142,8 +142,11 @@ def gelu_fits() -> dict[str, Fit]:
         return (1 - mp.tanh(mp.sqrt(2 / mp.pi) * (a + 0.044715 * a**3))) / 2
 
     return {
-        "exp2": Fit(5, -0.5, 0.5, lambda f: (2**f - 1) / f, lambda f: f / 2**f),
-        "erf_tail": gelu_fit(7, lambda a: mp.ncdf(-a)),
+        # Where f > 0, the tail has been halved at least once more.
+        "exp2": Fit(
+            5, -0.5, 0.5, lambda f: (2**f - 1) / f, lambda f: f / (2 if f < 0 else 4)
+        ),
+        "erf_tail": gelu_fit(8, lambda a: mp.ncdf(-a)),
         "tanh_tail": gelu_fit(9, tanh_tail),
     }
 

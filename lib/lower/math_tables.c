@@ -140,12 +140,12 @@ const MathTables f64_math_tables = {
 
 const GeluTables gelu_tables = {
     .limit = 6,
-    .exp2 = {5, (const double[]){0x1.62e42ap-1, 0x1.ebf9c2p-3, 0x1.c6b6dcp-5,
-                                 0x1.3ce8bp-7, 0x1.5bd858p-10}},
-    .erf_tail = {7,
-                 (const double[]){-0x1.26af12p+0, -0x1.d62f22p-2, -0x1.af72ap-5,
-                                  0x1.e2935ap-8, -0x1.aafd3cp-12,
-                                  -0x1.e36f04p-15, 0x1.28f9a6p-17}},
+    .exp2 = {5, (const double[]){0x1.62e424p-1, 0x1.ebf9b4p-3, 0x1.c6bab6p-5,
+                                 0x1.3cecd8p-7, 0x1.5aaed6p-10}},
+    .erf_tail = {8, (const double[]){-0x1.26aed4p+0, -0x1.d63ac2p-2,
+                                     -0x1.ae0a8p-5, 0x1.ced25ap-8,
+                                     -0x1.1d162ap-13, -0x1.874df6p-13,
+                                     0x1.4b09f6p-15, -0x1.7d7174p-19}},
     .tanh_tail = {9,
                   (const double[]){-0x1.26ae74p+0, -0x1.d650aap-2,
                                    -0x1.a30b4ep-5, 0x1.cad0d2p-8, 0x1.40467p-11,
