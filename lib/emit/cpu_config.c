@@ -172,25 +172,47 @@ static void tile_for_caches(const Contraction* c, const CpuModel* cpu,
   }
 }
 
+// Its fewer rows also crowd the L1 cache less, where they lie 4 KiB apart. With
+// a short K, it must not cost the epilogue its place in the registers.
+static void prefer_fused_tile(const Contraction* c, const CpuModel* cpu,
+                              CpuConfig* config) {
+  int64_t columns = (int64_t)cpu->fused_tile.vectors * cpu_lanes(c, cpu);
+  int64_t n = estimate(c->n);
+  if (columns == 0 || !is_float(c->sum_type)) return;
+  int64_t padding = round_up(n, columns) - n;
+  if (padding == 0 ||
+      (100 * padding <= n && estimate(c->k) >= MAX_BLOCK_WORDS)) {
+    config->register_m = cpu->fused_tile.rows;
+    config->register_n = config->panel_n = columns;
+  }
+}
+
 // Small blocks of a weight leave the L2 cache to the left operand and to the
-// next block, and make tasks that threads can share evenly. Two panels halve
-// the reading of the left operand, and are worth a larger block.
+// next block, and make tasks that threads can share evenly.
 static void tile_for_weights(const Contraction* c, const CpuModel* cpu,
                              CpuConfig* config) {
+  prefer_fused_tile(c, cpu, config);
+  int64_t m = estimate(c->m);
+  int64_t n = estimate(c->n);
   int64_t words = ceil_div(estimate(c->k), config->k_per_word);
-  int64_t area = cpu->l2_bytes / 8 / element_bytes(c->sum_type);
-  int64_t least_n = 2 * config->register_n;
-  int64_t block_words =
-      even_tile_size(words, min64(MAX_BLOCK_WORDS, 3 * area / 2 / least_n),
-                     2LL * WORDS_PER_STEP);
-  int64_t most_n = max64(least_n, min64(MAX_TILE_N, area / block_words));
+  int64_t area = 3 * cpu->l2_bytes / 16 / element_bytes(c->sum_type);
+  // The left operand is read anew for each block's columns.
+  int64_t least_n = round_up(3LL * cpu_lanes(c, cpu), config->register_n);
+  if (words * least_n > area) {
+    least_n = round_up(4LL * cpu_lanes(c, cpu), config->register_n);
+  }
+  int64_t block_words = even_tile_size(
+      words, min64(MAX_BLOCK_WORDS, area / least_n), 2LL * WORDS_PER_STEP);
   config->tile_k = block_words * config->k_per_word;
-  config->tile_n = even_tile_size(
-      estimate(c->n), most_n,
-      estimate(c->n) % least_n == 0 ? least_n : config->register_n);
+  config->tile_n =
+      even_tile_size(n, max64(least_n, min64(MAX_TILE_N, area / block_words)),
+                     n % least_n == 0 ? least_n : config->register_n);
   config->tile_m =
-      even_tile_size(estimate(c->m), MAX_PREFETCHING_ROWS, row_unit(config));
-  config->prefetch = block_words < words || config->tile_n < estimate(c->n);
+      even_tile_size(m,
+                     m > MAX_PREFETCHING_ROWS ? MAX_PREFETCHING_ROWS / 2
+                                              : m + row_unit(config),
+                     row_unit(config));
+  config->prefetch = block_words < words || config->tile_n < n;
   split_tasks(c, cpu, config, GROUP_M, FEW_ROWS,
               block_words < words ? ENOUGH_TASKS / 2 : MANY_TASKS / 2);
   split_tasks(c, cpu, config, GROUP_N, 0, ENOUGH_TASKS);
@@ -246,7 +268,8 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
   if (!rhs_prepacked && !config.pack_rhs && !fits_l1 &&
       estimate(c->n) > config.register_n) {
     tile_streamed_rows(c, &config);
-  } else if (rhs_prepacked && !config.pack_rhs && estimate(c->m) > FEW_ROWS) {
+  } else if (rhs_prepacked && !config.pack_rhs &&
+             estimate(c->m) >= MIN_BUSY_ROWS) {
     tile_for_weights(c, cpu, &config);
   } else {
     config.prefetch =

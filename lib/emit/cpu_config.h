@@ -15,6 +15,8 @@ enum { WORDS_PER_STEP = 4 };
 enum {
   MAX_TILE_N = 1024,
   FEW_ROWS = 48,
+  // From here, multiplying by a packed weight takes longer than fetching it.
+  MIN_BUSY_ROWS = 16,
   // So many rows hide the fetching of the right operand well enough.
   MAX_PREFETCHING_ROWS = 256,
   // A task should outlast the microsecond that it takes to hand it over.

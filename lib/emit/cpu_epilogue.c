@@ -28,10 +28,8 @@ static int count_vector_ops(MlirBlock block) {
 static void note_access(const CpuTask* t, Value tensor, const Offset* offset,
                         Epilogue* epilogue) {
   const Space* space = &t->c->space;
-  for (; epilogue->lanes > t->lanes; epilogue->lanes /= 2) {
-    int64_t step = lane_step(space, offset, GROUP_N, epilogue->lanes);
-    if (step == 0 || step == 1) break;
-  }
+  int64_t step = lane_step(space, offset, GROUP_N, epilogue->lanes);
+  if (step != 0 && step != 1) epilogue->lanes = t->lanes;
   if (epilogue->matrix_count < MAX_EPILOGUE_MATRICES &&
       lane_step(space, offset, GROUP_N, t->lanes) == 1 &&
       lane_step(space, offset, GROUP_M, 1) != 0) {
@@ -65,14 +63,14 @@ static int try_epilogue(const CpuTask* t, Epilogue* epilogue) {
   return ops;
 }
 
+// A count of lanes that divides N and a tile's columns.
 static int widest_lanes(const CpuTask* t) {
-  if (!has_many_rows(t)) return t->lanes;
   int lanes =
       (int)min64(MAX_LANES, (int64_t)MAX_INTERLEAVED_VECTORS * t->lanes);
   while (lanes > t->lanes &&
          !(is_multiple(t->c->n, lanes) &&
            is_constant(mod_const(t->b, t->tiles.n, lanes), 0))) {
-    lanes /= 2;
+    lanes -= t->lanes;
   }
   return lanes;
 }
@@ -80,7 +78,7 @@ static int widest_lanes(const CpuTask* t) {
 Epilogue survey_epilogue(const CpuTask* t) {
   int64_t columns = t->config.register_n;
   const Kernel* kernel = &t->c->kernel;
-  Epilogue epilogue = {.lanes = widest_lanes(t)};
+  Epilogue epilogue = {.lanes = has_many_rows(t) ? widest_lanes(t) : t->lanes};
   for (int i = 0; i < result_count(kernel->op); i++) {
     Offset offset = result_offset(kernel, i);
     note_access(t, result(kernel->op, i), &offset, &epilogue);
@@ -90,27 +88,22 @@ Epilogue survey_epilogue(const CpuTask* t) {
   epilogue.in_registers = ops <= MAX_COPIED_OPS && stores_vectors &&
                           has_one_block(t) && has_many_rows(t) &&
                           !multiplies_bytes(t) && is_multiple(t->c->n, columns);
-  if (ops > MAX_INTERLEAVED_OPS) epilogue.lanes = t->lanes;
-  while (epilogue.in_registers && columns % epilogue.lanes != 0) {
-    epilogue.lanes /= 2;
-  }
+  if (ops < LONG_OP || ops > MAX_INTERLEAVED_OPS) epilogue.lanes = t->lanes;
   return epilogue;
 }
 
 void finish_tile(const CpuTask* t, const Tile* tile) {
   Builder* b = t->b;
-  int lanes = t->epilogue.lanes;
-  int count = lanes / t->lanes;
   for (int row = 0; row < tile->rows; row++) {
     Value m = add_const(b, tile->m, row);
     Branch inside = begin_if(b, row > 0 && tile->may_overhang
                                     ? compare(b, LESS, m, t->m_end)
                                     : (Value){0});
-    for (int v = 0; v < tile->vectors; v += count) {
+    for (int v = 0; v < tile->vectors; v++) {
       Value n = add_const(b, tile->n, (int64_t)v * t->lanes);
-      finish_contraction(
-          t->e, t->c, (Point){{t->batch, m, n}, GROUP_N, lanes, false},
-          concatenate(b, &tile->sums[row * tile->vectors + v], count));
+      finish_contraction(t->e, t->c,
+                         (Point){{t->batch, m, n}, GROUP_N, t->lanes, false},
+                         tile->sums[row * tile->vectors + v]);
     }
     end_if(b, &inside);
   }

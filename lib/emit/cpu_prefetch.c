@@ -19,7 +19,7 @@ static Share find_share(const CpuTask* t, const Tile* tile) {
     share.rows = minimum(b, share.rows, t->tiles.m);
     share.rows_before = sub(b, tile->m, t->m_begin);
   }
-  share.least_rows = has_many_rows(t) ? FEW_ROWS : 2 * t->config.register_m;
+  share.least_rows = t->config.most_rows > FEW_ROWS ? FEW_ROWS : FEW_ROWS / 4;
   match_int(share.rows, &share.least_rows);
 
   // The next block lies below this one, or beside it, or is the first again.

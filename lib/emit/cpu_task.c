@@ -14,8 +14,9 @@ bool may_have_one_block(const CpuTask* t) {
 }
 
 bool has_many_rows(const CpuTask* t) {
+  int64_t rows = min64(t->config.most_rows, estimate(t->c->m));
   return !t->config.along_k &&
-         min64(t->config.most_rows, estimate(t->c->m)) > FEW_ROWS;
+         (t->prepacked.address.ptr ? rows >= MIN_BUSY_ROWS : rows > FEW_ROWS);
 }
 
 bool words_divide_by(const CpuTask* t, int64_t unit) {

@@ -23,6 +23,9 @@ typedef struct {
   const char* permute_words;
   // Those that fit the vector registers, the best for large problems first.
   RegisterTile tiles[MAX_REGISTER_TILES];
+  // One with fewer loads than those, that fits only where multiplies are fused
+  // with their adds; or zeros.
+  RegisterTile fused_tile;
 } CpuModel;
 
 // How far one bit of a lane's or an element's number moves within a matrix.

@@ -63,10 +63,11 @@ def check(module, name, rows, n, k, epilogue):
 
 def test_static_rows(tmp_path):
     cases = {
-        "even_strips": (128, 96, 392, "cheap"),
+        "even_strips": (197, 96, 392, "cheap"),
+        "three_vectors": (17, 72, 776, "long"),
         "short_last_tile": (271, 160, 132, "cheap"),
         "blocks": (49, 64, 1048, "cheap"),
-        "odd": (51, 75, 1031, "long"),
+        "odd": (51, 119, 1031, "long"),
         "wide_epilogue": (590, 128, 264, "long"),
     }
     text = "".join(layer(name, *case) for name, case in cases.items())
