@@ -24,6 +24,7 @@ add_library(
   core/module.c
   core/module_validate.c
   core/prepared_module.c
+  core/regions.c
   cpu/cpu_driver.c
   cpu/cpu_features.c
   cpu/host_memory.c

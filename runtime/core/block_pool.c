@@ -4,7 +4,12 @@
 
 #include "core/failure.h"
 
-enum { SMALLEST_BLOCK = 256, SIZES_PER_DOUBLING = 4, CALLS_TO_KEEP = 16 };
+enum {
+  SMALLEST_BLOCK = 256,
+  SIZES_PER_DOUBLING = 4,
+  CALLS_TO_KEEP = 16,
+  SMALLEST_PIECE = 1 << 20
+};
 
 // Sizes grow geometrically, so that however shapes vary the idle blocks stay
 // within a constant factor of the largest demand.
@@ -26,7 +31,11 @@ static void push_block(tc_block** list, tc_block* block) {
 }
 
 static void free_block(const tc_block_pool* pool, tc_block* block) {
-  tc_device_release(pool->device, &block->memory);
+  if (block->piece.region) {
+    tc_regions_give_back(&block->piece);
+  } else {
+    tc_device_release(pool->device, &block->memory);
+  }
   free(block);
 }
 
@@ -43,14 +52,19 @@ static tc_status trim(tc_block_pool* pool, uint64_t age) {
   return NULL;
 }
 
+static tc_status free_all_idle(tc_block_pool* pool) {
+  tc_regions_free_empty(&pool->regions, pool->device);
+  return trim(pool, 0);
+}
+
 static tc_status allocate_memory(tc_block_pool* pool, size_t size,
                                  tc_allocation* out) {
   TC_TRY(trim(pool,
               tc_device_wants_exact_sizes(pool->device) ? 0 : CALLS_TO_KEEP));
   tc_status status = tc_device_allocate(pool->device, size, out);
-  if (!status || !pool->idle) return status;
+  if (!status) return NULL;
   tc_status_free(status);
-  TC_TRY(trim(pool, 0));
+  TC_TRY(free_all_idle(pool));
   return tc_device_allocate(pool->device, size, out);
 }
 
@@ -61,25 +75,49 @@ static tc_block* take_idle(tc_block_pool* pool, size_t size) {
   return NULL;
 }
 
-tc_status tc_block_pool_allocate(tc_block_pool* pool, size_t size,
-                                 tc_block** out) {
-  tc_block* block = NULL;
+static tc_status take_whole(tc_block_pool* pool, size_t size, tc_block** out) {
   if (!tc_device_wants_exact_sizes(pool->device)) {
     size = block_size(size);
-    block = take_idle(pool, size);
+    *out = take_idle(pool, size);
+    if (*out) return NULL;
   }
-  if (!block) {
-    block = calloc(1, sizeof *block);
-    if (!block) return tc_out_of_memory();
-    tc_status status = allocate_memory(pool, size, &block->memory);
-    if (status) {
-      free(block);
-      return status;
-    }
+  *out = calloc(1, sizeof **out);
+  if (!*out) return tc_out_of_memory();
+  tc_status status = allocate_memory(pool, size, &(*out)->memory);
+  if (status) free(*out);
+  return status;
+}
+
+static tc_status add_region(tc_block_pool* pool, size_t size) {
+  TC_TRY(trim(pool, CALLS_TO_KEEP));
+  tc_status status = tc_regions_add(&pool->regions, pool->device, size);
+  if (!status) return NULL;
+  tc_status_free(status);
+  TC_TRY(free_all_idle(pool));
+  return tc_regions_add(&pool->regions, pool->device, size);
+}
+
+static tc_status take_piece(tc_block_pool* pool, size_t size, tc_block** out) {
+  if (!pool->spare) pool->spare = calloc(1, sizeof *pool->spare);
+  if (!pool->spare) return tc_out_of_memory();
+  tc_piece* piece = &pool->spare->piece;
+  tc_device_address address = tc_regions_cut(pool->regions, size, piece);
+  if (!address) {
+    TC_TRY(add_region(pool, size));
+    address = tc_regions_cut(pool->regions, size, piece);
   }
-  block->references = 1;
-  push_block(&pool->live, block);
-  *out = block;
+  *out = unlink_block(&pool->spare);
+  (*out)->memory = (tc_allocation){address, size};
+  return NULL;
+}
+
+tc_status tc_block_pool_allocate(tc_block_pool* pool, size_t size,
+                                 tc_block** out) {
+  bool is_piece =
+      pool->device->driver == TC_DRIVER_CPU && size >= SMALLEST_PIECE;
+  TC_TRY(is_piece ? take_piece(pool, size, out) : take_whole(pool, size, out));
+  (*out)->references = 1;
+  push_block(&pool->live, *out);
   return NULL;
 }
 
@@ -95,8 +133,15 @@ tc_block* tc_block_pool_find(const tc_block_pool* pool,
 }
 
 static void retire(tc_block_pool* pool, tc_block** link) {
-  (*link)->last_call = pool->call_number;
-  push_block(&pool->idle, unlink_block(link));
+  tc_block* block = unlink_block(link);
+  block->last_call = pool->call_number;
+  if (!block->piece.region) {
+    push_block(&pool->idle, block);
+    return;
+  }
+  tc_regions_give_back(&block->piece);
+  block->memory = (tc_allocation){0};
+  push_block(&pool->spare, block);
 }
 
 void tc_block_pool_release(tc_block_pool* pool, tc_block* block) {
@@ -126,15 +171,20 @@ void tc_block_pool_collect(tc_block_pool* pool) {
 
 static size_t list_bytes(const tc_block* block) {
   size_t bytes = 0;
-  for (; block; block = block->next) bytes += block->memory.size;
+  for (; block; block = block->next) {
+    if (!block->piece.region) bytes += block->memory.size;
+  }
   return bytes;
 }
 
 size_t tc_block_pool_bytes(const tc_block_pool* pool) {
-  return list_bytes(pool->live) + list_bytes(pool->idle);
+  return list_bytes(pool->live) + list_bytes(pool->idle) +
+         tc_regions_used_bytes(pool->regions);
 }
 
 void tc_block_pool_clear(tc_block_pool* pool) {
   while (pool->live) free_block(pool, unlink_block(&pool->live));
   while (pool->idle) free_block(pool, unlink_block(&pool->idle));
+  while (pool->spare) free(unlink_block(&pool->spare));
+  tc_regions_free_empty(&pool->regions, pool->device);
 }

@@ -3,11 +3,12 @@
 #ifndef TC_RUNTIME_CORE_BLOCK_POOL_H_
 #define TC_RUNTIME_CORE_BLOCK_POOL_H_
 
-#include "core/device.h"
+#include "core/regions.h"
 
 typedef struct tc_block {
   struct tc_block* next;
   tc_allocation memory;
+  tc_piece piece;  // all zero unless the memory is part of a region
   int64_t references;
   int64_t abandoned;   // of those, how many will never read it again
   uint64_t last_call;  // in which it was used
@@ -19,6 +20,8 @@ typedef struct {
   tc_queue* queue;
   tc_block* live;  // newest first, as is `idle`
   tc_block* idle;
+  tc_block* spare;  // without memory, for pieces of regions
+  tc_region* regions;
   // The buffers that this call writes. The pool's owner sets these.
   tc_block* lent;
   size_t lent_count;

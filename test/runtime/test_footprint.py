@@ -1,5 +1,6 @@
 """Peak memory while a module is prepared and run."""
 
+import itertools
 import json
 import struct
 
@@ -67,3 +68,26 @@ def test_the_peak_is_the_largest_weight_twice(embedded, tmp_path):
     assert figures["mapped_bytes"] == table
     assert 0 < figures["working_bytes"] <= 4 * MIB
     assert weights < figures["peak_resident_bytes"] < 2 * table + 16 * MIB
+
+
+def test_dynamic_tensors_of_different_sizes_share_memory(tmp_path):
+    widths = [8, 256, 8, 192, 8, 160, 8, 128, 8]
+    types = [f"tensor<?x{width}xf32>" for width in widths]
+    lines = []
+    for i, shape in enumerate(itertools.pairwise(widths)):
+        matrix = "tensor<{}x{}xf32>".format(*shape)
+        lines.append(f"""%w{i} = arith.constant dense<{1 / shape[0] * 15}> : {matrix}
+          %x{i + 1} = "mps.matmul"(%x{i}, %w{i})
+            : ({types[i]}, {matrix}) -> {types[i + 1]}""")
+    module = compile_program(
+        f"""func.func @main(%x0: {types[0]}) -> {types[0]} {{
+          {" ".join(lines)}
+          return %x8 : {types[0]}
+        }}""",
+        tmp_path,
+    )
+    rows = 4099
+    flags = [f"--input={rows}x8xf32=1", f"--expect={rows}x8xf32={15**8}"]
+    printed = call("tc-run", module.path, *flags, "--benchmark", "--json").stdout
+    widest = 4 * rows * max(widths)
+    assert widest <= json.loads(printed)["working_bytes"] < 1.15 * widest

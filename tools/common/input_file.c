@@ -54,7 +54,7 @@ static bool try_to_map(tc_input_file* file, const char* path) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return false;
   file->size = fstat(descriptor, &status) ? 0 : (size_t)status.st_size;
-  file->bytes = map_with_nul(descriptor, file->size);
+  file->bytes = file->size ? map_with_nul(descriptor, file->size) : NULL;
   close(descriptor);
   return file->bytes != NULL;
 }

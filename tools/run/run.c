@@ -221,12 +221,14 @@ static void describe_outputs(const invocation* call, result_state* results,
 static bool run_and_report(invocation* call, result_state* results,
                            tc_tensor_type* types, const run_options* options) {
   size_t count = output_count(call->function);
+  bool needs_results = !options->benchmark || options->expects.count > 0 ||
+                       options->outputs.count > 0;
   describe_outputs(call, results, types);
   if (!check_outputs(types, count, &options->outputs) ||
       !upload_inputs(call, &options->inputs) ||
       !read_expected(types, count, &options->expects, results) ||
       !tc_succeeded(TOOL, invocation_run(call)) ||
-      !download_results(call, results)) {
+      (needs_results && !download_results(call, results))) {
     return false;
   }
   show_results(call->function, results, options);
