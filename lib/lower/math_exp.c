@@ -32,6 +32,17 @@ static Value scale(Builder* b, Value x, Value biased) {
   return mul(b, partial, power_of_two(b, sub(b, biased, half)));
 }
 
+// 2^outer P(2^inner x), with no more ops than P(x).
+static Value scaled_polynomial(Builder* b, Coefficients p, Value x, int outer,
+                               int inner) {
+  Value sum = {0};
+  for (int i = p.count - 1; i >= 0; i--) {
+    Value term = like(b, x, ldexp(p.items[i], outer + i * inner));
+    sum = sum.ptr ? fused(b, sum, x, term) : term;
+  }
+  return sum;
+}
+
 static Value scaled_exp(Builder* b, Value rest, Value biased) {
   Value one = like(b, rest, 1);
   Value tail = polynomial(b, tables_for(rest)->exp, rest);
@@ -64,11 +75,7 @@ Value emit_decay(Builder* b, Value x) {
   int bias = tables->bias + HEADROOM;
   Reduced r = reduce(b, at_least(b, x, -bias * tables->ln2[0]), bias);
   Value unit = like(b, x, ldexp(1, -HEADROOM));
-  Value sum = {0};
-  for (int i = tables->exp.count - 1; i >= 0; i--) {
-    Value term = like(b, x, ldexp(tables->exp.items[i], -HEADROOM));
-    sum = sum.ptr ? fused(b, sum, r.rest, term) : term;
-  }
+  Value sum = scaled_polynomial(b, tables->exp, r.rest, -HEADROOM, 0);
   sum = fused(b, fused(b, sum, r.rest, unit), r.rest, unit);
   return mul(b, sum, power_of_two(b, r.biased));
 }
@@ -147,10 +154,19 @@ Value emit_cosh(Builder* b, Value x) {
   return mean_of_exponentials(b, magnitude(b, x), 1);
 }
 
+// e / (e + 1), for e = (e^2a - 1) / 2. The doubling of a is left to the
+// constants, which take it exactly.
 Value emit_tanh(Builder* b, Value x) {
+  const MathTables* tables = tables_for(x);
   Value a = at_most(b, magnitude(b, x), saturation(x) / 2);
-  Value e = rough_expm1(b, add(b, a, a));
-  return with_sign_of(b, quotient(b, e, plus(b, e, 2)), x);
+  double shift = rounding_shift(x) + tables->bias;
+  Value shifted = fused_const(b, a, 2 * tables->log2_e[0], like(b, x, shift));
+  Value r = fused_const(b, plus(b, shifted, -shift), -tables->ln2[0] / 2, a);
+  Value tail = scaled_polynomial(b, tables->expm1, r, 1, 1);
+  Value factor = power_of_two(b, bits_of(b, shifted));
+  Value e = fused(b, fused(b, mul(b, r, r), tail, r), factor,
+                  fused_const(b, factor, 0.5, like(b, x, -0.5)));
+  return with_sign_of(b, quotient(b, e, plus(b, e, 1)), x);
 }
 
 Value emit_erf(Builder* b, Value x) {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tctest.tools import compile_program
+from tctest.tools import call, compile_program
 
 # The scalar ops after the sum %s, with its bias %b and a residual %r.
 EPILOGUES = {
@@ -83,3 +83,14 @@ def test_dynamic_rows(n, k, epilogue, tmp_path):
     module = compile_program(layer("main", "?", n, k, epilogue), tmp_path)
     for rows in (0, 1, 5, 7, 13, 19, 49, 54, 128, 197, 521):
         check(module, "main", rows, n, k, epilogue)
+
+
+def test_avx512_tiles_on_any_machine(tmp_path):
+    """LLVM splits their vectors."""
+    cases = {"cheap": (55, 128, 392, "cheap"), "long": (55, 192, 776, "long")}
+    source = tmp_path / "layers.mlir"
+    source.write_text("".join(layer(name, *case) for name, case in cases.items()))
+    text = call("tc-compile", source, "--target=cpu:znver4", "--emit=vector").stdout
+    module = compile_program(text.replace('"cpu:znver4"', '"cpu"'), tmp_path)
+    for name, case in cases.items():
+        check(module, name, *case)
