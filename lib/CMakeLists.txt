@@ -124,6 +124,7 @@ add_library(tc_compiler STATIC
   graph/equalities.c
   graph/unify_extents.c
   graph/unread.c
+  graph/unused_results.c
   graph/softmax.c
   graph/split_k.c
   graph/split_rows.c

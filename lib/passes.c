@@ -20,6 +20,7 @@ static const PassDefinition* const passes[] = {
     // Those that follow import are in no particular order.
     &set_target_pass,
     &set_stage_pass,
+    &drop_unused_results_pass,
     &fold_copies_pass,
     &skip_unread_pass,
     &unify_extents_pass,
@@ -81,6 +82,7 @@ static const struct {
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
      "linalg-generalize-named-ops,tc-cse,tc-unify-extents,tc-cse,"
+     "tc-drop-unused-results,"
      "tc-fold-copies,"
      "tc-fold-batch-norms,tc-respell-products,tc-inline-dequantization,"
      "tc-fold-reshapes,tc-skip-unread,"

@@ -25,6 +25,7 @@ extern const PassDefinition set_target_pass;
 extern const PassDefinition set_stage_pass;
 
 // graph/
+extern const PassDefinition drop_unused_results_pass;
 extern const PassDefinition fold_copies_pass;
 extern const PassDefinition skip_unread_pass;
 extern const PassDefinition unify_extents_pass;

@@ -50,13 +50,6 @@ Value evaluate_padded(Emitter* e, const Space* space, const Traced* x,
                     : lanes;
 }
 
-Value swap_lanes(Builder* b, Value x, int distance) {
-  int lanes = (int)element_count(type_of(x));
-  int64_t mask[MAX_LANES];
-  for (int i = 0; i < lanes; i++) mask[i] = i ^ distance;
-  return shuffle(b, x, x, lanes, mask);
-}
-
 static bool is_in_memory(const Emitter* e, const Access* access) {
   return access->tensor.ptr && map_find(&e->addresses, access->tensor.ptr);
 }
@@ -332,7 +325,7 @@ static void multiply_tile(Tile* tile, int unrolled) {
                         : zero(b, floats(e));
   }
   Value depth = block->depth.count;
-  Value whole = mul_const(b, div_const(b, depth, unrolled), unrolled);
+  Value whole = whole_part(b, depth, unrolled);
   sum_depths(tile, index_constant(e, 0), whole, unrolled);
   if (!is_multiple(extent_of_group(block, &block->depth), unrolled)) {
     sum_depths(tile, whole, depth, 1);
@@ -353,7 +346,7 @@ static void multiply_tiles(Tile* tile, Value end) {
   for (tile->vectors = tile_vectors(e->target.cpu, tile->strip->count);
        tile->vectors > 0; tile->vectors /= 2) {
     int64_t step = (int64_t)tile->vectors * float_lanes(e);
-    Value reach = mul_const(b, div_const(b, end, step), step);
+    Value reach = whole_part(b, end, step);
     int64_t known;
     if (match_int(done, &known) && is_constant(reach, known)) continue;
     Loop loop = begin_for(b, done, reach, step);
@@ -430,7 +423,7 @@ static Value dot_products(const Dots* dots) {
   for (int i = 0; i < MAX_LANES; i++) {
     sums[i] = i == 0 ? zero(b, floats(e)) : sums[0];
   }
-  Value whole = mul_const(b, div_const(b, block->depth.count, lanes), lanes);
+  Value whole = whole_part(b, block->depth.count, lanes);
   Loop loop =
       begin_for_carrying(b, index_constant(e, 0), whole, lanes, lanes, sums);
   add_dots(dots, loop.index, false, sums);
@@ -469,7 +462,7 @@ void multiply_in_place(const FactorBlock* block, const Strip* strip) {
   Builder* b = &block->e->b;
   int lanes = float_lanes(block->e);
   Tile tile = {.block = block, .strip = strip};
-  Value whole = mul_const(b, div_const(b, block->width.count, lanes), lanes);
+  Value whole = whole_part(b, block->width.count, lanes);
   multiply_tiles(&tile, whole);
   if (is_multiple(extent_of_group(block, &block->width), lanes)) return;
   Branch tail = begin_if(b, compare(b, LESS, whole, block->width.count));

@@ -41,6 +41,9 @@ typedef struct {
 static inline int float_lanes(const Emitter* e) {
   return e->target.cpu->vector_bytes / (int)sizeof(float);
 }
+static inline Value whole_part(Builder* b, Value count, int64_t unit) {
+  return mul_const(b, div_const(b, count, unit), unit);
+}
 // The address of a row's element.
 Value scratch_element(Builder* b, ScratchRows rows, Value row, Value column);
 // Rounds `lanes` to the tensor's type.
@@ -50,8 +53,6 @@ Value evaluate_traced(Evaluator* evaluator, const Traced* x);
 // The same at a point of its own, with clipped lanes 0.
 Value evaluate_padded(Emitter* e, const Space* space, const Traced* x,
                       Point point);
-// The vector whose lane i is lane i ^ distance of `x`.
-Value swap_lanes(Builder* b, Value x, int distance);
 
 // Starts to fetch the channels at this point, if they are one run in memory.
 // The point need not be inside the tensor.

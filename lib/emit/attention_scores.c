@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "emit/attention_config.h"
+#include "emit/shuffles.h"
 
 // A key whose score is below the first has no weight beside one above the
 // second, whatever their products, short of 2^98.
@@ -48,6 +49,13 @@ static Value fold_halves(Builder* b, Value x, int lanes, Combine combine) {
     x = combine(b, slice_lanes(b, x, 0, half), slice_lanes(b, x, half, half));
   }
   return x;
+}
+
+static Value swap_lanes(Builder* b, Value x, int distance) {
+  int lanes = (int)element_count(type_of(x));
+  int64_t mask[MAX_LANES];
+  for (int i = 0; i < lanes; i++) mask[i] = i ^ distance;
+  return shuffle(b, x, x, lanes, mask);
 }
 
 static Value fold_lanes(Builder* b, Value x, Combine combine) {
@@ -98,10 +106,6 @@ static Value score_of(const ScoreRow* row, Value key, Value products,
   Value inside = lane_mask(e, &a->scoring.space, &point);
   return inside.ptr ? choose(b, inside, scores, like(b, scores, -INFINITY))
                     : scores;
-}
-
-static Value whole_part(Builder* b, Value count, int64_t unit) {
-  return mul_const(b, div_const(b, count, unit), unit);
 }
 
 // Whether the score of any of the keys in these vectors may count.

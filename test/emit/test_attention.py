@@ -111,9 +111,13 @@ def test_the_unused_end_of_a_cache_is_not_read(context):
     assert case.mismatch(context.run("decode", *case.inputs)) == ""
 
 
-def test_other_vector_widths(tmp_path):
+@pytest.mark.parametrize("target", ["cpu:x86-64", "cpu:znver4"])
+def test_other_vector_widths(tmp_path, target):
+    """The code is emitted for `target`, and then lowered for this machine."""
     cases = [FUSED[name].case(name) for name in ("odd", "turned_decode")]
-    compile_program(module_text(cases), tmp_path, "cpu:znver4")
-    narrow = compile_program(module_text(cases), tmp_path, "cpu:x86-64")
+    program = tmp_path / "program.mlir"
+    program.write_text(module_text(cases))
+    dump = call("tc-compile", program, f"--target={target}", "--emit=vector").stdout
+    module = compile_program(dump.replace(target, "cpu"), tmp_path)
     for case in cases:
-        assert case.mismatch(narrow.run(*case.inputs, function=case.name)) == ""
+        assert case.mismatch(module.run(*case.inputs, function=case.name)) == ""

@@ -43,7 +43,7 @@ func.func private @mix(%weights: !scores, %v: !heads) -> !heads {
 // CHECK-NOT: tc.kernel
 // CHECK: tc.kernel "attention_2x9x9x8_f32" hero "attention" {{.*}} (tensor<9x2x8xf32>) -> tensor<9x2x8xf32>
 // CHECK-NOT: tc.kernel
-// CHECK: hero "contract"
+// CHECK: tc.kernel "matmul_9x5x16_f32"
 // CHECK-NOT: tc.kernel
 func.func @layer(%x: tensor<9x2x8xf32>, %w: tensor<16x5xf32>, %bias: tensor<9x5xf32>) -> tensor<9x5xf32> {
   %empty = tensor.empty() : !heads
