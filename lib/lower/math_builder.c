@@ -14,6 +14,11 @@ double uniform_constant(Value value) {
     return uniform_constant(operand(source, 0));
   }
   if (op_is(source, "arith.extf")) return uniform_constant(operand(source, 0));
+  // The canonicalizer folds only those that are exact.
+  if (op_is(source, "arith.truncf") &&
+      mlirTypeIsAF32(element_of(type_of(value)))) {
+    return (float)uniform_constant(operand(source, 0));
+  }
   Attr attr = constant_attr(value);
   if (!attr.ptr) return NAN;
   if (mlirAttributeIsADenseElements(attr) &&

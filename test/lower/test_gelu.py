@@ -51,6 +51,11 @@ def function(name, formula):
             op = f"{OPS[type(node.op)]} {emit(node.left)}, {emit(node.right)}"
         elif isinstance(node, ast.Call):
             op = f"math.{node.func.id} {emit(node.args[0])}"
+        elif isinstance(node, ast.Name):  # rounded by an op, as torch-mlir has it
+            wide = f"%v{len(lines)}"
+            lines.append(f"{wide} = arith.constant {CONSTANTS[node.id]:.17e} : f64")
+            lines.append(f"%v{len(lines)} = arith.truncf {wide} : f64 to f32")
+            return f"%v{len(lines) - 1}"
         else:
             op = f"arith.constant {evaluate(ast.unparse(node)):.17e}"
         lines.append(f"%v{len(lines)} = {op} : f32")
