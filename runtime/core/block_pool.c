@@ -75,17 +75,29 @@ static tc_block* take_idle(tc_block_pool* pool, size_t size) {
   return NULL;
 }
 
-static tc_status take_whole(tc_block_pool* pool, size_t size, tc_block** out) {
+static void make_live(tc_block_pool* pool, tc_block* block) {
+  block->references = 1;
+  push_block(&pool->live, block);
+}
+
+// This and take_piece put a block at the head of the live ones.
+static tc_status take_whole(tc_block_pool* pool, size_t size) {
+  tc_block* block = NULL;
   if (!tc_device_wants_exact_sizes(pool->device)) {
     size = block_size(size);
-    *out = take_idle(pool, size);
-    if (*out) return NULL;
+    block = take_idle(pool, size);
   }
-  *out = calloc(1, sizeof **out);
-  if (!*out) return tc_out_of_memory();
-  tc_status status = allocate_memory(pool, size, &(*out)->memory);
-  if (status) free(*out);
-  return status;
+  if (!block) {
+    block = calloc(1, sizeof *block);
+    if (!block) return tc_out_of_memory();
+    tc_status status = allocate_memory(pool, size, &block->memory);
+    if (status) {
+      free(block);
+      return status;
+    }
+  }
+  make_live(pool, block);
+  return NULL;
 }
 
 static tc_status add_region(tc_block_pool* pool, size_t size) {
@@ -97,7 +109,7 @@ static tc_status add_region(tc_block_pool* pool, size_t size) {
   return tc_regions_add(&pool->regions, pool->device, size);
 }
 
-static tc_status take_piece(tc_block_pool* pool, size_t size, tc_block** out) {
+static tc_status take_piece(tc_block_pool* pool, size_t size) {
   if (!pool->spare) pool->spare = calloc(1, sizeof *pool->spare);
   if (!pool->spare) return tc_out_of_memory();
   tc_piece* piece = &pool->spare->piece;
@@ -106,8 +118,8 @@ static tc_status take_piece(tc_block_pool* pool, size_t size, tc_block** out) {
     TC_TRY(add_region(pool, size));
     address = tc_regions_cut(pool->regions, size, piece);
   }
-  *out = unlink_block(&pool->spare);
-  (*out)->memory = (tc_allocation){address, size};
+  pool->spare->memory = (tc_allocation){address, size};
+  make_live(pool, unlink_block(&pool->spare));
   return NULL;
 }
 
@@ -115,9 +127,8 @@ tc_status tc_block_pool_allocate(tc_block_pool* pool, size_t size,
                                  tc_block** out) {
   bool is_piece =
       pool->device->driver == TC_DRIVER_CPU && size >= SMALLEST_PIECE;
-  TC_TRY(is_piece ? take_piece(pool, size, out) : take_whole(pool, size, out));
-  (*out)->references = 1;
-  push_block(&pool->live, *out);
+  TC_TRY(is_piece ? take_piece(pool, size) : take_whole(pool, size));
+  *out = pool->live;
   return NULL;
 }
 
