@@ -7,6 +7,7 @@ enum {
   // Each task packs the keys and values anew, which fewer queries do not repay.
   LEAST_TASK_QUERIES = 192,
   LEAST_LONE_TASK_QUERIES = 48,
+  DYNAMIC_TASK_QUERIES = 256,
   FEW_QUERIES = 8,
   FEW_DYNAMIC_QUERIES = 3,
 
@@ -47,7 +48,9 @@ static int64_t even_part(Size extent, int64_t most, int64_t unit) {
 }
 
 static int64_t task_queries(const Space* space, int64_t most) {
-  int64_t queries = estimate(group_extent(space, QUERIES));
+  Size extent = group_extent(space, QUERIES);
+  if (!is_known(extent)) return min64(most, DYNAMIC_TASK_QUERIES);
+  int64_t queries = extent.factor;
   int64_t heads = max64(1, estimate(group_extent(space, HEADS)));
   int64_t least = heads < 4 ? LEAST_LONE_TASK_QUERIES : LEAST_TASK_QUERIES;
   int64_t parts = min64(ceil_div(ENOUGH_TASKS, heads), queries / least);

@@ -32,38 +32,39 @@ static bool can_drop(const Generic* generic, int dropped) {
 static Op without_result(const Generic* generic, int dropped) {
   Op op = generic->op;
   int inputs = generic->input_count;
-  ValueArray operands = {0};
-  MlirAffineMap* maps = NEW(MlirAffineMap, operand_count(op));
-  for (int i = 0; i < operand_count(op); i++) {
-    if (i == inputs + dropped) continue;
-    maps[operands.count] = indexing_map(op, i);
-    PUSH(operands, operand(op, i));
+  int count = operand_count(op) - 1;
+  Value* kept = NEW(Value, count);
+  MlirAffineMap* maps = NEW(MlirAffineMap, count);
+  for (int i = 0; i < count; i++) {
+    int old = i + (i >= inputs + dropped);
+    maps[i] = indexing_map(op, old);
+    kept[i] = operand(op, old);
   }
   Builder b = builder_before(op);
   Builder body;
-  GenericSpec spec = {{inputs, operands.items},
-                      {operands.count - inputs, operands.items + inputs},
+  GenericSpec spec = {{inputs, kept},
+                      {count - inputs, kept + inputs},
                       maps,
                       generic->is_reduction};
   Op copy = build_generic(&b, spec, &body);
   PointerMap copies = {0};
-  for (int i = 0; i < operands.count; i++) {
+  for (int i = 0; i < count; i++) {
     map_value(&copies, argument(body_of(op), i + (i >= inputs + dropped)),
               argument(body.block, i));
   }
   FOR_EACH_OP(nested, body_of(op)) { clone_op(&body, nested, &copies); }
-  operands.count = 0;
+
   for (int i = 0; i < result_count(copy); i++) {
     int old = i + (i >= dropped);
-    PUSH(operands, operand(terminator_of(copy), old));
+    kept[i] = operand(terminator_of(copy), old);
     mlirValueReplaceAllUsesOfWith(result(op, old), result(copy, i));
   }
-  mlirOperationSetOperands(terminator_of(copy), operands.count, operands.items);
+  mlirOperationSetOperands(terminator_of(copy), result_count(copy), kept);
   erase_unused_ops(body.block);
   mlirOperationDestroy(op);
   map_free(&copies);
   free(maps);
-  free(operands.items);
+  free(kept);
   return copy;
 }
 
