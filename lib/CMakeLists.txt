@@ -111,6 +111,7 @@ add_library(tc_compiler STATIC
   graph/graph.c
   graph/hoist.c
   graph/in_place.c
+  graph/initialized.c
   graph/label.c
   graph/lifetime.c
   graph/oracle.c
@@ -128,6 +129,7 @@ add_library(tc_compiler STATIC
   graph/softmax.c
   graph/split_k.c
   graph/split_rows.c
+  graph/scatter_state.c
   graph/sub_bytes.c
   graph/symbols.c
   graph/tables.c

@@ -28,6 +28,8 @@ static const PassDefinition* const passes[] = {
     &fold_reshapes_pass,
     &respell_products_pass,
     &inline_dequantization_pass,
+    &scatter_into_state_pass,
+    &inline_initializers_pass,
     &split_k_pass,
     &fuse_pass,
     &fuse_rows_pass,
@@ -81,9 +83,10 @@ static const struct {
      "tc-decompose,tc-legalize,tc-emulate-types,"
      "tc-check-imported,tc-set-stage{stage=linalg}"},
     {"tc-graph", "Fold and fuse linalg ops into configured kernels",
-     "linalg-generalize-named-ops,tc-cse,tc-unify-extents,tc-cse,"
+     "linalg-generalize-named-ops,tc-inline-initializers,"
+     "tc-cse,tc-unify-extents,tc-cse,"
      "tc-drop-unused-results,"
-     "tc-fold-copies,"
+     "tc-scatter-into-state,tc-fold-copies,"
      "tc-fold-batch-norms,tc-respell-products,tc-inline-dequantization,"
      "tc-fold-reshapes,tc-skip-unread,"
      "tc-cse,tc-merge-siblings,tc-fold-reshapes,"

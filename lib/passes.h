@@ -38,6 +38,8 @@ extern const PassDefinition channels_last_pass;
 extern const PassDefinition fold_batch_norms_pass;
 extern const PassDefinition respell_products_pass;
 extern const PassDefinition inline_dequantization_pass;
+extern const PassDefinition scatter_into_state_pass;
+extern const PassDefinition inline_initializers_pass;
 extern const PassDefinition split_k_pass;
 extern const PassDefinition wrap_order_ops_pass;
 extern const PassDefinition fuse_attention_pass;

@@ -49,32 +49,75 @@ static Value load_words(const CpuTask* t, const Prepacked* input,
   Builder* b = t->b;
   int64_t width = t->config.panel_n;
   Type type = vector_type(t->lanes, word_type(t, input->element));
-  Value panel = element_address(b, input->address, type,
-                                mul_const(b, place->panel, input->panel_stride));
+  Value panel = element_address(
+      b, input->address, type, mul_const(b, place->panel, input->panel_stride));
   Value row = element_address(b, panel, type, mul_const(b, word, width));
   return load_at(b, type, row,
                  index_constant(t->e, (more_words * width) + place->column));
 }
 
-static Value load_elements(const CpuTask* t, const WeightPlace* place) {
+// Takes one operation fewer than shifting and converting. The field stays where
+// it is, under the exponent that makes its lowest bit count 1.
+static Value field_as_float(Builder* b, Value words, int shift, int bits,
+                            bool is_signed) {
+  enum {
+    FRACTION_BITS = 23,
+    BIAS = 127,
+    EXPONENT_MASK = 0xFF << FRACTION_BITS
+  };
+  Type type = type_of(words);
+  int64_t excess = is_signed ? 1 << (bits - 1) : 0;
+  int64_t flipped = EXPONENT_MASK;
+  for (int i = 0; i < FIELDS_PER_WORD; i++) flipped |= excess << (i * bits);
+  int power = FRACTION_BITS - shift;
+  int64_t kept = ((BIAS + power) << FRACTION_BITS) | ((1 << bits) - 1) << shift;
+  words = binary(b, "arith.xori", words, int_constant(b, type, flipped));
+  words = binary(b, "arith.andi", words, int_constant(b, type, kept));
+  Value raised = bitcast(b, words, with_element(type, f32_type(b)));
+  return sub(
+      b, raised,
+      float_constant(b, type_of(raised), (double)((1 << power) + excess)));
+}
+
+// Gives the lanes of the weight's element, and of its casts to f32 where those
+// can be had faster.
+static void load_elements(const CpuTask* t, const WeightPlace* place,
+                          Value element, PointerMap* given) {
   Builder* b = t->b;
-  Type element = t->prepacked.element;
-  if (!is_sub_byte(element)) {
-    return load_words(t, &t->prepacked, place, place->k, place->step);
+  Type type = type_of(element);
+  if (!is_sub_byte(type)) {
+    map_value(given, element,
+              load_words(t, &t->prepacked, place, place->k, place->step));
+    return;
   }
   Value words = load_words(t, &t->prepacked, place,
                            div_const(b, place->k, FIELDS_PER_WORD), 0);
   words = cast(b, "arith.extui", words, int_type(b, 32));
-  int64_t shift = (int64_t)place->step * bit_width(element);
-  return take_fields(b, words, int_constant(b, type_of(words), shift), element);
+  int shift = place->step * bit_width(type);
+  map_value(
+      given, element,
+      take_fields(b, words, int_constant(b, type_of(words), shift), type));
+  // More rows leave no registers for the constants.
+  if (t->config.register_m > 1) return;
+  FOR_EACH_OP(op, body_of(t->c->kernel.hero.op)) {
+    if (!op_is(op, "arith.sitofp") || !mlirTypeIsAF32(type_of(result(op, 0))))
+      continue;
+    Op widening = defining_op(operand(op, 0));
+    bool is_signed = op_is(widening, "arith.extsi");
+    if ((is_signed || op_is(widening, "arith.extui")) &&
+        same_value(operand(widening, 0), element)) {
+      map_value(given, result(op, 0),
+                field_as_float(b, words, shift, bit_width(type), is_signed));
+    }
+  }
 }
 
 // For the inputs that are not packed, and so not padded.
 static Point point_of(const CpuTask* t, const WeightPlace* place) {
   Builder* b = t->b;
   int64_t columns = t->c->n.factor;
-  Value n =
-      add_const(b, mul_const(b, place->panel, t->config.panel_n), place->column);
+  Value n = add_const(b, mul_const(b, place->panel, t->config.panel_n),
+                      place->column);
   if (columns % t->config.panel_n != 0) {
     n = min_const(b, n, (columns - 1) / t->lanes * t->lanes);
   }
@@ -92,7 +135,7 @@ Value read_weights(const CpuTask* t, Value wanted, const WeightPlace* place) {
     Value element = argument(body_of(c->kernel.hero.op), i);
     if (!reads_input(c, wanted, i)) continue;
     if (i == c->rhs.input) {
-      map_value(&given, element, load_elements(t, place));
+      load_elements(t, place, element, &given);
       continue;
     }
     Prepacked other = prepacked_input(t->e, c, i, t->batch);
