@@ -142,13 +142,14 @@ static void sum_groups(const Streams* s, Value* totals) {
 static void multiply_tile(const Streams* s) {
   const CpuTask* t = s->t;
   Builder* b = t->b;
-  Value* totals = NEW(Value, s->rows * s->vectors);
+  int count = s->rows * s->vectors;
+  Value* totals = NEW(Value, count);
   if (group_length(t->c) > 1) {
     sum_groups(s, totals);
   } else {
     sum_steps(s, index_constant(t->e, 0), t->c->k.factor, (Value){0}, totals);
   }
-  for (int i = 0; i < s->rows * s->vectors; i++) {
+  for (int i = 0; i < count; i++) {
     store_at(b, totals[i], t->sums, index_constant(t->e, (int64_t)i * t->lanes));
   }
   free(totals);

@@ -276,7 +276,9 @@ static void narrow_contraction(Generic* hero) {
   for (int i = 0; i < count; i++) {
     if (!is_widened(operand(hero->op, i)) || !is_float_product(hero)) continue;
     Contraction c = view_contraction(hero);
-    if (i == c.lhs.input || i == c.rhs.input) narrow_operand(hero, i);
+    if (i != c.lhs.input && i != c.rhs.input) continue;
+    narrow_operand(hero, i);
+    repack_nibbles(hero->op, i);
   }
 }
 

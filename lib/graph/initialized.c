@@ -1,6 +1,8 @@
 // A global that an initializer computes from weights alone, and that nothing
 // else stores to, is a weight too. This computes it where it is loaded, from
 // where it is hoisted and packed like any other, once for all contexts.
+#include "graph/initialized.h"
+
 #include "graph/graph.h"
 #include "ir/control.h"
 #include "lower/host.h"
@@ -54,13 +56,18 @@ static bool gather_ops(Value value, int depth, OpArray* ops) {
   return ok;
 }
 
-static void note_store(Globals* globals, Op store) {
+bool follows_from_weights(Value tensor) {
   OpArray ops = {0};
+  bool follows = gather_ops(tensor, 0, &ops);
+  free(ops.items);
+  return follows;
+}
+
+static void note_store(Globals* globals, Op store) {
   if (map_find(&globals->stores, global_of(store))->number == 1 &&
-      gather_ops(operand(store, 0), 0, &ops)) {
+      follows_from_weights(operand(store, 0))) {
     map_insert(&globals->values, global_of(store))->value = operand(store, 0);
   }
-  free(ops.items);
 }
 
 static void replace_load(Globals* globals, Op load) {

@@ -17,7 +17,7 @@ static bool match_transpose(Op op, Projection* out) {
       !mlirAffineMapIsPermutation(indexing_map(op, 1))) {
     return false;
   }
-  out->rank = generic.loops.rank;
+  *out = (Projection){.rank = generic.loops.rank};
   for (int to = 0; to < out->rank; to++) {
     for (int from = 0; from < out->rank; from++) {
       if (mlirAffineExprEqual(mlirAffineMapGetResult(indexing_map(op, 0), from),

@@ -1,6 +1,8 @@
 #include "graph/sub_bytes.h"
 
-#include "ir/extents.h"
+#include "emit/kernel.h"
+#include "graph/initialized.h"
+#include "import/emulate.h"
 
 // Null where a transpose or a broadcast has been folded into the op.
 static Value packed_source(const Generic* generic) {
@@ -83,4 +85,93 @@ void read_sub_bytes(Op generic, int input, const Unpacking* unpacking) {
   mlirValueReplaceAllUsesExcept(element, byte, 1, &widening);
   FOR_EACH_OP(op, body) { shorten_cast(op, element, byte); }
   erase_unused_ops(body);
+}
+
+// Of a signed byte.
+typedef struct {
+  int64_t least, most;
+} ByteRange;
+
+static const ByteRange any_byte = {INT8_MIN, INT8_MAX};
+
+static ByteRange range_of(Value value, int* budget);
+
+// Of an op with a constant on its right.
+static ByteRange range_with_constant(Op op, int64_t y, int* budget) {
+  bool is_shift = y > 0 && y < 8;
+  if (op_is(op, "arith.andi") && y >= 0) return (ByteRange){0, y};
+  if (op_is(op, "arith.shrui") && is_shift)
+    return (ByteRange){0, UINT8_MAX >> y};
+  if (op_is(op, "arith.shrsi") && is_shift) {
+    return (ByteRange){-(INT8_MAX >> y) - 1, INT8_MAX >> y};
+  }
+  if (op_is(op, "arith.subi")) {
+    y = -y;
+  } else if (!op_is(op, "arith.addi")) {
+    return any_byte;
+  }
+  ByteRange x = range_of(operand(op, 0), budget);
+  x = (ByteRange){x.least + y, x.most + y};
+  return x.least >= INT8_MIN && x.most <= INT8_MAX ? x : any_byte;
+}
+
+// Of a scalar, or of all the elements of a tensor.
+static ByteRange range_of(Value value, int* budget) {
+  Op op = defining_op(value);
+  Generic generic;
+  int64_t known = 0;
+  if (--*budget < 0 || !mlirTypeIsAInteger(element_of(type_of(value))) ||
+      bit_width(type_of(value)) != 8) {
+    return any_byte;
+  }
+  if (!op.ptr) {
+    op = mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(value));
+    int position = (int)mlirBlockArgumentGetArgNumber(value);
+    return match_generic(op, &generic) && position < generic.input_count
+               ? range_of(operand(op, position), budget)
+               : any_byte;
+  }
+  if (only_reshapes(op) || op_is(op, "tensor.extract")) {
+    return range_of(operand(op, 0), budget);
+  }
+  if (match_generic(op, &generic) && !generic.has_reduction &&
+      has_independent_results(&generic)) {
+    int position = (int)mlirOpResultGetResultNumber(value);
+    return range_of(operand(terminator_of(op), position), budget);
+  }
+  if (op_is(op, "arith.select")) {
+    ByteRange x = range_of(operand(op, 1), budget);
+    ByteRange y = range_of(operand(op, 2), budget);
+    return (ByteRange){min64(x.least, y.least), max64(x.most, y.most)};
+  }
+  return operand_count(op) == 2 && match_int(operand(op, 1), &known)
+             ? range_with_constant(op, known, budget)
+             : any_byte;
+}
+
+void repack_nibbles(Op generic, int input) {
+  enum { BITS = 4, LEVELS = 1 << BITS, MAX_STEPS = 64 };
+  Value tensor = operand(generic, input);
+  int budget = MAX_STEPS;
+  ByteRange range = range_of(tensor, &budget);
+  bool is_signed = range.least < 0;
+  int64_t lowest = is_signed ? -LEVELS / 2 : 0;
+  if (range.least < lowest || range.most >= lowest + LEVELS ||
+      !follows_from_weights(tensor)) {
+    return;
+  }
+  Builder host = builder_before(generic);
+  Type nibble = int_type(&host, BITS);
+  Value bytes = write_buffer(&host, one_part(tensor),
+                             tensor_type(shape_of(type_of(tensor)), nibble));
+
+  // From here on, the bits above the nibble are arbitrary.
+  MlirBlock body = body_of(generic);
+  Value byte = argument(body, input);
+  Builder b = builder_before(mlirBlockGetFirstOperation(body));
+  Value spread = mlirBlockInsertArgument(body, input + 1, type_of(byte), b.loc);
+  mlirValueReplaceAllUsesOfWith(byte,
+                                exact_scalar(&b, spread, nibble, is_signed));
+  mlirBlockEraseArgument(body, input);
+  read_sub_bytes(generic, input, &(Unpacking){bytes, BITS});
 }

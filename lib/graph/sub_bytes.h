@@ -14,5 +14,9 @@ typedef struct {
 bool match_unpacking(Op op, Unpacking* out);
 // The input is that op's result, in any shape.
 void read_sub_bytes(Op generic, int input, const Unpacking* unpacking);
+// Where the input is bytes computed from weights, and their values can be shown
+// to fit 4 bits, packs them two to a byte and reads that. So it does not matter
+// how a program has spelled its own unpacking.
+void repack_nibbles(Op generic, int input);
 
 #endif  // TC_GRAPH_SUB_BYTES_H_

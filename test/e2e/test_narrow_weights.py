@@ -212,6 +212,31 @@ def siblings(element):
     return p.snippet(p.apply("subf", sums[0], "mn", sums[1], "mn"))
 
 
+def unpacked_by_hand(low, high, offset):
+    """Two halves, as PyTorch would take them out of bytes."""
+    p = Program()
+    stored = levels((21, 16), "ui8")
+    w = p.weight(stored)
+    halves = []
+    for op, number in (low, high):
+        if op == "andi":
+            half = stored & number
+        else:
+            half = (stored if op == "shrui" else stored.view(np.int8)) >> number
+        body = (
+            f"%c = arith.constant {number} : i8\n%d = arith.constant {offset} : i8\n"
+            f"%h = arith.{op} %x0, %c : i8\n%y = arith.subi %h, %d : i8"
+        )
+        halves.append(p.generic("ab->ab", [w], body, half.astype(np.int8) - offset))
+    both = p.define(
+        f"tensor.concat dim(1) {', '.join(halves)} : "
+        "(tensor<21x16xi8>, tensor<21x16xi8>) -> TYPE",
+        np.concatenate([p.values[each] for each in halves], 1),
+    )
+    x = p.argument(integers(1, 32))
+    return p.snippet(p.product("mk,nk->mn", x, p.widen(both, "f32")))
+
+
 def gathered(element, extents):
     p = Program()
     groups = Case(0, element, "ngk", extents, "ng").dequantized(p)
@@ -281,12 +306,25 @@ SNIPPETS = {name: case.snippet() for name, case in CASES.items()} | {
     "mps_dequantize": in_mps(1, fused=False),
     "mps_quantized_matmul": in_mps(6, fused=True),
 }
+BY_HAND = {
+    "unsigned_nibbles": unpacked_by_hand(("andi", 15), ("shrui", 4), 0),
+    "signed_nibbles": unpacked_by_hand(("shrui", 4), ("andi", 15), 8),
+    "mixed_signs": unpacked_by_hand(("andi", 15), ("shrsi", 4), 0),
+    "five_bits": unpacked_by_hand(("andi", 15), ("shrui", 3), 0),
+}
 PROGRAM = "".join(each.function(name) for name, each in SNIPPETS.items())
 
 
 def test_on_cpu(tmp_path):
     pairs = {f"siblings_{each}": siblings(each) for each in ("i8", "i4")}
-    assert mismatches(SNIPPETS | pairs, tmp_path, "cpu") == {}
+    assert mismatches(SNIPPETS | BY_HAND | pairs, tmp_path, "cpu") == {}
+
+
+def test_nibbles_are_packed_again(tmp_path):
+    source = tmp_path / "program.mlir"
+    source.write_text("".join(each.function(name) for name, each in BY_HAND.items()))
+    text = call("tc-compile", source, "--emit=kernels").stdout
+    assert re.findall(r'"pack_[\dx]+_(\w+)"', text) == ["i4", "i4", "i8", "i8"]
 
 
 def test_on_simulator(tmp_path):
