@@ -47,9 +47,13 @@ bool match_regrouping(Value tensor, Regrouping* out) {
     out->source = operand(defining_op(out->source), 0);
   }
   Builder b = builder_before(mlirOperationGetNextInBlock(defining_op(tensor)));
+  // A generic's loops may be split, and the factors must be known by then.
+  Op producer = defining_op(out->source);
+  Builder early =
+      op_is(producer, "linalg.generic") ? builder_before(producer) : b;
   Side from;
   Side to;
-  if (!read_side(&b, out->source, out->source_dims, &from) ||
+  if (!read_side(&early, out->source, out->source_dims, &from) ||
       !read_side(&b, tensor, out->dims, &to)) {
     return false;
   }

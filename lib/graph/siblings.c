@@ -434,7 +434,8 @@ static void read_own_part(Merge* m, int which, Value stacked) {
   MlirAffineMap maps[] = {
       mlirAffineMapGet(b.context, dims->rank, 0, rank, results),
       mlirAffineMapMultiDimIdentityGet(b.context, dims->rank)};
-  Value empty = empty_like(&b, sibling->end, element_of(type_of(stacked)));
+  Value empty = empty_like(&b, operand(last, operand_count(last) - 1),
+                           element_of(type_of(stacked)));
   Builder body;
   Op copy = build_generic(
       &b, (GenericSpec){VALUES(stacked), VALUES(empty), maps, NULL}, &body);

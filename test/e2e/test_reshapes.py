@@ -208,6 +208,12 @@ def projections(name, dynamic, batch=2):
     return p.finish(p.sum(q, 3), p.sum(k, 2), p.sum(v, 3))
 
 
+def plain_projections(name, dynamic, batch=2):
+    p = Program(name)
+    x = p.argument((batch, 5, 8), dynamic)
+    return p.finish(*(p.sum(p.linear(x, 12, bias=False), 2) for _ in range(2)))
+
+
 def gated(name, dynamic, batch=2):
     """Merging these would leave the activation a kernel of its own."""
     p = Program(name)
@@ -234,6 +240,7 @@ HEROES = {
     last_token: ["contract", "contract"],
     feed_forward: ["contract", "contract"],
     projections: ["contract", "rows", "rows", "rows"],
+    plain_projections: ["contract", "rows", "rows"],
     gated: ["contract", "contract"],
     thirds: ["contract", "none"],
 }
@@ -256,6 +263,16 @@ def test_values(target, chains, tmp_path):
     cases += [x for x in layers(1) + layers(0) if LAYERS[x.name][1]]
     faults = [(x.name, x.mismatch(context.run(x.name, *x.inputs))) for x in cases]
     assert [each for each in faults if each[1]] == []
+
+
+def test_every_pass_leaves_valid_ir(tmp_path):
+    source = tmp_path / "chains.mlir"
+    chains = [random_chain(FIRST_SEED + i) for i in range(100)]
+    source.write_text(module_text(layers() + chains))
+    dump = call("tc-compile", source, "--emit=linalg").stdout
+    source.write_text(dump)
+    passes = ["--tc-set-target=target=cpu", "--tc-graph"]
+    assert 'tc.stage = "kernels"' in call("tc-opt", source, *passes).stdout
 
 
 def test_no_kernel_only_moves_data(tmp_path):
