@@ -75,17 +75,16 @@ static Type floats_of(const Emitter* e, int vectors) {
   return vector_type((int64_t)vectors * float_lanes(e), f32_type(&e->b));
 }
 
-static Value score_address(const ScoreRow* row, Value key) {
-  return element_address(&row->e->b, row->scores, f32_type(&row->e->b), key);
-}
-
-static Value load_scores(const ScoreRow* row, Value key, int vectors) {
-  return load(&row->e->b, floats_of(row->e, vectors), score_address(row, key),
-              row->e->target.cpu->vector_bytes);
+static Value load_keys(Emitter* e, Value row, Value key, int vectors) {
+  Builder* b = &e->b;
+  return load(b, floats_of(e, vectors),
+              element_address(b, row, f32_type(b), key),
+              e->target.cpu->vector_bytes);
 }
 
 static void store_scores(const ScoreRow* row, Value key, Value scores) {
-  store(&row->e->b, scores, score_address(row, key),
+  Builder* b = &row->e->b;
+  store(b, scores, element_address(b, row->scores, f32_type(b), key),
         row->e->target.cpu->vector_bytes);
 }
 
@@ -166,9 +165,9 @@ static Value score_keys(const ScoreRow* row, Value begin, Value end,
   int lanes = float_lanes(row->e);
   Loop loop =
       begin_for_carrying(b, begin, end, (int64_t)vectors * lanes, 1, &peak);
-  Value products = load_scores(row, loop.index, vectors);
+  Value products = load_keys(row->e, row->products, loop.index, vectors);
   Value scores = score_of(row, loop.index, products, clipped);
-  if (!same_value(scores, products)) store_scores(row, loop.index, scores);
+  store_scores(row, loop.index, scores);
   peak = greater_of(b, fold_halves(b, scores, lanes, greater_of), peak);
   end_for(b, &loop);
   return peak;
@@ -207,8 +206,8 @@ Value find_weights(const ScoreRow* row, Value peak) {
   Value sums = zero(b, floats_of(e, 1));
   Loop loop = begin_for_carrying(b, index_constant(e, 0), row->keys.count, step,
                                  1, &sums);
-  Value weights =
-      weight_of(b, sub(b, load_scores(row, loop.index, vectors), shift));
+  Value weights = weight_of(
+      b, sub(b, load_keys(e, row->scores, loop.index, vectors), shift));
   store_scores(row, loop.index, weights);
   sums = add(b, sums, fold_halves(b, weights, lanes, add));
   end_for(b, &loop);

@@ -10,15 +10,15 @@ typedef struct {
   const Attention* a;
   Value head, query;
   Stretch keys;
-  // In the scratch, with room for SCORE_VECTORS more vectors than the keys
-  // need.
-  Value scores;
+  // In the scratch. The scores have room for SCORE_VECTORS more vectors than
+  // the keys need. The products may lie in that memory, at no lower address.
+  Value products, scores;
 } ScoreRow;
 
 // How many of the keys, in whole vectors, come before a run that is masked out
 // to their end. `peak` is the greatest score so far, in every lane.
 Value count_unmasked(const ScoreRow* row, Value peak);
-// Replaces products with scores, and returns the raised peak.
+// Turns products into scores, and returns the raised peak.
 Value find_scores(const ScoreRow* row, Value peak);
 // Replaces scores with weights, and returns the lanes' sums of those.
 Value find_weights(const ScoreRow* row, Value peak);

@@ -30,7 +30,7 @@ typedef struct {
   // strip's. Peaks and totals are a vector each.
   ScratchRows queries, sums, peaks, totals;
   // Of a strip. A drop is how far below the new peak the old one lies.
-  ScratchRows scores, drops;
+  ScratchRows products, scores, drops;
 } Task;
 
 typedef struct {
@@ -68,10 +68,11 @@ static Query begin_queries(const Task* t, const QueryStrip* strip,
   Builder* b = t->b;
   Loop loop = begin_for_carrying(b, origin(t), strip->count, 1, carried != NULL,
                                  carried);
-  return (Query){loop,
-                 add(b, strip->first_row, loop.index),
-                 {t->e, t->a, t->head, add(b, strip->first_query, loop.index),
-                  strip->keys, row_of(t, t->scores, loop.index)}};
+  return (Query){
+      loop,
+      add(b, strip->first_row, loop.index),
+      {t->e, t->a, t->head, add(b, strip->first_query, loop.index), strip->keys,
+       row_of(t, t->products, loop.index), row_of(t, t->scores, loop.index)}};
 }
 
 static VectorLoop channel_loop(const Task* t, const AttentionProduct* product) {
@@ -246,7 +247,7 @@ static void attend_to_block(const Task* t, QueryStrip strip) {
   Branch needed = begin_if(b, is_needed);
   multiply_strip(t, &keys,
                  (Strip){.rows = rows_from(t, t->queries, strip.first_row),
-                         .sums = t->scores},
+                         .sums = t->products},
                  strip.count);
   weigh_strip(t, &strip);
   multiply_strip(t, &values,
@@ -387,6 +388,12 @@ static void lay_out_scratch(Task* t) {
   t->scores =
       reserve_rows(t, config->register_m,
                    index_constant(e, config->tile_k + SCORE_VECTORS * lanes));
+  // LLVM would make a selection that is stored in place a slow masked store.
+  t->products = t->scores;
+  if (traced_op(&t->a->softmax.score).ptr) {
+    t->products.base =
+        byte_address(t->b, t->scores.base, e->target.cpu->vector_bytes);
+  }
 }
 
 static void place_task(Task* t) {
