@@ -68,10 +68,28 @@ static bool is_channel_weight(const Generic* generic, int input,
   return true;
 }
 
-// Whether `op` is one step of the chain, from `x`.
-static bool is_step(Op op, Value x) {
-  return op_is(op, "arith.addf") || op_is(op, "arith.mulf") ||
-         op_is(op, "arith.subf") ||
+// Whether a value in the generic's body follows from more than single numbers.
+static bool varies(Op generic, Value value, int depth) {
+  if (!defined_inside(value, generic)) return false;
+  Op op = defining_op(value);
+  if (!op.ptr) {
+    Value input = operand(generic, (int)mlirBlockArgumentGetArgNumber(value));
+    return is_tensor(input) && !size_is(total_size(type_of(input)), 1);
+  }
+  for (int i = 0; depth > 0 && i < operand_count(op); i++) {
+    if (varies(generic, operand(op, i), depth - 1)) return true;
+  }
+  return false;
+}
+
+// Whether `op` is one step of the chain, from `x`. Adding a single number is
+// not: a program may add and subtract 2^23 in order to round.
+static bool is_step(Op generic, Op op, Value x) {
+  if (op_is(op, "arith.addf") || op_is(op, "arith.subf")) {
+    Value term = operand(op, same_value(operand(op, 0), x) ? 1 : 0);
+    return varies(generic, term, MAX_WEIGHT_DEPTH);
+  }
+  return op_is(op, "arith.mulf") ||
          (op_is(op, "arith.divf") && same_value(operand(op, 0), x));
 }
 
@@ -90,7 +108,7 @@ static int count_steps(Op generic, Value x) {
   for (int steps = 0; has_one_use(x); steps++) {
     Op user = mlirOpOperandGetOwner(mlirValueGetFirstUse(x));
     if (op_is(user, "linalg.yield")) return steps;
-    if (!is_step(user, x)) break;
+    if (!is_step(generic, user, x)) break;
     x = result(user, 0);
   }
   return 0;

@@ -247,6 +247,18 @@ def near_batch_norms():
     return net.returning(negated, two_axes, shared, net.batch_norm(shared))
 
 
+def rounds_by_adding():
+    net = Network(1, 2, 4, 4)
+    x = net.conv("%x", 4, size=1)
+    w = net.weight(4, choices=(0.25, 0.75))
+    body = """%big = arith.constant 12582912.0 : f32
+      %scaled = arith.mulf %a, %b : f32
+      %whole = arith.addf %scaled, %big : f32
+      %t = arith.subf %whole, %big : f32"""
+    y = np.round(net.values[x] * net.values[w][:, None, None])
+    return net.returning(net.generic(body, y, (x, "n, c, h, w"), (w, "c")))
+
+
 def compile_functions(cases, folder, target="cpu"):
     """For another CPU, its tilings are compiled for this one."""
     source, module = folder / "networks.mlir", folder / "networks.tcm"
@@ -259,6 +271,7 @@ def compile_functions(cases, folder, target="cpu"):
 
 def test_networks(tmp_path):
     makers = [residual, mobile, borders, interleaved_input, near_batch_norms]
+    makers.append(rounds_by_adding)
     cases = {make.__name__: make() for make in makers} | {"dynamic": residual(True)}
     context, _ = compile_functions(cases, tmp_path)
     for name, net in cases.items():
