@@ -1,6 +1,7 @@
 #include "core/regions.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "core/failure.h"
 #include "cpu/host_memory.h"
@@ -44,10 +45,17 @@ void tc_regions_give_back(tc_piece* piece) {
   *piece = (tc_piece){0};
 }
 
-// The system may limit even memory that is never touched.
+static bool is_unlimited(int resource) {
+  struct rlimit limit;
+  return getrlimit(resource, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+}
+
+// The system may limit even memory that is never touched. Room that counted
+// against the process's own limits would be missed by its next allocation.
 static tc_status allocate_with_room(tc_device* device, size_t size,
                                     tc_allocation* out) {
-  if (size <= PTRDIFF_MAX / ROOM_FACTOR) {
+  if (size <= PTRDIFF_MAX / ROOM_FACTOR && is_unlimited(RLIMIT_AS) &&
+      is_unlimited(RLIMIT_DATA)) {
     tc_status status = tc_device_allocate(device, size * ROOM_FACTOR, out);
     if (!status) return NULL;
     tc_status_free(status);

@@ -91,3 +91,22 @@ def test_dynamic_tensors_of_different_sizes_share_memory(tmp_path):
     printed = call("tc-run", module.path, *flags, "--benchmark", "--json").stdout
     widest = 4 * rows * max(widths)
     assert widest <= json.loads(printed)["working_bytes"] < 1.15 * widest
+
+
+@pytest.mark.parametrize("limit", ["-v", "-d"])
+def test_spare_room_does_not_use_up_a_limit(limit, tmp_path):
+    """32 times the 2 MiB intermediate would fit, and leave no room for the result."""
+    module = compile_program(
+        """!x = tensor<?x2xf32>
+        !y = tensor<?x64xf32>
+        func.func @main(%x: !x, %v: tensor<2x2xf32>, %w: tensor<2x64xf32>) -> !y {
+          %t = "mps.matmul"(%x, %v) : (!x, tensor<2x2xf32>) -> !x
+          %y = "mps.matmul"(%t, %w) : (!x, tensor<2x64xf32>) -> !y
+          return %y : !y
+        }""",
+        tmp_path,
+    )
+    inputs = [f"--input={shape}xf32=1" for shape in ["262144x2", "2x2", "2x64"]]
+    script = f'ulimit {limit} {180 << 10} && exec tc-run --threads=1 "$@"'
+    printed = call("sh", "-c", script, "sh", module.path, *inputs).stdout
+    assert printed.startswith("result 0: 262144x64xf32=4,4,")
