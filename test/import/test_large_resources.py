@@ -5,6 +5,7 @@ import mmap
 import numpy as np
 import pytest
 
+from tctest.in_process import Context, Device
 from tctest.runtime import refusal
 from tctest.tools import call, compile_program
 
@@ -37,6 +38,14 @@ def test_values(form, tmp_path):
         path = tmp_path / "in.mlirbc"
         call("tc-opt", tmp_path / "in.mlir", "--emit-bytecode", "-o", path)
     np.testing.assert_array_equal(compile_program(path, tmp_path).run(), [A, B])
+
+
+def test_aligned_bytecode_from_a_pipe(tmp_path):
+    path, module = tmp_path / "in.mlir", tmp_path / "out.tcm"
+    path.write_text(program().replace("0x40000000", "0x00100000"))
+    script = 'tc-opt "$0" --emit-bytecode | tc-compile - -o "$1"'
+    call("sh", "-c", script, path, module)
+    np.testing.assert_array_equal(Context(module, Device("cpu")).run("main"), [A, B])
 
 
 @pytest.mark.parametrize("end", ["0g", ":0", "@0", "0`", "0/", "0", "0" * 10])

@@ -59,15 +59,21 @@ static bool try_to_map(tc_input_file* file, const char* path) {
   return file->bytes != NULL;
 }
 
+static bool read_into_pages(tc_input_file* file, const char* path) {
+  char* bytes = NULL;
+  if (!tc_read_file(path, &bytes, &file->size)) return false;
+  file->bytes = mmap(NULL, file->size + 1, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  bool ok = file->bytes != MAP_FAILED;
+  if (ok) memcpy(file->bytes, bytes, file->size);
+  free(bytes);
+  return ok;
+}
+
 bool tc_input_file_open(tc_input_file* file, const char* path) {
-  file->is_mapped = try_to_map(file, path);
-  return file->is_mapped || tc_read_file(path, &file->bytes, &file->size);
+  return try_to_map(file, path) || read_into_pages(file, path);
 }
 
 void tc_input_file_close(tc_input_file* file) {
-  if (file->is_mapped) {
-    munmap(file->bytes, file->size + 1);
-  } else {
-    free(file->bytes);
-  }
+  munmap(file->bytes, file->size + 1);
 }
