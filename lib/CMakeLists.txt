@@ -121,6 +121,7 @@ add_library(tc_compiler STATIC
   graph/remarks.c
   graph/row_axes.c
   graph/row_parts.c
+  graph/sibling_match.c
   graph/siblings.c
   graph/equalities.c
   graph/unify_extents.c

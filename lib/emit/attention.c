@@ -137,6 +137,22 @@ static void take_epilogue(Attention* a, OpArray* epilogue) {
 
 // The ops between the products.
 
+// Whether the operand may be a slice of dynamic length. Dynamic rows are taken
+// to be equally long, which such a slice would break.
+static bool is_cut_at_run_time(const Generic* generic, int position) {
+  MlirAffineMap map = indexing_map(generic->op, position);
+  for (intptr_t dim = 0; dim < mlirAffineMapGetNumResults(map); dim++) {
+    MlirAffineExpr expr = mlirAffineMapGetResult(map, dim);
+    for (int loop = 0; loop < generic->loops.rank; loop++) {
+      if (generic->loops.dims[loop] == DYNAMIC && !mlirAffineExprIsADim(expr) &&
+          mlirAffineExprIsFunctionOfDim(expr, loop)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 // Gathers the first product and its users, short of the second and the
 // elementwise ops after that.
 static bool gather_dependents(Attention* a) {
@@ -149,6 +165,7 @@ static bool gather_dependents(Attention* a) {
         Op user = mlirOpOperandGetOwner(use);
         Generic generic;
         if (!match_generic(user, &generic) ||
+            is_cut_at_run_time(&generic, (int)mlirOpOperandGetOperandNumber(use)) ||
             a->ops.count == MAX_ATTENTION_OPS ||
             !mlirBlockEqual(mlirOperationGetBlock(user),
                             mlirOperationGetBlock(mixing))) {

@@ -113,11 +113,14 @@ static bool is_maximum(Softmax* s, Traced x) {
   skip_constant(s, &x, "arith.maximumf", -INFINITY);
   Traced term;
   double start;
-  if (match_row_fold(s, &x, "arith.maximumf", &term, &start)) {
-    return start <= -FLT_MAX && is_score(s, &term);
-  }
-  return match_row_fold(s, &x, "arith.maxnumf", &term, &start) &&
-         !(start > -FLT_MAX) && is_score(s, &term);
+  bool matches = match_row_fold(s, &x, "arith.maximumf", &term, &start)
+                     ? start <= -FLT_MAX
+                     : match_row_fold(s, &x, "arith.maxnumf", &term, &start) &&
+                           !(start > -FLT_MAX);
+  if (!matches) return false;
+  // Against a finite maximum, the powers of -inf are 0.
+  s->is_safe |= !s->divides && isfinite(start);
+  return is_score(s, &term);
 }
 
 static bool is_power(Softmax* s, Traced x) {

@@ -2,33 +2,12 @@
 // one shape, as a transformer's Q, K and V do. Their weights, biases and scales
 // are stacked when the module is prepared, and each result becomes an index of
 // the stacked one.
-#include "bridge/ir.h"
-#include "emit/contraction.h"
 #include "graph/graph.h"
 #include "graph/row_parts.h"
-#include "graph/split_loops.h"
+#include "graph/sibling_match.h"
 #include "ir/control.h"
 #include "ir/extents.h"
 #include "passes.h"
-
-// Results that are needed further apart would be held too long.
-enum { MAX_SIBLINGS = 4, MAX_DISTANCE = 64, MAX_STEPS_TAKEN = 4 };
-
-// `x + term` or `x * term`, where the term is made of weights and constants.
-typedef struct {
-  Generic generic;
-  const char* name;
-  Value term;         // in the body
-  int dim[MAX_DIMS];  // of the contraction's result, for each loop; or NO_LOOP
-} Adjustment;
-
-typedef struct {
-  Generic product;
-  Adjustment steps[MAX_STEPS_TAKEN];
-  int step_count, steps_done;
-  Value end;
-  Projection end_dims;  // of the contraction's result
-} Sibling;
 
 typedef struct {
   Builder b;
@@ -36,160 +15,6 @@ typedef struct {
   int count;
   int stack_dim;  // of the stacked result
 } Merge;
-
-static bool is_weight(Value value) {
-  return is_tensor(value) && is_static(type_of(value)) && is_prepared(value);
-}
-
-// Matching.
-
-static bool is_made_of_weights(const Generic* generic, Value term) {
-  PointerMap needed = find_needed(generic, VALUES(term));
-  MlirBlock body = body_of(generic->op);
-  bool is_made = defined_inside(term, generic->op) || constant_attr(term).ptr;
-  for (int i = 0; i < argument_count(body); i++) {
-    Projection projection;
-    is_made &=
-        !map_find(&needed, argument(body, i).ptr) ||
-        (i < generic->input_count && is_weight(operand(generic->op, i)) &&
-         match_projection(generic, i, &projection));
-  }
-  FOR_EACH_OP(op, body) {
-    if (result_count(op) == 0 || !map_find(&needed, result(op, 0).ptr))
-      continue;
-    is_made &= op_in_dialect(op, "arith");
-    for (int i = 0; i < operand_count(op); i++) {
-      is_made &= defined_inside(operand(op, i), generic->op) ||
-                 constant_attr(operand(op, i)).ptr;
-    }
-  }
-  map_free(&needed);
-  return is_made;
-}
-
-static bool match_elementwise(MlirOpOperand use, Generic* out,
-                              Projection* read) {
-  return match_generic(mlirOpOperandGetOwner(use), out) &&
-         !out->has_reduction && is_fusable(out) &&
-         match_one_to_one(out, (int)mlirOpOperandGetOperandNumber(use), read);
-}
-
-static bool take_step(Sibling* sibling) {
-  MlirOpOperand use = mlirValueGetFirstUse(sibling->end);
-  Adjustment* step = &sibling->steps[sibling->step_count];
-  Projection read;
-  if (sibling->step_count == MAX_STEPS_TAKEN || !has_one_use(sibling->end) ||
-      !match_elementwise(use, &step->generic, &read)) {
-    return false;
-  }
-  Op op = step->generic.op;
-  Op last = defining_op(operand(terminator_of(op), 0));
-  Value x = argument(body_of(op), (int)mlirOpOperandGetOperandNumber(use));
-  if (result_count(op) != 1 ||
-      mlirOperationGetBlock(op).ptr !=
-          mlirOperationGetBlock(sibling->product.op).ptr ||
-      (!op_is(last, "arith.addf") && !op_is(last, "arith.mulf"))) {
-    return false;
-  }
-  int side = same_value(operand(last, 1), x);
-  step->name = op_name(last);
-  step->term = operand(last, 1 - side);
-  if (!same_value(operand(last, side), x) ||
-      !is_made_of_weights(&step->generic, step->term)) {
-    return false;
-  }
-  for (int loop = 0; loop < MAX_DIMS; loop++) step->dim[loop] = NO_LOOP;
-  for (int dim = 0; dim < read.rank; dim++) {
-    if (read.loop[dim] == NO_LOOP) continue;
-    step->dim[read.loop[dim]] = sibling->end_dims.loop[dim];
-  }
-  match_projection(&step->generic, step->generic.input_count,
-                   &sibling->end_dims);
-  for (int dim = 0; dim < sibling->end_dims.rank; dim++) {
-    int* loop = &sibling->end_dims.loop[dim];
-    if (*loop != NO_LOOP) *loop = step->dim[*loop];
-  }
-  sibling->end = result(op, 0);
-  sibling->step_count++;
-  return true;
-}
-
-// Such as an activation, which merging would part from its contraction.
-static bool has_more_epilogue(Value tensor) {
-  FOR_EACH_USE(use, tensor) {
-    Generic user;
-    Projection read;
-    if (!match_elementwise(use, &user, &read) || is_free_to_repeat(&user)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-static bool match_sibling(Op op, Sibling* out) {
-  Generic* product = &out->product;
-  if (!match_generic(op, product) || !is_contraction(product) ||
-      !has_free_loops(product) || product->loops.rank > MAX_SPLIT_RANK) {
-    return false;
-  }
-  Generic fill;
-  Op init = defining_op(operand(op, product->input_count));
-  if (!match_generic(init, &fill) || !is_free_to_repeat(&fill) ||
-      result_count(init) != 1 || operand_count(init) != 2 ||
-      !constant_attr(operand(init, 0)).ptr || is_tensor(operand(init, 0)) ||
-      !same_value(operand(terminator_of(init), 0),
-                  argument(body_of(init), 0))) {
-    return false;
-  }
-  out->end = result(op, 0);
-  out->end_dims = identity_projection(shape_of(type_of(out->end)).rank);
-  out->step_count = out->steps_done = 0;
-  while (take_step(out)) continue;
-  return out->end_dims.rank <= MAX_SPLIT_RANK && !has_more_epilogue(out->end);
-}
-
-static bool differ_in_weights_alone(Op x, Op y) {
-  int count = operand_count(x);
-  if (!op_is(y, "linalg.generic") || count != operand_count(y)) return false;
-  bool shares = false;
-  for (int i = 0; i < count - 1; i++) {
-    Value first = operand(x, i);
-    Value second = operand(y, i);
-    if (!is_weight(first) && same_value(first, second)) {
-      shares = true;
-    } else if (!is_weight(first) || !is_weight(second) ||
-               !same_type(type_of(first), type_of(second)) ||
-               is_sub_byte(type_of(first))) {
-      return false;
-    }
-  }
-  return shares && same_value(operand(x, count - 1), operand(y, count - 1)) &&
-         get_attr(x, "indexing_maps").ptr == get_attr(y, "indexing_maps").ptr &&
-         get_attr(x, "iterator_types").ptr ==
-             get_attr(y, "iterator_types").ptr &&
-         bridge_regions_equivalent(mlirOperationGetRegion(x, 0),
-                                   mlirOperationGetRegion(y, 0));
-}
-
-// The first of the result's dimensions along which only the weights vary, so
-// that the stacked ones stay one run. -1 where there is none.
-static int find_stack_dim(const Generic* product) {
-  Contraction c = view_contraction(product);
-  if (c.lhs.input < 0 || c.rhs.input < 0 ||
-      is_weight(factor_input(&c, &c.lhs)) || c.lhs.reads_more ||
-      !is_weight(factor_input(&c, &c.rhs))) {
-    return -1;
-  }
-  Projection written;
-  match_projection(product, product->input_count, &written);
-  for (int dim = 0; dim < written.rank; dim++) {
-    int loop = written.loop[dim];
-    if (loop != NO_LOOP && (c.rhs.axes & ~c.lhs.axes) >> loop & 1) return dim;
-  }
-  return -1;
-}
-
-// Building.
 
 // A weight may be named, or reshaped, after the place where it is now needed.
 static Value restated(Builder* b, Value weight) {
@@ -273,7 +98,7 @@ static Value multiply_stacks(Merge* m) {
   ValueArray operands = operands_of(first->op);
   MlirAffineMap* maps = NEW(MlirAffineMap, count + 1);
   for (int i = 0; i < count; i++) {
-    bool stacks = is_weight(operands.items[i]);
+    bool stacks = is_static_weight(operands.items[i]);
     if (stacks) operands.items[i] = stack_weights(m, i);
     maps[i] = stacked_map(indexing_map(first->op, i), stacks ? 0 : -1);
   }
@@ -296,17 +121,25 @@ static Value multiply_stacks(Merge* m) {
   return result(product, 0);
 }
 
+// It too may be defined after the place where it is now needed.
+static void copy_constant(Builder* body, Value value, PointerMap* copies) {
+  if (constant_attr(value).ptr && !map_find(copies, value.ptr)) {
+    clone_op(body, defining_op(value), copies);
+  }
+}
+
 static Value copy_term(Builder* body, const Adjustment* step,
                        PointerMap* copies) {
   PointerMap needed = find_needed(&step->generic, VALUES(step->term));
   FOR_EACH_OP(op, body_of(step->generic.op)) {
-    if (result_count(op) > 0 && map_find(&needed, result(op, 0).ptr)) {
-      clone_op(body, op, copies);
+    if (result_count(op) == 0 || !map_find(&needed, result(op, 0).ptr)) continue;
+    for (int i = 0; i < operand_count(op); i++) {
+      copy_constant(body, operand(op, i), copies);
     }
+    clone_op(body, op, copies);
   }
   map_free(&needed);
-  Op definer = defining_op(step->term);
-  if (constant_attr(step->term).ptr) clone_op(body, definer, copies);
+  copy_constant(body, step->term, copies);
   return mapped_value(copies, step->term);
 }
 
@@ -325,7 +158,7 @@ static Value stack_terms(Merge* m, const Adjustment** steps, const char* name,
     for (int j = 0; steps[i] && j < steps[i]->generic.input_count; j++) {
       const Generic* generic = &steps[i]->generic;
       Projection read;
-      if (!is_weight(operand(generic->op, j)) ||
+      if (!is_static_weight(operand(generic->op, j)) ||
           !match_projection(generic, j, &read)) {
         continue;
       }
@@ -445,17 +278,8 @@ static void read_own_part(Merge* m, int which, Value stacked) {
 
 // Returns the op to go on after.
 static Op merge_at(Merge* m, Op first) {
-  if (!match_sibling(first, &m->siblings[0])) return first;
-  m->stack_dim = find_stack_dim(&m->siblings[0].product);
-  m->count = 1;
-  Op op = mlirOperationGetNextInBlock(first);
-  for (int seen = 0; op.ptr && seen < MAX_DISTANCE && m->count < MAX_SIBLINGS;
-       op = mlirOperationGetNextInBlock(op)) {
-    seen += op_is(op, "linalg.generic");
-    m->count += differ_in_weights_alone(first, op) &&
-                match_sibling(op, &m->siblings[m->count]);
-  }
-  if (m->count == 1 || m->stack_dim < 0) return first;
+  m->count = find_siblings(first, m->siblings, &m->stack_dim);
+  if (m->count < 2) return first;
   m->b = builder_before(first);
   Value stacked = multiply_stacks(m);
   while (apply_steps(m, &stacked)) continue;

@@ -119,14 +119,16 @@ class Program:
         )[0]
         return Known(tensor, x.array.sum(axis))
 
+    def times(self, x, y):
+        zeros = self.e.fill((x.shape[0], y.shape[1]), 0)
+        tensor = self.e.named("matmul", [x.tensor, y.tensor], zeros)
+        return Known(tensor, x.array @ y.array)
+
     def linear(self, x, width, bias=True):
         """As torch-mlir writes it: on rows, with the weight transposed."""
         rows = self.product(x.shape[:-1])
         weight = self.transpose(self.weight((width, x.shape[-1])), [1, 0])
-        flat = self.reshape(x, (rows, x.shape[-1]))
-        zeros = self.e.fill((rows, width), 0)
-        tensor = self.e.named("matmul", [flat.tensor, weight.tensor], zeros)
-        y = Known(tensor, flat.array @ weight.array)
+        y = self.times(self.reshape(x, (rows, x.shape[-1])), weight)
         if bias:
             y = self.binary("addf", y, self.weight((width,)))
         return self.reshape(y, (*x.shape[:-1], width))
@@ -263,6 +265,38 @@ def test_values(target, chains, tmp_path):
     cases += [x for x in layers(1) + layers(0) if LAYERS[x.name][1]]
     faults = [(x.name, x.mismatch(context.run(x.name, *x.inputs))) for x in cases]
     assert [each for each in faults if each[1]] == []
+
+
+def sums_as_outs():
+    """Each bias is added to its product in that product's own tensor."""
+    p = Program("sums_as_outs")
+    x = p.argument((5, 8), [0])
+    results = []
+    for _ in range(2):
+        y, bias = p.times(x, p.weight((8, 12))), p.weight((12,))
+        body = "%r = arith.addf %a, %b : f32; %r : f32"
+        tensor = p.e.map(body, bias.tensor, out=y.tensor)
+        results.append(Known(tensor, y.array + bias.array))
+    return p.finish(*results)
+
+
+def weights_shaped_by_a_call():
+    p = Program("weights_shaped_by_a_call")
+    x, other = p.argument((5, 8)), p.argument((8,), [0])
+    results = []
+    for _ in range(2):
+        w = p.reshape(p.weight((96,)), (*other.shape, 12))
+        fixed = Tensor("", (8, 12))
+        cast = f"tensor.cast {w.tensor.name} : {w.tensor.type} to {fixed.type}"
+        results.append(p.times(x, Known(p.e.like([fixed], cast)[0], w.array)))
+    return p.finish(*results)
+
+
+def test_unusual_siblings(tmp_path):
+    cases = [sums_as_outs(), weights_shaped_by_a_call()]
+    module = compile_program(module_text(cases), tmp_path)
+    context = Context(module.path, Device("cpu"))
+    assert [x.mismatch(context.run(x.name, *x.inputs)) for x in cases] == ["", ""]
 
 
 def test_every_pass_leaves_valid_ir(tmp_path):

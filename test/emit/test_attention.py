@@ -20,6 +20,7 @@ FUSED = {
     "blocks": Attention(100, 601, 32, 24, h=1, steps="alibi", softmax="late"),
     "causal": Attention(41, 570, g=2, steps="scale cap causal"),
     "safe": Attention(13, 600, steps="inf:qk", softmax="safe"),
+    "guarded": Attention(5, 9, steps="inf:qk", softmax="guarded"),
     "empty_row": Attention(9, 21, b=3, steps="bool:bk"),
     "lowest": Attention(12, 700, steps="lowest:qk scale"),
     "turned": Attention(11, 19, 9, 10, layouts=TURNED, element="bf16"),
@@ -33,6 +34,7 @@ FUSED = {
 APART = {
     "returns_scores": Attention(5, 9, returns="scores"),
     "returns_weights": Attention(5, 9, returns="weights"),
+    "sliced_weights": Attention(5, 9, dynamic="k", dropped=4),
 }
 SPECS = FUSED | APART
 OTHER_SIZES = [

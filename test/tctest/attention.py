@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 
 from tctest.builder import Case
-from tctest.exporter import Dynamic, Exporter, Tensor, typed
+from tctest.exporter import Dynamic, Exporter, Tensor, listed, typed
 from tctest.reference import Bounded, cast, documented_ulps
 from tctest.row_kinds import UNIT, Data, within
 from tctest.tensors import DTYPES, Array
@@ -37,10 +37,13 @@ class Attention:
     # Changes to the scores, in order: scale, cap, alibi, causal, or a kind of mask
     # (bias, inf, lowest, bool) with its layout, as in bool:bk.
     steps: str = "scale"
-    # op, plain, safe, reciprocal, or late for a division after the second product.
+    # op, plain, safe, reciprocal, late for a division after the second product, or
+    # guarded for such a one in which the maximum and the sum have floors.
     softmax: str = "plain"
     # What keeps it from being one kernel: scores or weights, which are returned too.
     returns: str = ""
+    # So does this: the second product takes all but so many keys, a dynamic slice.
+    dropped: int = 0
 
     def case(self, name: str) -> Case:
         return _Writer(self, name).write()
@@ -164,10 +167,10 @@ class _Writer:
             operands = f"ins({typed(x)}) outs({typed(f.empty(x.shape))})"
             op = f"linalg.softmax dimension(4) {operands} -> {x.type}"
             return f.like([x], op)[0], x
-        peaks = self.fold("maximumf", x, -np.inf)
+        peaks = self.fold("maximumf", x, LOWEST if kind == "guarded" else -np.inf)
         powers = f.op("math.exp", self.apply("subf", x, peaks, layouts))
         sums = self.fold("addf", powers, 0)
-        if kind == "late":
+        if kind in ("late", "guarded"):
             return powers, sums
         if kind == "reciprocal":
             inverses = f.op("arith.divf", 1, sums)
@@ -181,11 +184,24 @@ class _Writer:
             weights = self.generic(spec, body, weights, empty, out=out)
         return weights, sums
 
+    def drop_keys(self, *tensors: tuple[Tensor, str]) -> list[Tensor]:
+        f, keys, dropped = self.f, self.extents["k"], self.spec.dropped
+        assert isinstance(keys, Dynamic)
+        left = f.emit(f"arith.subi {keys.name}, {f.scalar(dropped, 'index')} : index")
+        self.extents["k"] = Dynamic.of(keys - dropped, left)
+        parts = []
+        for x, layout in tensors:
+            rank = len(layout)
+            window = f"{[0] * rank} {listed(self.shape(layout))} {[1] * rank}"
+            op = f"tensor.extract_slice {x.name}{window} : {x.type} to {x.type}"
+            parts += f.like([x], op)
+        return parts
+
     def bounded_weights(self, scores: Array, error: Array) -> Bounded:
         shifted = scores - scores.max(-1, keepdims=True, initial=-np.inf)
         powers = np.exp(shifted)
         exact = powers / powers.sum(-1, keepdims=True)
-        if self.spec.softmax == "safe":
+        if self.spec.softmax in ("safe", "guarded"):
             exact[np.isneginf(scores).all(-1)] = 0
         # An error in an exponent is a relative one in its power, and then in the sum.
         counts = (exact > 0) & (scores != LOWEST)
@@ -208,11 +224,20 @@ class _Writer:
             error = error + (2 * documented_ulps()["tanh"] + 2) * UNIT * abs(exact)
         weights, sums = self.softmax(x)
         shares = self.bounded_weights(exact, error)
+        if spec.dropped:
+            weights, v = self.drop_keys((weights, SCORES), (v, layouts[2]))
+            kept = np.arange(spec.k) < self.extents["k"]
+            values = values * _spread(kept, "k", layouts[2])
 
         mixing = f"{SCORES},{layouts[2]}->{layouts[3]}"
         result = self.contract(mixing, weights, v)
         if spec.softmax == "late":
             result = self.apply("divf", result, sums, f"{layouts[3]},{ROWS}")
+        if spec.softmax == "guarded":
+            body = f"""%m = arith.maximumf %b, {f.scalar(0.5)} : f32;
+                %r = arith.divf %a, %m : f32; %r : f32"""
+            maps = f"{layouts[3]},{ROWS}->{layouts[3]}"
+            result = self.generic(maps, body, result, sums, out=f.empty(result.shape))
         slack = shares.error + (spec.k + 1) * UNIT * shares.exact
         want = within(
             np.einsum(mixing, shares.exact, values),
