@@ -13,6 +13,7 @@ enum {
   GPU_BLOCK_SIZE = 256,
   GPU_MAX_REPEATS = 4,
   // Enough work to be worth handing to another thread.
+  CPU_FEW_ELEMENTS = 1024,
   CPU_TASK_ELEMENTS = 1 << 14,
   // A count of tasks that is a multiple of this shares out evenly.
   CPU_TASK_UNIT = 8,
@@ -186,6 +187,11 @@ static Config cpu_config(const Sweep* sweep, const CpuModel* cpu) {
   int64_t steps = max64(1, estimate(group_extent(&sweep->space, STEPS)));
   Config config = {cpu_lanes(sweep, cpu), ceil_div(CPU_TASK_ELEMENTS, steps)};
   while (config.lanes / 2 >= count) config.lanes /= 2;
+  // A gather has code for each lane, which few results do not repay.
+  if (sweep->footprint.gathered_axes & column_axis(sweep) &&
+      count * steps <= CPU_FEW_ELEMENTS) {
+    config.lanes = min64(config.lanes, cpu->vector_bytes / 4);
+  }
   if (is_known(size) && count > config.tile) {
     config.tile =
         ceil_div(count, round_up(ceil_div(count, config.tile), CPU_TASK_UNIT));

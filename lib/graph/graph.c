@@ -95,6 +95,37 @@ Value add_kernel_input(Op kernel, Value value) {
                               location_of(kernel));
 }
 
+static bool reads_nothing(Op op) {
+  for (int i = 0; i < operand_count(op); i++) {
+    if (is_tensor(operand(op, i)) &&
+        !op_is(defining_op(operand(op, i)), "tensor.empty")) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A fill that layers share stands far ahead of all but the first. Their kernels
+// come out equal once each fill, with its constants, is where it is first used.
+static void sink_fills(MlirBlock body) {
+  OpArray ops = {0};
+  FOR_EACH_OP(op, body) { PUSH(ops, op); }
+  for (int i = ops.count - 1; i >= 0; i--) {
+    Op op = ops.items[i];
+    if (result_count(op) != 1 || !reads_nothing(op)) continue;
+    Op first = mlirBlockGetTerminator(body);
+    FOR_EACH_USE(use, result(op, 0)) {
+      Op user = mlirOpOperandGetOwner(use);
+      while (mlirOperationGetBlock(user).ptr != body.ptr) {
+        user = mlirOperationGetParentOperation(user);
+      }
+      if (mlirOperationIsBeforeInBlock(user, first)) first = user;
+    }
+    if (is_used(op)) mlirOperationMoveBefore(op, first);
+  }
+  free(ops.items);
+}
+
 Op build_kernel(Builder* b, OpArray ops, Values results, const char* hero) {
   TypeArray types = types_of(results);
   Op kernel = BUILD(b, "tc.kernel", .results = TYPES_IN(types), .regions = 1,
@@ -119,6 +150,7 @@ Op build_kernel(Builder* b, OpArray ops, Values results, const char* hero) {
                                   ops.count, ops.items);
   }
   BUILD(&region.body, "tc.yield", .operands = VALUES_IN(yielded));
+  sink_fills(body_of(kernel));
   name_extents(kernel);
   label_kernel(kernel);
   free(yielded.items);
