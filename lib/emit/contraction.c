@@ -74,7 +74,7 @@ static Factor read_factor(const Generic* hero, Value value) {
     if (result_count(op) == 0 || !map_find(&needed, result(op, 0).ptr))
       continue;
     if (op_is(op, "linalg.index")) {
-      unsigned axis = 1U << mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+      unsigned axis = 1U << indexed_loop(op);
       factor.axes |= axis;
       factor.other_axes |= axis;
       factor.reads_more = true;

@@ -363,7 +363,7 @@ static void add_op(Facts* facts, Op op, const Coordinates* loops,
   for (int i = 0; i < result_count(op); i++) {
     Value made = result(op, i);
     if (op_is(op, "linalg.index")) {
-      int64_t loop = mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+      int64_t loop = indexed_loop(op);
       add_fact(facts, made, line_fact(&loops->dims[loop], domain));
     } else if (operand_count(op) == 0) {
       add_fact(facts, made, leaf_fact(made));

@@ -91,8 +91,7 @@ static void emit_iteration(Walk* walk, Value* results) {
   }
   FOR_EACH_OP(each, body_of(op)) {
     if (op_is(each, "linalg.index")) {
-      map_value(&walk->copies, result(each, 0),
-                walk->at[mlirIntegerAttrGetValueInt(get_attr(each, "dim"))]);
+      map_value(&walk->copies, result(each, 0), walk->at[indexed_loop(each)]);
     } else if (!op_is(each, "linalg.yield")) {
       clone_op(&walk->e->b, each, &walk->copies);
     }

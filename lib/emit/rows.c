@@ -230,7 +230,7 @@ static bool is_position(const Rows* rows, const RowStep* step, Value payload) {
   Op op = defining_op(payload);
   if (op_is(op, "arith.index_cast")) op = defining_op(operand(op, 0));
   if (!op_is(op, "linalg.index")) return false;
-  int64_t loop = mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+  int64_t loop = indexed_loop(op);
   Offset index = plain_offset(&step->loops.dims[loop]);
   Run runs[MAX_DIMS];
   return find_runs(&rows->space, &index, TERMS, runs) == 1 &&

@@ -279,10 +279,7 @@ static Value transposed(Builder* b, Value tensor, Move move) {
       mlirAffineMapMultiDimIdentityGet(b->context, rank),
       projection_map(b->context, rank, moved_order(move, rank))};
   Value empty = moved_empty(b, tensor, move);
-  Builder body;
-  Op copy = build_generic(
-      b, (GenericSpec){VALUES(tensor), VALUES(empty), maps, NULL}, &body);
-  linalg_yield(&body, VALUES(argument(body.block, 0)));
+  Op copy = build_copy(b, tensor, empty, maps);
   return result(copy, 0);
 }
 

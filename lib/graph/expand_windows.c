@@ -109,7 +109,7 @@ static Value expanded(Op expand, const Generic* generic, const Split* split) {
   }
   FOR_EACH_OP(nested, body_of(op)) {
     if (op_is(nested, "linalg.index")) {
-      int dim = (int)mlirIntegerAttrGetValueInt(get_attr(nested, "dim"));
+      int dim = indexed_loop(nested);
       map_value(&copies, result(nested, 0), joined_index(&body, split, dim));
     } else {
       clone_op(&body, nested, &copies);

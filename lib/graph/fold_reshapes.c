@@ -166,13 +166,7 @@ static void index_slice(Generic* generic) {
       mlirAffineMapGet(b.context, written.rank, 0, rank, results),
       mlirAffineMapMultiDimIdentityGet(b.context, written.rank)};
   Value split = split_dims(&b, source, dims);
-  Builder body;
-  Op copy = build_generic(
-      &b,
-      (GenericSpec){VALUES(split), VALUES(operand(op, generic->input_count)),
-                    maps, NULL},
-      &body);
-  linalg_yield(&body, VALUES(argument(body.block, 0)));
+  Op copy = build_copy(&b, split, operand(op, generic->input_count), maps);
   replace_op(op, result(copy, 0));
   match_generic(copy, generic);
 }
@@ -248,8 +242,7 @@ static void fold_in(MlirBlock block) {
     while (sink_join(&generic));
   }
   erase_unused_ops(block);
-  OpArray ops = {0};
-  FOR_EACH_OP(op, block) { PUSH(ops, op); }
+  OpArray ops = ops_in(block);
   for (int i = ops.count - 1; i >= 0; i--) {
     Generic generic;
     if (match_free_generic(ops.items[i], &generic)) raise_split(&generic);

@@ -142,10 +142,7 @@ static Op transpose_for_reader(Op root) {
                           turn};
   Value empty =
       sized_empty(&b, tensor_type(shape, element_of(type_of(made))), &extents);
-  Builder body;
-  Op copy = build_generic(
-      &b, (GenericSpec){VALUES(made), VALUES(empty), maps, NULL}, &body);
-  linalg_yield(&body, VALUES(argument(body.block, 0)));
+  Op copy = build_copy(&b, made, empty, maps);
   mlirOperationSetOperand(reader.op, position, result(copy, 0));
   set_indexing_map(reader.op, position,
                    compose_maps(turn, indexing_map(reader.op, position)));

@@ -108,8 +108,7 @@ static bool reads_nothing(Op op) {
 // A fill that layers share stands far ahead of all but the first. Their kernels
 // come out equal once each fill, with its constants, is where it is first used.
 static void sink_fills(MlirBlock body) {
-  OpArray ops = {0};
-  FOR_EACH_OP(op, body) { PUSH(ops, op); }
+  OpArray ops = ops_in(body);
   for (int i = ops.count - 1; i >= 0; i--) {
     Op op = ops.items[i];
     if (result_count(op) != 1 || !reads_nothing(op)) continue;

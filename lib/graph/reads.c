@@ -113,8 +113,7 @@ Value inline_body(Builder* b, Op generic, const Value* loops,
   Op yield = terminator_of(generic);
   FOR_EACH_OP(op, body_of(generic)) {
     if (op_is(op, "linalg.index")) {
-      map_value(values, result(op, 0),
-                loops[mlirIntegerAttrGetValueInt(get_attr(op, "dim"))]);
+      map_value(values, result(op, 0), loops[indexed_loop(op)]);
     } else if (!same_op(op, yield)) {
       clone_op(b, op, values);
     }

@@ -132,7 +132,8 @@ static Value copy_term(Builder* body, const Adjustment* step,
                        PointerMap* copies) {
   PointerMap needed = find_needed(&step->generic, VALUES(step->term));
   FOR_EACH_OP(op, body_of(step->generic.op)) {
-    if (result_count(op) == 0 || !map_find(&needed, result(op, 0).ptr)) continue;
+    if (result_count(op) == 0 || !map_find(&needed, result(op, 0).ptr))
+      continue;
     for (int i = 0; i < operand_count(op); i++) {
       copy_constant(body, operand(op, i), copies);
     }
@@ -269,10 +270,7 @@ static void read_own_part(Merge* m, int which, Value stacked) {
       mlirAffineMapMultiDimIdentityGet(b.context, dims->rank)};
   Value empty = empty_like(&b, operand(last, operand_count(last) - 1),
                            element_of(type_of(stacked)));
-  Builder body;
-  Op copy = build_generic(
-      &b, (GenericSpec){VALUES(stacked), VALUES(empty), maps, NULL}, &body);
-  linalg_yield(&body, VALUES(argument(body.block, 0)));
+  Op copy = build_copy(&b, stacked, empty, maps);
   mlirValueReplaceAllUsesOfWith(sibling->end, result(copy, 0));
 }
 

@@ -17,10 +17,6 @@ static int loop_of(MlirAffineExpr expr) {
                                     : NO_LOOP;
 }
 
-static int indexed_loop(Op index) {
-  return (int)mlirIntegerAttrGetValueInt(get_attr(index, "dim"));
-}
-
 bool has_free_loops(const Generic* generic) {
   Window window;
   return is_fusable(generic) && !get_attr(generic->op, PADDING_ATTR).ptr &&

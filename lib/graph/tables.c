@@ -40,8 +40,7 @@ static void find_origins(Tables* t) {
   FOR_EACH_OP(op, body_of(t->generic->op)) {
     if (result_count(op) != 1) continue;
     const Fact* fact = fact_of(t->facts, result(op, 0));
-    if (op_is(op, "linalg.index") &&
-        mlirIntegerAttrGetValueInt(get_attr(op, "dim")) != t->loop) {
+    if (op_is(op, "linalg.index") && indexed_loop(op) != t->loop) {
       continue;
     }
     Origin origin = is_costly(op, fact) ? COSTLY : CHEAP;

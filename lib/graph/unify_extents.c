@@ -82,7 +82,7 @@ static int loop_behind(const Gather* g, Value index, const Product* extent) {
   for (;;) {
     Op op = defining_op(index);
     if (op_is(op, "linalg.index")) {
-      int loop = (int)mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+      int loop = indexed_loop(op);
       return same_product(&g->loops[loop], extent) ? loop : NO_LOOP;
     }
     if ((op_is(op, "arith.maxsi") && is_constant(operand(op, 1), 0)) ||

@@ -87,11 +87,8 @@ static Value slice_at(Builder* b, Value tensor, int dim, int64_t index) {
   if (op_is(defining_op(tensor), "tensor.empty")) return empty;
   MlirAffineMap same = mlirAffineMapMultiDimIdentityGet(b->context, shape.rank);
   MlirAffineMap maps[] = {with_index(same, dim, index), same};
-  Builder body;
   Generic copy;
-  Op op = build_generic(
-      b, (GenericSpec){VALUES(tensor), VALUES(empty), maps, NULL}, &body);
-  linalg_yield(&body, VALUES(argument(body.block, 0)));
+  Op op = build_copy(b, tensor, empty, maps);
   match_generic(op, &copy);
   simplify_reads(&copy);
   return result(op, 0);
@@ -118,8 +115,7 @@ static void compute_only(Generic* generic, int loop, int64_t index) {
 }
 
 static void narrow_in(MlirBlock block) {
-  OpArray ops = {0};
-  FOR_EACH_OP(op, block) { PUSH(ops, op); }
+  OpArray ops = ops_in(block);
   for (int i = ops.count - 1; i >= 0; i--) {
     Generic generic;
     if (!match_generic(ops.items[i], &generic) || !has_free_loops(&generic)) {

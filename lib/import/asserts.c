@@ -72,16 +72,11 @@ static bool map_uses_loop(MlirAffineMap map, int loop) {
   return false;
 }
 
-static int indexed_loop(Op index) {
-  return (int)mlirIntegerAttrGetValueInt(get_attr(index, "dim"));
-}
-
 static Slice slice_of(const Generic* generic, Value value) {
   Slice slice = {0};
   map_insert(&slice.values, value.ptr);
   MlirBlock body = body_of(generic->op);
-  OpArray ops = {0};
-  FOR_EACH_OP(op, body) { PUSH(ops, op); }
+  OpArray ops = ops_in(body);
   for (int i = ops.count - 1; i >= 0; i--) {
     Op op = ops.items[i];
     if (!feeds_slice(&slice, op)) continue;

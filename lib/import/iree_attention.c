@@ -299,7 +299,7 @@ static Labeled converted(const Attention* a, Labeled x, Type element) {
 static bool renumber_indices(Builder* body, Loops loops) {
   FOR_EACH_OP(op, body->block) {
     if (!op_is(op, "iree_linalg_ext.index")) continue;
-    int64_t loop = mlirIntegerAttrGetValueInt(get_attr(op, "dim"));
+    int64_t loop = indexed_loop(op);
     if (loop < 0 || loop >= MAX_DIMS || !(loops >> loop & 1)) {
       return error_at(blame(op), "loop %lld does not index the scores",
                       (long long)loop);

@@ -17,7 +17,7 @@ bool counts_along(Value tensor, int axis) {
   if (op_is(source, "arith.index_cast"))
     source = defining_op(operand(source, 0));
   return op_is(source, "linalg.index") && bit_width(type_of(tensor)) >= 32 &&
-         mlirIntegerAttrGetValueInt(get_attr(source, "dim")) == axis;
+         indexed_loop(source) == axis;
 }
 
 // How far along the axis a slice reads, if it begins at the start and skips

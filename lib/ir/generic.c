@@ -154,6 +154,18 @@ void linalg_yield(Builder* body, Values values) {
   BUILD(body, "linalg.yield", .operands = values);
 }
 
+Op build_copy(Builder* b, Value source, Value into, const MlirAffineMap* maps) {
+  Builder body;
+  Op copy = build_generic(
+      b, (GenericSpec){VALUES(source), VALUES(into), maps, NULL}, &body);
+  linalg_yield(&body, VALUES(argument(body.block, 0)));
+  return copy;
+}
+
+int indexed_loop(Op index) {
+  return (int)mlirIntegerAttrGetValueInt(get_attr(index, "dim"));
+}
+
 Value empty_tensor(Builder* b, Type type) {
   return BUILD_VALUE(b, type, "tensor.empty");
 }

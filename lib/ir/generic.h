@@ -68,7 +68,11 @@ typedef struct {
 // operands' elements. The caller ends it with linalg_yield.
 Op build_generic(Builder* b, GenericSpec spec, Builder* body);
 void linalg_yield(Builder* body, Values values);
+// A generic that only moves elements. It has a map for each of the two tensors.
+Op build_copy(Builder* b, Value source, Value into, const MlirAffineMap* maps);
 Value iteration_index(Builder* body, int loop);
+// Of a linalg.index.
+int indexed_loop(Op index);
 // `at` has an index for each dimension. Legalizing clamps them; after that,
 // they must be in range.
 Value element_at(Builder* body, Value tensor, const Value* at);

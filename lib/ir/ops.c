@@ -179,9 +179,14 @@ bool has_effects(Op op) {
   return false;
 }
 
-void erase_unused_ops(MlirBlock block) {
+OpArray ops_in(MlirBlock block) {
   OpArray ops = {0};
   FOR_EACH_OP(op, block) { PUSH(ops, op); }
+  return ops;
+}
+
+void erase_unused_ops(MlirBlock block) {
+  OpArray ops = ops_in(block);
   for (int i = ops.count - 1; i >= 0; i--) {
     Op op = ops.items[i];
     if (result_count(op) > 0 && !is_used(op) && !has_effects(op)) {

@@ -85,6 +85,8 @@ bool is_constant(Value value, int64_t wanted);
   for (MlirOpOperand use = mlirValueGetFirstUse(value); \
        !mlirOpOperandIsNull(use); (use) = mlirOpOperandGetNextUse(use))
 
+// In order. The caller frees the items.
+OpArray ops_in(MlirBlock block);
 // The ops within `root` that have this name, or all of them for a null name.
 // An op follows those nested in it. The caller frees the items.
 OpArray collect_ops(Op root, const char* name);
