@@ -51,7 +51,8 @@ static bool is_never_negative(const Product* product, bool without_overflow) {
   for (int i = 0; i < product->count; i++) {
     if (!is_extent(product->terms[i])) return false;
   }
-  return product->factor >= 0 &&
+  // A larger factor is no extent but, say, a hash's, which is meant to wrap.
+  return product->factor >= 0 && product->factor <= INT32_MAX &&
          (without_overflow || product->count == 0 || is_single(product));
 }
 

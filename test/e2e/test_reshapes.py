@@ -292,11 +292,19 @@ def weights_shaped_by_a_call():
     return p.finish(*results)
 
 
-def test_unusual_siblings(tmp_path):
-    cases = [sums_as_outs(), weights_shaped_by_a_call()]
+def wrapped_extent():
+    p = Program("wrapped_extent")
+    (five,), large = p.argument((5,), [0]).shape, p.e.scalar(1 << 62, "index")
+    wrapped = p.e.emit(f"arith.muli {five.name}, {large} : index")
+    one = Dynamic.of(1, p.e.emit(f"arith.divsi {wrapped}, {large} : index"))
+    return p.finish(Known(p.e.fill((one,), 1), np.ones(1, np.float32)))
+
+
+def test_near_misses(tmp_path):
+    cases = [sums_as_outs(), weights_shaped_by_a_call(), wrapped_extent()]
     module = compile_program(module_text(cases), tmp_path)
     context = Context(module.path, Device("cpu"))
-    assert [x.mismatch(context.run(x.name, *x.inputs)) for x in cases] == ["", ""]
+    assert [x.mismatch(context.run(x.name, *x.inputs)) for x in cases] == [""] * 3
 
 
 def test_every_pass_leaves_valid_ir(tmp_path):
