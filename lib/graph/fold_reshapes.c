@@ -73,11 +73,12 @@ static bool read_past_reshapes(Generic* generic, int input) {
   if (regrouping.joins || input >= generic->input_count) return false;
   if (regrouping.splits) {
     Generic copy;
-    if (!match_generic(defining_op(source), &copy) || !is_free_to_repeat(&copy))
+    Parts loops[MAX_DIMS];
+    if (!plan_split_copy(source, regrouping.source_dims, &copy, loops)) {
       return false;
+    }
     Builder b = builder_before(generic->op);
     source = split_dims(&b, source, regrouping.source_dims);
-    if (only_reshapes(defining_op(source))) return false;
   }
   return replace_input(generic, input, source,
                        map_onto(generic, input, source));

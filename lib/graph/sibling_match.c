@@ -21,10 +21,10 @@ static bool is_made_of_weights(const Generic* generic, Value term) {
   bool is_made = defined_inside(term, generic->op) || constant_attr(term).ptr;
   for (int i = 0; i < argument_count(body); i++) {
     Projection projection;
-    is_made &=
-        !map_find(&needed, argument(body, i).ptr) ||
-        (i < generic->input_count && is_static_weight(operand(generic->op, i)) &&
-         match_projection(generic, i, &projection));
+    is_made &= !map_find(&needed, argument(body, i).ptr) ||
+               (i < generic->input_count &&
+                is_static_weight(operand(generic->op, i)) &&
+                match_projection(generic, i, &projection));
   }
   FOR_EACH_OP(op, body) {
     if (result_count(op) == 0 || !map_find(&needed, result(op, 0).ptr))
@@ -50,7 +50,8 @@ static bool match_elementwise(MlirOpOperand use, Generic* out,
 static bool keeps_extents(const Generic* step, Value input, Projection read) {
   Shape shape = shape_of(type_of(input));
   for (int dim = 0; dim < read.rank; dim++) {
-    int64_t extent = read.loop[dim] == NO_LOOP ? 1 : step->loops.dims[read.loop[dim]];
+    int64_t extent =
+        read.loop[dim] == NO_LOOP ? 1 : step->loops.dims[read.loop[dim]];
     if (extent != shape.dims[dim]) return false;
   }
   return true;
@@ -110,10 +111,19 @@ static bool has_more_epilogue(Value tensor) {
   return true;
 }
 
+static bool has_room_to_stack(const Generic* product) {
+  bool has_room = product->loops.rank <= MAX_SPLIT_RANK;
+  for (int i = 0; i < operand_count(product->op); i++) {
+    has_room &=
+        shape_of(type_of(operand(product->op, i))).rank <= MAX_SPLIT_RANK;
+  }
+  return has_room;
+}
+
 static bool match_sibling(Op op, Sibling* out) {
   Generic* product = &out->product;
   if (!match_generic(op, product) || !is_contraction(product) ||
-      !has_free_loops(product) || product->loops.rank > MAX_SPLIT_RANK) {
+      !has_free_loops(product) || !has_room_to_stack(product)) {
     return false;
   }
   Generic fill;

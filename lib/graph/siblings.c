@@ -47,8 +47,8 @@ static Value empty_stack(Merge* m, Extents extents, int dim, Type element) {
 // The stacking loop is the first.
 static void yield_own(Builder* body, int count, const Value* values) {
   Value which = iteration_index(body, 0);
-  Value chosen = values[count - 1];
-  for (int i = count - 2; i >= 0; i--) {
+  Value chosen = values[0];
+  for (int i = 1; i < count; i++) {
     chosen =
         choose(body, compare_const(body, EQUAL, which, i), values[i], chosen);
   }
@@ -57,7 +57,7 @@ static void yield_own(Builder* body, int count, const Value* values) {
 
 static Value stack_weights(Merge* m, int input) {
   Builder* b = &m->b;
-  Value weights[MAX_SIBLINGS];
+  Value weights[MAX_SIBLINGS] = {0};
   MlirAffineMap maps[MAX_SIBLINGS + 1];
   Type type = type_of(operand(m->siblings[0].product.op, input));
   Projection own = {.rank = shape_of(type).rank};
@@ -191,7 +191,7 @@ static Value stack_terms(Merge* m, const Adjustment** steps, const char* name,
   for (int i = 0; i < inputs.count; i++) {
     map_value(&copies, elements.items[i], argument(body.block, i));
   }
-  Value terms[MAX_SIBLINGS];
+  Value terms[MAX_SIBLINGS] = {0};
   double neutral = strcmp(name, "arith.mulf") == 0 ? 1 : -0.0;
   for (int i = 0; i < m->count; i++) {
     terms[i] = steps[i] ? copy_term(&body, steps[i], &copies)
@@ -261,7 +261,7 @@ static void read_own_part(Merge* m, int which, Value stacked) {
   }
   const Projection* dims = &sibling->end_dims;
   for (int dim = 0; dim < dims->rank; dim++) {
-    if (dims->loop[dim] == NO_LOOP) continue;
+    if (dims->loop[dim] < 0) continue;
     results[stacked_dim(m, dims->loop[dim])] =
         mlirAffineDimExprGet(b.context, dim);
   }

@@ -188,12 +188,17 @@ static void split_operands(Generic* generic, const Parts* loops) {
   match_generic(op, generic);
 }
 
+bool plan_split_copy(Value tensor, const Parts* dims, Generic* copy,
+                     Parts loops[MAX_DIMS]) {
+  return match_generic(defining_op(tensor), copy) &&
+         result_count(copy->op) == 1 && is_free_to_repeat(copy) &&
+         plan_split(copy, copy->input_count, dims, loops);
+}
+
 Value split_dims(Builder* b, Value tensor, const Parts* dims) {
   Generic copy;
   Parts loops[MAX_DIMS];
-  if (!match_generic(defining_op(tensor), &copy) ||
-      result_count(copy.op) != 1 || !is_free_to_repeat(&copy) ||
-      !plan_split(&copy, copy.input_count, dims, loops)) {
+  if (!plan_split_copy(tensor, dims, &copy, loops)) {
     return expand(b, tensor, dims);
   }
   copy.op = mlirOperationClone(copy.op);

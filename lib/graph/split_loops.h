@@ -17,10 +17,14 @@ bool has_free_loops(const Generic* generic);
 // split, or it cannot be done.
 bool plan_split(const Generic* generic, int operand_index, const Parts* dims,
                 Parts loops[MAX_DIMS]);
+// The same for the fill or copy that makes `tensor`; false for any other op.
+bool plan_split_copy(Value tensor, const Parts* dims, Generic* copy,
+                     Parts loops[MAX_DIMS]);
 // The operands are expanded, and the results collapsed again for their users.
 void split_loops(Generic* generic, const Parts* loops);
 // `tensor` with these dimensions split. An empty tensor, fill or copy is made
-// anew in that shape, so that it can still fuse.
+// anew in that shape, so that it can still fuse. The rank must stay within
+// MAX_DIMS.
 Value split_dims(Builder* b, Value tensor, const Parts* dims);
 
 // Runs only this iteration of a loop, which it drops.

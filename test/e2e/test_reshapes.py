@@ -292,6 +292,19 @@ def weights_shaped_by_a_call():
     return p.finish(*results)
 
 
+def weights_of_the_highest_rank():
+    p = Program("weights_of_the_highest_rank")
+    x, zeros = p.argument((5, 8)), p.e.fill((5, 12), 0)
+    loops = p.e.loops(["d0, d2", "0, " * 14 + "d2, d1", "d0, d1"], 3, [2])
+    body = "%p = arith.mulf %a, %b : f32; %r = arith.addf %c, %p : f32; %r : f32"
+    results = []
+    for _ in range(2):
+        w = p.weight((1,) * 14 + (8, 12))
+        (y,) = p.e.generic(loops, [x.tensor, w.tensor], [zeros], body)
+        results.append(Known(y, x.array @ w.array.squeeze()))
+    return p.finish(*results)
+
+
 def wrapped_extent():
     p = Program("wrapped_extent")
     (five,), large = p.argument((5,), [0]).shape, p.e.scalar(1 << 62, "index")
@@ -302,9 +315,10 @@ def wrapped_extent():
 
 def test_near_misses(tmp_path):
     cases = [sums_as_outs(), weights_shaped_by_a_call(), wrapped_extent()]
+    cases.append(weights_of_the_highest_rank())
     module = compile_program(module_text(cases), tmp_path)
     context = Context(module.path, Device("cpu"))
-    assert [x.mismatch(context.run(x.name, *x.inputs)) for x in cases] == [""] * 3
+    assert [x.mismatch(context.run(x.name, *x.inputs)) for x in cases] == [""] * 4
 
 
 def test_every_pass_leaves_valid_ir(tmp_path):
