@@ -165,7 +165,8 @@ static bool gather_dependents(Attention* a) {
         Op user = mlirOpOperandGetOwner(use);
         Generic generic;
         if (!match_generic(user, &generic) ||
-            is_cut_at_run_time(&generic, (int)mlirOpOperandGetOperandNumber(use)) ||
+            is_cut_at_run_time(&generic,
+                               (int)mlirOpOperandGetOperandNumber(use)) ||
             a->ops.count == MAX_ATTENTION_OPS ||
             !mlirBlockEqual(mlirOperationGetBlock(user),
                             mlirOperationGetBlock(mixing))) {

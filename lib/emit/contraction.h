@@ -15,9 +15,9 @@ typedef struct {
   unsigned axes;  // a bit for each that it depends on
   // The narrowest float, or signed integer, known to hold it exactly.
   Type exact_type;
-  int input;        // the largest that it reads, or -1
-  Offset offset;    // into that input
-  bool reads_more;  // than that input's element and constants
+  int input;            // the largest that it reads, or -1
+  Offset offset;        // into that input
+  bool reads_more;      // than that input's element and constants
   unsigned other_axes;  // those that the rest depends on
   bool k_contiguous;
 } Factor;

@@ -135,7 +135,8 @@ bool match_convolution(const Contraction* c, Convolution* out) {
   }
   Op source = factor_source(&out->c, &out->c.rhs);
   return out->c.space.groups[GROUP_M].count > 0 && !out->c.lhs.reads_more &&
-         can_prepack(&out->c) && !is_dequantized(&out->c) && (!source.ptr || op_is(source, "tc.unpack")) &&
+         can_prepack(&out->c) && !is_dequantized(&out->c) &&
+         (!source.ptr || op_is(source, "tc.unpack")) &&
          taps_per_channel(out) <= MAX_BOX_ELEMENTS / BAND_PIXELS;
 }
 

@@ -55,9 +55,10 @@ void tile_weight_streams(const Contraction* c, const CpuModel* cpu,
   config->tile_k = round_up(estimate(c->k), WORDS_PER_STEP);
   int64_t column_bits =
       config->tile_k * bit_width(type_of(factor_input(c, &c->rhs)));
-  config->tile_n = even_tile_size(
-      estimate(c->n), min64(MAX_TILE_N, 8LL * STREAMED_TASK_BYTES / column_bits),
-      config->register_n);
+  config->tile_n =
+      even_tile_size(estimate(c->n),
+                     min64(MAX_TILE_N, 8LL * STREAMED_TASK_BYTES / column_bits),
+                     config->register_n);
 }
 
 bool check_weight_streams(const Contraction* c, const CpuConfig* config) {

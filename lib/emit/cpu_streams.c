@@ -150,7 +150,8 @@ static void multiply_tile(const Streams* s) {
     sum_steps(s, index_constant(t->e, 0), t->c->k.factor, (Value){0}, totals);
   }
   for (int i = 0; i < count; i++) {
-    store_at(b, totals[i], t->sums, index_constant(t->e, (int64_t)i * t->lanes));
+    store_at(b, totals[i], t->sums,
+             index_constant(t->e, (int64_t)i * t->lanes));
   }
   free(totals);
 }

@@ -17,7 +17,8 @@ static Value scalar_lanes(Evaluator* evaluator, Value scalar) {
                                      : address_of(evaluator->e, scalar));
 }
 
-void give_element(Evaluator* evaluator, Value tensor, const Coordinates* element, Value lanes) {
+void give_element(Evaluator* evaluator, Value tensor,
+                  const Coordinates* element, Value lanes) {
   PUSH(evaluator->known,
        (KnownElement){tensor, row_major_offset(type_of(tensor), element),
                       lanes});

@@ -33,8 +33,8 @@ Evaluator evaluator_at(Emitter* e, const Space* space, Point point);
 void free_evaluator(Evaluator* evaluator);
 
 // Has the evaluator take `lanes` for this element, and not compute it.
-void give_element(Evaluator* evaluator, Value tensor, const Coordinates* element,
- Value lanes);
+void give_element(Evaluator* evaluator, Value tensor,
+                  const Coordinates* element, Value lanes);
 // Clipped lanes hold some value, and touch no memory.
 Value evaluate(Evaluator* evaluator, Value tensor, const Coordinates* element);
 // Computes the `wanted` values of the generic's body at `loops`, and adds them

@@ -220,8 +220,9 @@ static Value load_fields(Evaluator* evaluator, const Place* place) {
       max64(1, vector_alignment(evaluator, place) / per_byte));
   int64_t mask[MAX_LANES];
   for (int lane = 0; lane < point->lanes; lane++) mask[lane] = lane / per_byte;
-  Value words = cast(b, "arith.extui",
-                     shuffle(b, bytes, bytes, point->lanes, mask), int_type(b, 32));
+  Value words =
+      cast(b, "arith.extui", shuffle(b, bytes, bytes, point->lanes, mask),
+           int_type(b, 32));
   Value fields = mod_const(b, lane_numbers(b, type_of(words)), per_byte);
   return take_fields(b, words, mul_const(b, fields, bit_width(type)), type);
 }

@@ -267,10 +267,10 @@ bool emit_pack_kernel(Emitter* e) {
       .word_begin = index_constant(e, 0),
       .word_end = index_constant(
           e, ceil_div(group_extent(&space, GROUP_K).factor, source.k_per_word)),
-      .destination = element_address(
-          b, address_of(e, result(e->kernel, 0)),
-          int_type(b, bit_width(type) * source.k_per_word),
-          mul_const(b, panels_before, panel_words)),
+      .destination =
+          element_address(b, address_of(e, result(e->kernel, 0)),
+                          int_type(b, bit_width(type) * source.k_per_word),
+                          mul_const(b, panels_before, panel_words)),
       .stride = index_constant(e, panel_words)};
   pack_panels(&source, &block, panel);
   return true;

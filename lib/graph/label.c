@@ -108,7 +108,8 @@ static void append_attention(Text* label, Op kernel) {
     append_format(label, group == HEADS ? "attention_" : "x");
     append_size(label, group_extent(&a->scoring.space, group));
   }
-  append_format(label, "_%s", type_name(element_of(type_of(result(kernel, 0)))).text);
+  append_format(label, "_%s",
+                type_name(element_of(type_of(result(kernel, 0)))).text);
   free_attention(a);
 }
 

@@ -48,14 +48,21 @@ bool multiply_products(const Product* x, const Product* y, Product* out) {
 
 bool divide_products(const Product* x, const Product* y, Product* out) {
   if (y->factor <= 0 || x->factor % y->factor != 0) return false;
-  Product rest = *x;
-  rest.factor /= y->factor;
-  for (int i = 0; i < y->count; i++) {
+  Product rest = {.factor = x->factor / y->factor};
+  unsigned cancelled = 0;
+  for (int i = 0; i < x->count; i++) {
     int at = 0;
-    while (at < rest.count && !same_value(rest.terms[at], y->terms[i])) at++;
-    if (at == rest.count) return false;
-    rest.terms[at] = rest.terms[--rest.count];
+    while (at < y->count &&
+           (cancelled >> at & 1 || !same_value(x->terms[i], y->terms[at]))) {
+      at++;
+    }
+    if (at < y->count) {
+      cancelled |= 1U << at;
+    } else {
+      rest.terms[rest.count++] = x->terms[i];
+    }
   }
+  if (rest.count + y->count != x->count) return false;
   *out = rest;
   return true;
 }
