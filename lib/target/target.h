@@ -61,8 +61,21 @@ typedef struct {
   Vendor vendor;
   int warp_size;
   int multiprocessors;  // of the flagship chip
-  int shared_bytes;     // that a kernel may declare statically
-  bool has_load_matrices;
+  int chiplets;  // each has its own L2 cache; blocks are dealt to them in turn
+  int l2_bytes;  // of one chiplet
+
+  // Shared memory: what a kernel may declare statically, what it may ask for at
+  // its launch, and what a multiprocessor has for all its blocks.
+  int shared_bytes, max_shared_bytes, multiprocessor_shared_bytes;
+  // Of 32 bits. AMD's accumulation registers count too.
+  int thread_registers, multiprocessor_registers;
+  int multiprocessor_threads;
+
+  bool has_load_matrices;   // ldmatrix
+  bool has_async_copies;    // cp.async
+  bool has_warpgroup_mma;   // wgmma, with TMA to feed it
+  bool has_clusters;        // of blocks that reach each other's shared memory
+  bool has_buffer_loads;    // which give zeros past the end of a buffer
   const MatrixInstruction* instructions;  // ends with a null name
   // For the types that those lack: a k of 1, and no instruction behind it.
   const MatrixInstruction* outer_product;
