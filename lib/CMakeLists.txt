@@ -172,6 +172,7 @@ add_library(tc_compiler STATIC
   emit/footprint.c
   emit/gpu_config.c
   emit/gpu_contract.c
+  emit/gpu_operands.c
   emit/gpu_rows.c
   emit/gpu_slab.c
   emit/gpu_sort.c

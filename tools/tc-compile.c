@@ -137,8 +137,8 @@ int main(int argc, char** argv) {
        .value = &output_path},
       {"--target", "T[,T...]",
        "cpu (this machine; the default), cpu:NAME (an LLVM CPU name),\n"
-       "cuda:sm_80, cuda:sm_90a, rocm:gfx942, or a simulated GPU:\n"
-       "sim:sm_80, sim:sm_90a, sim:gfx942",
+       "cuda:sm_80, cuda:sm_86, cuda:sm_89, cuda:sm_90a, rocm:gfx90a,\n"
+       "rocm:gfx942, or one of those GPUs simulated, such as sim:sm_80",
        .values = &targets},
       {"--emit", "STAGE",
        "linalg, kernels, vector, gpu: MLIR, which tc-compile reads back\n"

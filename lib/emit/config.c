@@ -30,7 +30,7 @@ bool read_config(Op kernel, const ConfigField* fields, void* config) {
 bool read_config_part(Op kernel, Attr part, const ConfigField* fields,
                       void* config) {
   for (const ConfigField* field = fields; field->name; field++) {
-    int64_t value = dictionary_int(part, field->name, -1);
+    int64_t value = dictionary_int(part, field->name, field->fallback);
     if (value < field->least || value > field->most) {
       return error_at(location_of(kernel),
                       "the kernel's config needs '%s', from %lld to %lld",

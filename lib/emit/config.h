@@ -8,10 +8,14 @@ typedef struct {
   const char* name;  // null after the last field
   size_t offset;
   int64_t least, most;  // 0 and 1 make it a boolean
+  int64_t fallback;     // for a config without it; -1 where it is required
 } ConfigField;
 
 #define CONFIG_FIELD(type, field, least, most) \
-  {#field, offsetof(type, field), least, most}
+  OPTIONAL_FIELD(type, field, least, most, -1)
+// Stored dumps lack a field that was added after them.
+#define OPTIONAL_FIELD(type, field, least, most, fallback) \
+  {#field, offsetof(type, field), least, most, fallback}
 
 // `extra` is one more entry, where its value is not null.
 Attr write_config(MlirContext context, const ConfigField* fields,

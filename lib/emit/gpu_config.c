@@ -4,52 +4,21 @@
 
 #include "emit/config.h"
 
-static const ConfigField fields[] = {CONFIG_FIELD(GpuConfig, tile_m, 8, 256),
-                                     CONFIG_FIELD(GpuConfig, tile_n, 8, 256),
-                                     CONFIG_FIELD(GpuConfig, tile_k, 4, 256),
-                                     CONFIG_FIELD(GpuConfig, warps_m, 1, 16),
-                                     CONFIG_FIELD(GpuConfig, warps_n, 1, 16),
-                                     {0}};
+static const ConfigField fields[] = {
+    CONFIG_FIELD(GpuConfig, tile_m, 8, 256),
+    CONFIG_FIELD(GpuConfig, tile_n, 8, 256),
+    CONFIG_FIELD(GpuConfig, tile_k, 4, 256),
+    CONFIG_FIELD(GpuConfig, warps_m, 1, 16),
+    CONFIG_FIELD(GpuConfig, warps_n, 1, 16),
+    OPTIONAL_FIELD(GpuConfig, stages, 1, 8, 2),
+    OPTIONAL_FIELD(GpuConfig, group_m, 1, 64, 1),
+    {0}};
 
 enum {
   MAX_THREADS = 256,
   // Staging a row of a slab takes about as long as this many of its products.
   STAGING_COST = 32,
 };
-
-static bool holds(const MatrixInstruction* instruction, const Factor* factor) {
-  Type type = factor->exact_type;
-  if (instruction->input == TC_I8)
-    return !is_float(type) && bit_width(type) <= 8;
-  if (instruction->input == TC_F32) return is_float(type);
-  return buffer_element_type(type) == instruction->input;
-}
-
-static bool computes(const MatrixInstruction* instruction,
-                     const Contraction* c) {
-  if (instruction->input == TC_NO_ELEMENT_TYPE) return true;
-  return buffer_element_type(c->sum_type) ==
-             (instruction->input == TC_I8 ? TC_I32 : TC_F32) &&
-         holds(instruction, &c->lhs) && holds(instruction, &c->rhs);
-}
-
-Type gpu_input_type(const Contraction* c,
-                    const MatrixInstruction* instruction) {
-  if (instruction->input == TC_I8) {
-    return mlirIntegerTypeGet(context_of(c->kernel.op), 8);
-  }
-  bool halves = instruction->input == TC_F16 || instruction->input == TC_BF16;
-  return halves ? c->lhs.exact_type : c->sum_type;
-}
-
-static const MatrixInstruction* choose_instruction(const Contraction* c,
-                                                   const GpuModel* gpu,
-                                                   bool allow_tf32) {
-  for (const MatrixInstruction* row = gpu->instructions; row->name; row++) {
-    if (computes(row, c) && (allow_tf32 || !row->rounds_to_tf32)) return row;
-  }
-  return gpu->outer_product;
-}
 
 // The tile that the busiest multiprocessor finishes soonest with.
 static void choose_tile(const Contraction* c, const GpuModel* gpu,
@@ -91,7 +60,9 @@ static void choose_warps(const GpuModel* gpu, GpuConfig* config) {
 
 Attr choose_gpu_config(const Contraction* c, const GpuModel* gpu,
                        bool allow_tf32) {
-  GpuConfig config = {.instruction = choose_instruction(c, gpu, allow_tf32)};
+  GpuConfig config = {.instruction = choose_instruction(c, gpu, allow_tf32),
+                      .stages = 2,
+                      .group_m = 8};
   choose_tile(c, gpu, &config);
   choose_warps(gpu, &config);
   // Small tiles take deeper slabs, to have as much work between barriers.
@@ -114,7 +85,7 @@ bool read_gpu_config(const Contraction* c, const GpuModel* gpu,
   const MatrixInstruction* instruction = find_instruction(
       gpu,
       attr_string(dictionary_entry(get_attr(op, "config"), "instruction")));
-  if (!instruction || !computes(instruction, c)) {
+  if (!instruction || !can_multiply(instruction, c)) {
     return require(op, false,
                    "the target has no such instruction for these types");
   }

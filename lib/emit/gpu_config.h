@@ -6,7 +6,7 @@
 #ifndef TC_EMIT_GPU_CONFIG_H_
 #define TC_EMIT_GPU_CONFIG_H_
 
-#include "emit/contraction.h"
+#include "emit/gpu_operands.h"
 
 // The widest access. Rows of shared memory are padded by as much, which spreads
 // a column over the banks.
@@ -15,11 +15,11 @@ enum { GPU_ACCESS_BYTES = 16 };
 typedef struct {
   int64_t tile_m, tile_n, tile_k;
   int64_t warps_m, warps_n;
+  int64_t stages;   // the slabs that shared memory holds at once
+  int64_t group_m;  // blocks go down this many tiles before they go across
   const MatrixInstruction* instruction;
 } GpuConfig;
 
-// The element that the instruction multiplies.
-Type gpu_input_type(const Contraction* c, const MatrixInstruction* instruction);
 Attr choose_gpu_config(const Contraction* c, const GpuModel* gpu,
                        bool allow_tf32);
 // False after an error.

@@ -63,13 +63,13 @@ static const Fragment wide_mfma_acc = {
   {name, input, false, 32, 32, k, &(operand), &(operand), &wide_mfma_acc}
 
 // A contraction takes the first row of its type. The names are gfx942's.
-#define FLOAT_MFMA                                                  \
-  MFMA("v_mfma_f32_16x16x16_f16", TC_F16, 16, mfma_16),             \
-  MFMA("v_mfma_f32_16x16x16_bf16", TC_BF16, 16, mfma_16),           \
-  MFMA("v_mfma_f32_16x16x4_f32", TC_F32, 4, mfma_32),               \
-  WIDE_MFMA("v_mfma_f32_32x32x8_f16", TC_F16, 8, wide_mfma_16),     \
-  WIDE_MFMA("v_mfma_f32_32x32x8_bf16", TC_BF16, 8, wide_mfma_16),   \
-  WIDE_MFMA("v_mfma_f32_32x32x2_f32", TC_F32, 2, wide_mfma_32)
+#define FLOAT_MFMA                                                    \
+  MFMA("v_mfma_f32_16x16x16_f16", TC_F16, 16, mfma_16),               \
+      MFMA("v_mfma_f32_16x16x16_bf16", TC_BF16, 16, mfma_16),         \
+      MFMA("v_mfma_f32_16x16x4_f32", TC_F32, 4, mfma_32),             \
+      WIDE_MFMA("v_mfma_f32_32x32x8_f16", TC_F16, 8, wide_mfma_16),   \
+      WIDE_MFMA("v_mfma_f32_32x32x8_bf16", TC_BF16, 8, wide_mfma_16), \
+      WIDE_MFMA("v_mfma_f32_32x32x2_f32", TC_F32, 2, wide_mfma_32)
 
 static const MatrixInstruction cdna2_mfma[] = {
     FLOAT_MFMA,
@@ -100,36 +100,60 @@ static const MatrixInstruction outer_product_of_32 = OUTER_PRODUCT(16);
 static const MatrixInstruction outer_product_of_64 = OUTER_PRODUCT(32);
 
 // Each block keeps 1 KiB of a multiprocessor's shared memory for the system.
-#define NVIDIA_GPU(shared_kib)                                             \
+#define NVIDIA_GPU(shared_kib)                                                \
   .vendor = NVIDIA, .warp_size = 32, .chiplets = 1, .shared_bytes = 48 << 10, \
-  .max_shared_bytes = ((shared_kib) - 1) << 10,                            \
-  .multiprocessor_shared_bytes = (shared_kib) << 10,                       \
-  .thread_registers = 255, .multiprocessor_registers = 64 << 10,           \
-  .has_load_matrices = true, .has_async_copies = true,                     \
-  .outer_product = &outer_product_of_32
+  .max_shared_bytes = ((shared_kib) - 1) << 10,                               \
+  .multiprocessor_shared_bytes = (shared_kib) << 10, .thread_registers = 255, \
+  .multiprocessor_registers = 64 << 10, .has_load_matrices = true,            \
+  .has_async_copies = true, .outer_product = &outer_product_of_32
 
-#define AMD_GPU                                                            \
-  .vendor = AMD, .warp_size = 64, .shared_bytes = 64 << 10,                \
-  .max_shared_bytes = 64 << 10, .multiprocessor_shared_bytes = 64 << 10,   \
-  .thread_registers = 512, .multiprocessor_registers = 128 << 10,          \
-  .multiprocessor_threads = 2048, .has_buffer_loads = true,                \
+#define AMD_GPU                                                          \
+  .vendor = AMD, .warp_size = 64, .shared_bytes = 64 << 10,              \
+  .max_shared_bytes = 64 << 10, .multiprocessor_shared_bytes = 64 << 10, \
+  .thread_registers = 512, .multiprocessor_registers = 128 << 10,        \
+  .multiprocessor_threads = 2048, .has_buffer_loads = true,              \
   .outer_product = &outer_product_of_64
 
 // The flagships are the A100, A40, L40S, H100 SXM, one die of the MI250X, and
 // the MI300X.
 const GpuModel gpu_models[] = {
-    {.arch = "sm_80", NVIDIA_GPU(164), .multiprocessors = 108, .l2_bytes = 40 << 20,
-     .multiprocessor_threads = 2048, .instructions = mma_sync},
-    {.arch = "sm_86", NVIDIA_GPU(100), .multiprocessors = 84, .l2_bytes = 6 << 20,
-     .multiprocessor_threads = 1536, .instructions = mma_sync},
-    {.arch = "sm_89", NVIDIA_GPU(100), .multiprocessors = 142, .l2_bytes = 96 << 20,
-     .multiprocessor_threads = 1536, .instructions = mma_sync},
-    {.arch = "sm_90a", NVIDIA_GPU(228), .multiprocessors = 132, .l2_bytes = 50 << 20,
-     .multiprocessor_threads = 2048, .has_warpgroup_mma = true, .has_clusters = true,
+    {.arch = "sm_80",
+     NVIDIA_GPU(164),
+     .multiprocessors = 108,
+     .l2_bytes = 40 << 20,
+     .multiprocessor_threads = 2048,
      .instructions = mma_sync},
-    {.arch = "gfx90a", AMD_GPU, .multiprocessors = 110, .chiplets = 1, .l2_bytes = 8 << 20,
+    {.arch = "sm_86",
+     NVIDIA_GPU(100),
+     .multiprocessors = 84,
+     .l2_bytes = 6 << 20,
+     .multiprocessor_threads = 1536,
+     .instructions = mma_sync},
+    {.arch = "sm_89",
+     NVIDIA_GPU(100),
+     .multiprocessors = 142,
+     .l2_bytes = 96 << 20,
+     .multiprocessor_threads = 1536,
+     .instructions = mma_sync},
+    {.arch = "sm_90a",
+     NVIDIA_GPU(228),
+     .multiprocessors = 132,
+     .l2_bytes = 50 << 20,
+     .multiprocessor_threads = 2048,
+     .has_warpgroup_mma = true,
+     .has_clusters = true,
+     .instructions = mma_sync},
+    {.arch = "gfx90a",
+     AMD_GPU,
+     .multiprocessors = 110,
+     .chiplets = 1,
+     .l2_bytes = 8 << 20,
      .instructions = cdna2_mfma},
-    {.arch = "gfx942", AMD_GPU, .multiprocessors = 304, .chiplets = 8, .l2_bytes = 4 << 20,
+    {.arch = "gfx942",
+     AMD_GPU,
+     .multiprocessors = 304,
+     .chiplets = 8,
+     .l2_bytes = 4 << 20,
      .instructions = cdna3_mfma},
     {0},
 };

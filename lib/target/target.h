@@ -71,11 +71,11 @@ typedef struct {
   int thread_registers, multiprocessor_registers;
   int multiprocessor_threads;
 
-  bool has_load_matrices;   // ldmatrix
-  bool has_async_copies;    // cp.async
-  bool has_warpgroup_mma;   // wgmma, with TMA to feed it
-  bool has_clusters;        // of blocks that reach each other's shared memory
-  bool has_buffer_loads;    // which give zeros past the end of a buffer
+  bool has_load_matrices;  // ldmatrix
+  bool has_async_copies;   // cp.async
+  bool has_warpgroup_mma;  // wgmma, with TMA to feed it
+  bool has_clusters;       // of blocks that reach each other's shared memory
+  bool has_buffer_loads;   // which give zeros past the end of a buffer
   const MatrixInstruction* instructions;  // ends with a null name
   // For the types that those lack: a k of 1, and no instruction behind it.
   const MatrixInstruction* outer_product;
