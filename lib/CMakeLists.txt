@@ -176,6 +176,10 @@ add_library(tc_compiler STATIC
   emit/gpu_rows.c
   emit/gpu_slab.c
   emit/gpu_sort.c
+  emit/hopper_sync.c
+  emit/hopper_tiles.c
+  emit/hopper_tma.c
+  emit/hopper_wgmma.c
   emit/kernel.c
   emit/lanes.c
   emit/loops.c
@@ -210,6 +214,7 @@ add_library(tc_compiler STATIC
   emit/tally.c
 
   map/instructions.c
+  map/wgmma.c
   map/map.c
 
   lower/arena.c

@@ -203,6 +203,8 @@ def Tc_ScheduleFenceOp : Tc_Op<"schedule_fence"> {
   let assemblyFormat = "attr-dict";
 }
 
+include "tc/wgmma.td"
+
 def Tc_DotOp : Tc_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>,
                              AllTypesMatch<["lhs", "rhs"]>]> {
   let summary = "Adds to each i32 lane the products of the elements within it";
