@@ -52,10 +52,16 @@ Loop begin_for(Builder* b, Value begin, Value end, int64_t step) {
 
 Loop begin_for_carrying(Builder* b, Value begin, Value end, int64_t step,
                         int count, Value* carried) {
+  return begin_for_stepping(
+      b, begin, end, int_constant(b, type_of(begin), step), count, carried);
+}
+
+Loop begin_for_stepping(Builder* b, Value begin, Value end, Value step,
+                        int count, Value* carried) {
   ValueArray operands = {0};
   PUSH(operands, begin);
   PUSH(operands, end);
-  PUSH(operands, int_constant(b, type_of(begin), step));
+  PUSH(operands, step);
   for (int i = 0; i < count; i++) PUSH(operands, carried[i]);
   // From the step on, the operands' types are those of the body's arguments.
   TypeArray types = types_of((Values){count + 1, operands.items + 2});

@@ -37,6 +37,9 @@ Loop begin_for(Builder* b, Value begin, Value end, int64_t step);
 // and after end_for it holds the final ones.
 Loop begin_for_carrying(Builder* b, Value begin, Value end, int64_t step,
                         int count, Value* carried);
+// The same, by a `step` above 0 that need not be a constant.
+Loop begin_for_stepping(Builder* b, Value begin, Value end, Value step,
+                        int count, Value* carried);
 void end_for(Builder* b, const Loop* loop);
 
 // The builder is first in the test, and continue_if moves it to the body.
