@@ -173,6 +173,7 @@ add_library(tc_compiler STATIC
   emit/gpu_config.c
   emit/gpu_contract.c
   emit/gpu_operands.c
+  emit/gpu_launch.c
   emit/gpu_rows.c
   emit/gpu_slab.c
   emit/gpu_sort.c
@@ -220,6 +221,7 @@ add_library(tc_compiler STATIC
   lower/arena.c
   lower/dot.c
   lower/freeze.c
+  lower/grid_constants.c
   lower/host.c
   lower/host_calls.c
   lower/host_constants.c

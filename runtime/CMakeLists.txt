@@ -32,7 +32,14 @@ add_library(
   cpu/quota.c
   cpu/thread_pool.c
   gpu/gpu_api.c
-  gpu/gpu_driver.c)
+  gpu/gpu_driver.c
+  gpu/gpu_kernels.c
+  gpu/gpu_launcher.c
+  gpu/gpu_queue.c
+  gpu/gpu_recording.c
+  gpu/gpu_replay.c
+  gpu/gpu_tensor_maps.c
+  gpu/gpu_transfers.c)
 target_include_directories(tc_runtime PRIVATE .)
 target_link_libraries(
   tc_runtime

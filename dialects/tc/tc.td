@@ -157,7 +157,8 @@ def Tc_LaunchSizeOp : Tc_Op<"launch_size", [IsolatedFromAbove, SingleBlock]> {
   let description = [{
     The region takes each of the launch's operands as an i64. It yields, as i64,
     the tasks or blocks, each CPU worker's scratch bytes and the workspace's
-    bytes. These stand in for the numbers in `tc.launch_info`.
+    bytes. These stand in for the numbers in `tc.launch_info`. The offset,
+    extents and strides of each tensor map follow.
   }];
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$body attr-dict";

@@ -2,12 +2,19 @@
 
 bool read_launch_info(Op module, LaunchInfo* out) {
   Attr info = get_attr(module, LAUNCH_ATTR);
+  Attr maps = dictionary_entry(info, "tensor_maps");
   *out = (LaunchInfo){dictionary_int(info, "arguments", 0),
                       dictionary_int(info, "tasks", 0),
                       dictionary_int(info, "block_size", 0),
                       dictionary_int(info, "shared_bytes", 0),
                       dictionary_int(info, "scratch_bytes", 0),
-                      dictionary_int(info, "workspace_bytes", 0)};
+                      dictionary_int(info, "workspace_bytes", 0),
+                      dictionary_int(info, "shared_alignment", 0),
+                      dictionary_int(info, "cluster_size", 0),
+                      dictionary_int(info, "persistent", 0) != 0,
+                      maps.ptr && mlirAttributeIsAArray(maps)
+                          ? mlirArrayAttrGetNumElements(maps)
+                          : 0};
   return info.ptr != NULL;
 }
 
@@ -75,17 +82,31 @@ void describe_launch(Emitter* e) {
   Attr tasks = number_attr(context, e->tasks, &is_dynamic);
   Attr scratch = number_attr(context, e->scratch_bytes, &is_dynamic);
   Attr workspace = number_attr(context, e->workspace_bytes, &is_dynamic);
+  Attr maps = e->tensor_maps.count > 0
+                  ? mlirArrayAttrGet(context, e->tensor_maps.count,
+                                     e->tensor_maps.items)
+                  : mlirAttributeGetNull();
   NamedAttrs entries = ATTRS(
       {"arguments", unless_zero(context, e->argument_count)}, {"tasks", tasks},
       {"block_size", unless_zero(context, e->block_size)},
       {"shared_bytes", unless_zero(context, e->shared_bytes)},
       {"scratch_bytes", scratch}, {"workspace_bytes", workspace},
-      {"config", e->config});
+      {"shared_alignment", unless_zero(context, e->shared_alignment)},
+      {"cluster_size",
+       unless_zero(context, e->cluster_size > 1 ? e->cluster_size : 0)},
+      {"persistent", unless_zero(context, e->grid_size.ptr != NULL)},
+      {"tensor_maps", maps}, {"config", e->config});
   set_attr(module, LAUNCH_ATTR, dictionary_attr(context, entries));
-  if (is_dynamic) {
-    build_launch_size(e,
-                      VALUES(e->tasks, e->scratch_bytes, e->workspace_bytes));
+  if (!is_dynamic && !maps.ptr) return;
+  ValueArray numbers = {0};
+  PUSH(numbers, e->tasks);
+  PUSH(numbers, e->scratch_bytes);
+  PUSH(numbers, e->workspace_bytes);
+  for (int i = 0; i < e->map_words.count; i++) {
+    PUSH(numbers, e->map_words.items[i]);
   }
+  build_launch_size(e, VALUES_IN(numbers));
+  free(numbers.items);
 }
 
 Value address_of(const Emitter* e, Value tensor) {
@@ -162,7 +183,8 @@ Value reserve_scratch(Emitter* e, Value bytes) {
 static Value word_argument(Emitter* e, int64_t position, Type type) {
   Builder* b = &e->b;
   if (e->target.gpu) {
-    return mlirBlockInsertArgument(b->block, position, type, b->loc);
+    return mlirBlockInsertArgument(body_of(e->function), position, type,
+                                   b->loc);
   }
   return load(b, type, byte_address(b, argument(b->block, 0), 8 * position), 8);
 }
@@ -190,9 +212,9 @@ static void bind_input(Emitter* e, int position) {
 }
 
 static void update_signature(Emitter* e) {
-  ValueArray parameters = arguments_of(e->b.block);
+  ValueArray parameters = arguments_of(body_of(e->function));
   TypeArray types = types_of(VALUES_IN(parameters));
-  set_attr(parent_of(&e->b), "function_type",
+  set_attr(e->function, "function_type",
            mlirTypeAttrGet(mlirFunctionTypeGet(e->b.context, types.count,
                                                types.items, 0, NULL)));
   free(parameters.items);
@@ -203,6 +225,12 @@ Value add_workspace(Emitter* e) {
   Value workspace = pointer_argument(e, e->argument_count);
   update_signature(e);
   return workspace;
+}
+
+Value add_gpu_parameter(Emitter* e, int64_t position, Type type) {
+  Value parameter = word_argument(e, position, type);
+  update_signature(e);
+  return parameter;
 }
 
 // 32-bit arithmetic saves a GPU registers and time. Half the range stays free,
@@ -332,6 +360,8 @@ static bool emit_kernel(Op kernel, RunningPass* pass,
   }
   map_free(&e.addresses);
   free(e.inputs.items);
+  free(e.tensor_maps.items);
+  free(e.map_words.items);
   return emitted;
 }
 

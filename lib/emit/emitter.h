@@ -23,6 +23,9 @@ typedef struct {
   int64_t scratch_bytes;
   // Where nonzero, one more argument points to this much device memory.
   int64_t workspace_bytes;
+  int64_t shared_alignment, cluster_size;  // 0 for the default
+  bool is_persistent;
+  int64_t tensor_maps;  // how many
 } LaunchInfo;
 
 // False where `module` holds no emitted kernel.
@@ -44,13 +47,19 @@ typedef struct {
   // computes it again.
   Value tasks;  // CPU tasks, or GPU blocks; there may be none
   int64_t block_size, shared_bytes;
-  Value scratch_bytes;    // by reserve_scratch
-  Value workspace_bytes;  // with add_workspace
+  int64_t shared_alignment;  // where 16 bytes is not enough
+  int64_t cluster_size;      // in blocks, which must divide `tasks`; or 0
+  Value scratch_bytes;       // by reserve_scratch
+  Value workspace_bytes;     // with add_workspace
 
   Op function;
   int argument_count;
   ValueArray inputs;  // an address or a scalar's word, for each operand
   PointerMap addresses;
+  // Kept by gpu_launch.h.
+  Value grid_size;
+  ARRAY(Attr) tensor_maps;
+  ValueArray map_words;
 } Emitter;
 
 // Runs `emit` on each outlined kernel within `root` that has this hero. It
@@ -85,6 +94,7 @@ Value take_dynamic_digit(Builder* b, Value* number, Value extent);
 Value reserve_scratch(Emitter* e, Value bytes);
 // Adds the workspace argument; the emitter sets its size.
 Value add_workspace(Emitter* e);
+Value add_gpu_parameter(Emitter* e, int64_t position, Type type);
 
 // Covers [begin, end) in vectors. The C loop's body emits the code for whole
 // ones, and then for the clipped one where the extent leaves any:

@@ -18,7 +18,8 @@ static const uint32_t record_sizes[] = {
     [TC_SECTION_EDGES] = sizeof(tc_file_edge),
     [TC_SECTION_CODE] = 1,
     [TC_SECTION_UPDATES] = sizeof(tc_file_update),
-    [TC_SECTION_PARAMETERS] = sizeof(tc_file_parameter)};
+    [TC_SECTION_PARAMETERS] = sizeof(tc_file_parameter),
+    [TC_SECTION_TENSOR_MAPS] = sizeof(tc_file_tensor_map)};
 
 void free_file_writer(FileWriter* writer) {
   for (int i = 0; i < COUNT_OF(writer->tables); i++)
@@ -205,11 +206,28 @@ static MlirStringRef section_bytes(const FileWriter* writer, int index) {
   return mlirStringRefCreate(table->data, table->length);
 }
 
-bool write_module_file(const FileWriter* writer, tc_sink sink) {
+// Those that follow the code, up to the last that has a record.
+static int late_table_count(const FileWriter* writer) {
+  int count = COUNT_OF(writer->tables) - TC_SECTION_UPDATES;
+  while (count > 0 && !writer->tables[TC_SECTION_UPDATES + count - 1].length) {
+    count--;
+  }
+  return count;
+}
+
+// The oldest that will do, so that older runtimes read what they can.
+static uint32_t format_version(const FileWriter* writer) {
+  if (writer->has_special_launches) return TC_FILE_LAUNCH_VERSION;
+  if (record_count(writer, TC_SECTION_PARAMETERS) > 0) {
+    return TC_FILE_PARAMETER_VERSION;
+  }
   bool has_updates = record_count(writer, TC_SECTION_UPDATES) > 0;
-  bool has_parameters = record_count(writer, TC_SECTION_PARAMETERS) > 0;
-  int plain_count = TABLE_COUNT + writer->code.count +
-                    (has_updates || has_parameters) + has_parameters;
+  return has_updates || writer->has_dynamic_extents ? TC_FILE_DYNAMIC_VERSION
+                                                    : TC_FILE_VERSION;
+}
+
+bool write_module_file(const FileWriter* writer, tc_sink sink) {
+  int plain_count = TABLE_COUNT + writer->code.count + late_table_count(writer);
   int count = plain_count + (writer->weights.count > 0);
   size_t head_size = sizeof(tc_file_header) + count * sizeof(tc_file_section);
   tc_file_header* header = allocate(1, head_size);
@@ -230,10 +248,7 @@ bool write_module_file(const FileWriter* writer, tc_sink sink) {
     end = (int64_t)(sections[i].offset + sections[i].size);
   }
   memcpy(header->magic, TC_FILE_MAGIC, sizeof header->magic);
-  header->version = has_updates || writer->has_dynamic_extents
-                        ? TC_FILE_DYNAMIC_VERSION
-                        : TC_FILE_VERSION;
-  if (has_parameters) header->version = TC_FILE_PARAMETER_VERSION;
+  header->version = format_version(writer);
   header->section_count = count;
   header->file_size = end;
   size_t unsummed = offsetof(tc_file_header, version);

@@ -2,7 +2,7 @@
 
 #include "bridge/passes.h"
 #include "emit/config.h"
-#include "emit/emitter.h"
+#include "emit/gpu_launch.h"
 #include "link/binary.h"
 #include "link/describe.h"
 #include "lower/host.h"
@@ -102,6 +102,38 @@ static tc_file_string take_string(FileWriter* writer, Text* text) {
   return added;
 }
 
+static bool touches_error_word(Op module, uint32_t position) {
+  FOR_EACH_OP(op, body_of(module)) {
+    MlirBlock body = op_is(op, "llvm.func") ? body_of(op) : (MlirBlock){0};
+    if (!body.ptr || !get_attr(op, "gpu.kernel").ptr) continue;
+    return position >= (uint32_t)argument_count(body) ||
+           has_uses(argument(body, (int)position));
+  }
+  return true;
+}
+
+// Describes the kernel that is added next.
+static void add_gpu_launch(FileWriter* writer, const Job* job,
+                           const LaunchInfo* launch, tc_file_kernel* kernel) {
+  if (has_dynamic_shared_memory(launch, job->program->target.gpu)) {
+    kernel->dynamic_shared_bytes = kernel->shared_bytes;
+    kernel->shared_bytes = 0;
+  }
+  kernel->cluster_size = launch->cluster_size;
+  if (launch->is_persistent) kernel->flags |= TC_KERNEL_PERSISTENT;
+  if (!touches_error_word(job->module, kernel->argument_count)) {
+    kernel->flags |= TC_KERNEL_NEVER_FAILS;
+  }
+  for (int i = 0; i < launch->tensor_maps; i++) {
+    tc_file_tensor_map map = read_tensor_map(job->module, i);
+    map.kernel = record_count(writer, TC_SECTION_KERNELS);
+    add_record(writer, TC_SECTION_TENSOR_MAPS, &map);
+  }
+  writer->has_special_launches |= launch->is_persistent ||
+                                  launch->cluster_size > 1 ||
+                                  launch->tensor_maps > 0;
+}
+
 static void add_kernel(FileWriter* writer, const Job* job, uint32_t host_code) {
   const Binary* binary = &job->binary;
   LaunchInfo launch;
@@ -124,6 +156,7 @@ static void add_kernel(FileWriter* writer, const Job* job, uint32_t host_code) {
   kernel.location = take_string(writer, &text);
   if (job->program->target.gpu) {
     kernel.code = add_code(writer, binary->code.data, binary->code.length);
+    add_gpu_launch(writer, job, &launch, &kernel);
   }
   if (binary->ptx.data) {
     kernel.portable_code =

@@ -322,6 +322,35 @@ static LLVMValueRef rewrite_kernel(Rewriter* r, Kernel* kernel) {
   return record(r, fields, sizeof(tc_sim_kernel) / 8);
 }
 
+static LLVMValueRef parameter_sizes(const Rewriter* r, LLVMValueRef kernel) {
+  Text sizes = {0};
+  for (unsigned i = 0; i < LLVMCountParams(kernel); i++) {
+    LLVMAttributeRef by_value =
+        LLVMGetEnumAttributeAtIndex(kernel, i + 1, attribute_kind("byval"));
+    LLVMTypeRef type = by_value ? LLVMGetTypeAttributeValue(by_value)
+                                : LLVMTypeOf(LLVMGetParam(kernel, i));
+    uint64_t size =
+        LLVMStoreSizeOfType(LLVMGetModuleDataLayout(r->module), type);
+    append_bytes(&sizes, &(uint8_t){(uint8_t)size}, 1);
+  }
+  LLVMValueRef text = string(r, sizes.data ? sizes.data : "");
+  free(sizes.data);
+  return text;
+}
+
+// Capturing a launch copies its parameters.
+static void export_parameter_sizes(const Rewriter* r) {
+  LLVMValueRef* sizes = NEW(LLVMValueRef, r->kernels.count);
+  for (int i = 0; i < r->kernels.count; i++) {
+    sizes[i] = parameter_sizes(r, r->kernels.items[i].function);
+  }
+  LLVMValueRef table = pointer_to(r, record(r, sizes, r->kernels.count));
+  LLVMSetLinkage(table, LLVMExternalLinkage);
+  LLVMSetValueName2(table, TC_SIM_PARAMETERS_SYMBOL,
+                    strlen(TC_SIM_PARAMETERS_SYMBOL));
+  free(sizes);
+}
+
 static void export_image(const Rewriter* r, LLVMValueRef* kernels) {
   LLVMValueRef fields[] = {number(r, TC_SIM_ABI_VERSION), string(r, r->arch),
                            number(r, r->kernels.count),
@@ -334,6 +363,7 @@ static void export_image(const Rewriter* r, LLVMValueRef* kernels) {
 
 static bool rewrite_kernels(Rewriter* r) {
   LLVMValueRef* kernels = NEW(LLVMValueRef, r->kernels.count);
+  export_parameter_sizes(r);
   bool rewritten = true;
   for (int i = 0; rewritten && i < r->kernels.count; i++) {
     kernels[i] = rewrite_kernel(r, &r->kernels.items[i]);

@@ -2,6 +2,7 @@
 // where each tensor lives, into the native functions of host_abi.h.
 #include "lower/host.h"
 
+#include "emit/gpu_launch.h"
 #include "lower/host_program.h"
 #include "passes.h"
 
@@ -169,11 +170,16 @@ static void build_host(Host* host, Op module, OpArray ops) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
+  Target target;
+  if (!target_of(module, &target)) return false;
   Host host = {.kernels = kernels_in(module), .globals = globals_in(module)};
   host.kernel_number = number_symbols(host.kernels);
   host.global_number = number_symbols(host.globals);
   OpArray ops = host_ops_in(module);
   bool ok = true;
+  for (int i = 0; ok && i < host.kernels.count; i++) {
+    ok = check_gpu_launch(host.kernels.items[i], &target);
+  }
   for (int i = 0; ok && i < ops.count; i++) ok = check_op(&host, ops.items[i]);
   if (ok) build_host(&host, module, ops);
   free(ops.items);

@@ -123,8 +123,7 @@ static void launch_in_prepare(Host* host, HostValues* values, KeptBlock* kept,
     workspace = ASK_RUNTIME(f, allocate_constant, size.workspace_bytes);
     PUSH(words, workspace);
   }
-  call_launch(f, symbol_number(&host->kernel_number, launch, "kernel"),
-              size.tasks, VALUES_IN(words));
+  start_launch(host, f, launch, &size, &words);
   free(words.items);
   if (workspace.ptr) CALL_RUNTIME(f, release_constant, workspace);
   for (int i = 0; i < operand_count(launch); i++) {

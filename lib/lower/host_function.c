@@ -155,8 +155,7 @@ static void compile_launch(Scope* scope, Op launch) {
   bool allocates = size.workspace_bytes.ptr && !workspace.ptr;
   if (allocates) workspace = ASK_RUNTIME(f, allocate, size.workspace_bytes);
   if (workspace.ptr) PUSH(words, workspace);
-  call_launch(f, symbol_number(&call->host->kernel_number, launch, "kernel"),
-              size.tasks, VALUES_IN(words));
+  start_launch(call->host, f, launch, &size, &words);
   if (allocates) CALL_RUNTIME(f, release, workspace);
   free(words.items);
 }

@@ -1,7 +1,8 @@
 // Matches launches with their kernels, and sizes them.
+#include "emit/gpu_launch.h"
 #include "lower/host_program.h"
 
-// What a tc.launch_size yields.
+// What a tc.launch_size yields, before the words of any tensor maps.
 enum { TASKS, SCRATCH_BYTES, WORKSPACE_BYTES, SIZE_COUNT };
 
 // Null where there is no such kernel.
@@ -16,7 +17,7 @@ static LaunchInfo launch_info(Op kernel) {
   return info;
 }
 
-// Null for a kernel of static shape.
+// Null for a kernel of static shape that has no tensor maps.
 static Op sizer_of(Op kernel) {
   FOR_EACH_OP(op, body_of(kernel)) {
     if (op_is(op, "tc.launch_size")) return op;
@@ -30,10 +31,11 @@ static bool kernel_fits(Op kernel, Op launch) {
     return false;
   }
   Op sizer = sizer_of(kernel);
-  return !sizer.ptr ||
-         (argument_count(body_of(sizer)) == operand_count(launch) &&
-          op_is(terminator_of(sizer), "tc.yield") &&
-          operand_count(terminator_of(sizer)) == SIZE_COUNT);
+  int map_words = tensor_map_words(kernel);
+  if (!sizer.ptr) return map_words == 0;
+  return argument_count(body_of(sizer)) == operand_count(launch) &&
+         op_is(terminator_of(sizer), "tc.yield") &&
+         operand_count(terminator_of(sizer)) == SIZE_COUNT + map_words;
 }
 
 static bool names_result_extents(Op launch) {
@@ -82,7 +84,13 @@ bool check_launch(const Host* host, Op launch) {
 
 int64_t static_workspace_bytes(const Host* host, Op launch) {
   Op kernel = kernel_of(host, launch);
-  return sizer_of(kernel).ptr ? 0 : launch_info(kernel).workspace_bytes;
+  Op sizer = sizer_of(kernel);
+  if (!sizer.ptr) return launch_info(kernel).workspace_bytes;
+  int64_t bytes = 0;
+  bool is_known =
+      launch_info(kernel).workspace_bytes > 0 &&
+      match_int(operand(terminator_of(sizer), WORKSPACE_BYTES), &bytes);
+  return is_known ? bytes : 0;
 }
 
 void define_result_extents(HostValues* values, Op launch) {
@@ -113,11 +121,17 @@ static LaunchSize inline_sizer(HostFunction* f, Op sizer, Values words) {
   for (int i = 0; i < SIZE_COUNT; i++) {
     sizes[i] = mapped_value(&copies, operand(end, i));
   }
+  LaunchSize size = {.tasks = sizes[TASKS],
+                     .workspace_bytes = sizes[WORKSPACE_BYTES]};
+  for (int i = SIZE_COUNT; i < operand_count(end); i++) {
+    size.map_words[size.map_word_count++] =
+        mapped_value(&copies, operand(end, i));
+  }
   map_free(&copies);
   if (!is_constant(sizes[SCRATCH_BYTES], 0)) {
     CALL_RUNTIME(f, reserve_scratch, sizes[SCRATCH_BYTES]);
   }
-  return (LaunchSize){sizes[TASKS], sizes[WORKSPACE_BYTES]};
+  return size;
 }
 
 LaunchSize size_launch(const Host* host, HostFunction* f, Op launch,
@@ -125,11 +139,22 @@ LaunchSize size_launch(const Host* host, HostFunction* f, Op launch,
   Op kernel = kernel_of(host, launch);
   Op sizer = sizer_of(kernel);
   LaunchInfo info = launch_info(kernel);
-  LaunchSize size = sizer.ptr ? inline_sizer(f, sizer, words)
-                              : (LaunchSize){host_int(f, info.tasks),
-                                             host_int(f, info.workspace_bytes)};
+  LaunchSize size =
+      sizer.ptr
+          ? inline_sizer(f, sizer, words)
+          : (LaunchSize){.tasks = host_int(f, info.tasks),
+                         .workspace_bytes = host_int(f, info.workspace_bytes)};
   if (info.workspace_bytes == 0) size.workspace_bytes = (Value){0};
   return size;
+}
+
+void start_launch(const Host* host, HostFunction* f, Op launch,
+                  const LaunchSize* size, ValueArray* words) {
+  for (int i = 0; i < size->map_word_count; i++) {
+    PUSH(*words, size->map_words[i]);
+  }
+  call_launch(f, symbol_number(&host->kernel_number, launch, "kernel"),
+              size->tasks, VALUES_IN(*words));
 }
 
 void finish_kernels(const Host* host) {

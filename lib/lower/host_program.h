@@ -38,10 +38,15 @@ void define_result_extents(HostValues* values, Op launch);
 typedef struct {
   Value tasks;
   Value workspace_bytes;  // null where the kernel takes none
+  int map_word_count;
+  Value map_words[TC_FILE_MAX_MAPS * 2 * TC_FILE_MAP_RANK];
 } LaunchSize;
 // `words` start with the launch's operands. Reserves the scratch memory too.
 LaunchSize size_launch(const Host* host, HostFunction* f, Op launch,
                        Values words);
+// `words` are all the kernel's arguments; this may append to them.
+void start_launch(const Host* host, HostFunction* f, Op launch,
+                  const LaunchSize* size, ValueArray* words);
 // Takes out of the kernels' modules what was there for the host alone.
 void finish_kernels(const Host* host);
 

@@ -1,5 +1,6 @@
 // Lowers the kernels and the host program with the passes that their target
 // needs, nearly all of them upstream's.
+#include "lower/grid_constants.h"
 #include "passes.h"
 #include "target/target.h"
 
@@ -38,6 +39,7 @@ static bool run(Op module, RunningPass* pass) {
   }
   bool ok = bridge_run_nested(pass, module, passes);
   free(passes);
+  if (ok) pass_maps_by_value(module);
   return ok;
 }
 

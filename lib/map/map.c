@@ -1,6 +1,6 @@
 // Turns each emitted kernel into a gpu.module, with its shared memory and its
 // vendor's matrix instructions.
-#include "emit/emitter.h"
+#include "emit/gpu_launch.h"
 #include "graph/graph.h"
 #include "map/instructions.h"
 #include "map/wgmma.h"
@@ -23,6 +23,14 @@ static bool may_overlap(Op emitted, const LaunchInfo* launch, int position) {
   return false;
 }
 
+// The copy engine reaches such memory without going through the pointer.
+static bool is_mapped(Op emitted, const LaunchInfo* launch, int position) {
+  for (int i = 0; i < launch->tensor_maps; i++) {
+    if (read_tensor_map(emitted, i).argument == (uint32_t)position) return true;
+  }
+  return false;
+}
+
 // Most results overlap no other argument, which lets loads move across stores.
 static Attr unaliased_arguments(Op function, const LaunchInfo* launch) {
   MlirContext context = context_of(function);
@@ -32,6 +40,7 @@ static Attr unaliased_arguments(Op function, const LaunchInfo* launch) {
   for (int i = 0; i < count; i++) {
     bool is_alone =
         mlirTypeIsALLVMPointerType(type_of(argument(body_of(function), i))) &&
+        i < count - launch->tensor_maps && !is_mapped(emitted, launch, i) &&
         !may_overlap(emitted, launch, i);
     attrs[i] = dictionary_attr(
         context, ATTRS({"llvm.noalias", is_alone ? mlirUnitAttrGet(context)
@@ -53,6 +62,15 @@ static void move_function(Builder* module, Op function,
                      {"arg_attrs", unaliased_arguments(function, launch)},
                      {"known_block_size", i32_array_attr(context, 3, block)},
                      {"gpu.kernel", mlirUnitAttrGet(context)}));
+  if (launch->cluster_size > 1) {
+    int32_t cluster[] = {(int32_t)launch->cluster_size, 1, 1};
+    set_attr(kernel, "nvvm.cluster_dim", i32_array_attr(context, 3, cluster));
+  }
+  for (intptr_t i = 0; i < mlirOperationGetNumDiscardableAttributes(function);
+       i++) {
+    MlirNamedAttribute hint = mlirOperationGetDiscardableAttribute(function, i);
+    set_attr(kernel, mlirIdentifierStr(hint.name).data, hint.attribute);
+  }
   mlirRegionTakeBody(mlirOperationGetRegion(kernel, 0),
                      mlirOperationGetRegion(function, 0));
   Op end = terminator_of(kernel);
@@ -83,21 +101,30 @@ static bool map_ops(Op module, Op shared, const GpuModel* gpu) {
   return ok;
 }
 
+// Dynamic shared memory is an external array of no size.
+static Op declare_shared_memory(Builder* module, const char* kernel_name,
+                                const LaunchInfo* launch, const GpuModel* gpu) {
+  bool is_dynamic = has_dynamic_shared_memory(launch, gpu);
+  char* name = format_string("%s_shared", kernel_name);
+  Type bytes = mlirLLVMArrayTypeGet(
+      int_type(module, 8), is_dynamic ? 0 : (unsigned)launch->shared_bytes);
+  Op shared = build_global(module, name, bytes, mlirAttributeGetNull(),
+                           SHARED_MEMORY, is_dynamic);
+  free(name);
+  set_attr(shared, "alignment",
+           i64_attr(module->context, max64(launch->shared_alignment, 16)));
+  return shared;
+}
+
 static bool map_kernel(Op emitted, const LaunchInfo* launch,
                        const GpuModel* gpu) {
   const char* name = symbol_name(emitted);
   Builder outside = builder_before(emitted);
   Builder b = build_module(&outside, "gpu.module", name);
   set_attr(parent_of(&b), LAUNCH_ATTR, get_attr(emitted, LAUNCH_ATTR));
-  Op shared = {0};
-  if (launch->shared_bytes > 0) {
-    char* shared_name = format_string("%s_shared", name);
-    Type bytes =
-        mlirLLVMArrayTypeGet(int_type(&b, 8), (unsigned)launch->shared_bytes);
-    shared = build_global(&b, shared_name, bytes, mlirAttributeGetNull(),
-                          SHARED_MEMORY, false);
-    free(shared_name);
-  }
+  Op shared = launch->shared_bytes > 0
+                  ? declare_shared_memory(&b, name, launch, gpu)
+                  : (Op){0};
   OpArray functions = functions_in(emitted);
   for (int i = 0; i < functions.count; i++) {
     move_function(&b, functions.items[i], launch);

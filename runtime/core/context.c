@@ -78,6 +78,23 @@ size_t tc_context_memory_bytes(const tc_context* context, tc_memory_kind kind) {
   return 0;
 }
 
+static tc_status no_device_clock(void) {
+  return tc_fail(TC_STATUS_UNAVAILABLE, "only a GPU can time its own calls");
+}
+
+tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes) {
+  const tc_device_ops* ops = context->call.device->ops;
+  if (!ops->time_calls) return no_device_clock();
+  return ops->time_calls(context->call.queue, flush_bytes);
+}
+
+tc_status tc_context_last_call_ms(tc_context* context, double* out_ms) {
+  const tc_device_ops* ops = context->call.device->ops;
+  *out_ms = 0;
+  if (!ops->last_call_ms) return no_device_clock();
+  return ops->last_call_ms(context->call.queue, out_ms);
+}
+
 static tc_status check_buffer(const tc_context* context,
                               const tc_buffer* buffer,
                               const tc_tensor_type* type) {

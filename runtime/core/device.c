@@ -153,8 +153,7 @@ static tc_status rank_target(const tc_device* device, const tc_module* module,
     *out_rank = host_rank;
     return NULL;
   }
-  return device->ops->rank_target(
-      device, tc_module_string(module, target->arch), out_rank);
+  return device->ops->rank_target(device, module, target, out_rank);
 }
 
 tc_status tc_device_select_target(const tc_device* device,

@@ -19,12 +19,13 @@ typedef struct {
   // Fails if the device cannot run this target of its driver. `*out_rank` is
   // higher for one that suits it better. NULL where the host code's features
   // decide.
-  tc_status (*rank_target)(const tc_device* device, const char* arch,
-                           int* out_rank);
+  tc_status (*rank_target)(const tc_device* device, const tc_module* module,
+                           const tc_file_target* target, int* out_rank);
 
   tc_status (*allocate)(tc_device* device, size_t size, tc_device_address* out);
   void (*release)(tc_device* device, tc_device_address address, size_t size);
-  // These two return once the copy is done. They wait for no queue.
+  // These two are done with the host's memory when they return, and all later
+  // work sees what was written. They wait for no queue.
   tc_status (*write)(tc_device* device, tc_device_address to, const void* from,
                      size_t size);
   tc_status (*read)(tc_device* device, void* to, tc_device_address from,
@@ -39,8 +40,8 @@ typedef struct {
   void (*destroy_queue)(tc_queue* queue);
   // On the CPU alone: lets each worker have this much in later launches.
   tc_status (*reserve_scratch)(tc_queue* queue, size_t size);
-  // These three may return before the work is done. `kernel` is in range, and
-  // the grid is not empty.
+  // These three may return before the work has begun, and a later entry may
+  // report its failure. `kernel` is in range, and the grid is not empty.
   tc_status (*launch)(tc_queue* queue, size_t kernel, const int64_t* grid,
                       const uint64_t* arguments);
   tc_status (*copy)(tc_queue* queue, tc_device_address to,
@@ -48,6 +49,14 @@ typedef struct {
   tc_status (*clear)(tc_queue* queue, tc_device_address address, size_t size);
   // Waits for the queue's work, then takes its error word and clears it.
   tc_status (*finish)(tc_queue* queue, uint32_t* out_error_word);
+
+  // The rest are NULL on the CPU. These two enclose the work of a call to one
+  // of the module's functions. `finish` follows, even if `end_call` is skipped.
+  tc_status (*begin_call)(tc_queue* queue, size_t function);
+  tc_status (*end_call)(tc_queue* queue);
+  // As tc_context_time_calls and tc_context_last_call_ms.
+  tc_status (*time_calls)(tc_queue* queue, size_t flush_bytes);
+  tc_status (*last_call_ms)(tc_queue* queue, double* out_ms);
 } tc_device_ops;
 
 // The first member of each driver's device.

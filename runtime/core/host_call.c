@@ -41,12 +41,7 @@ static void launch(tc_host_call* call, int64_t kernel, const int64_t* grid,
   tc_status status =
       call->device->ops->launch(call->queue, (size_t)kernel, grid, arguments);
   if (call->constant_pool) drop_weights(call, kernel, arguments);
-  if (!status) return;
-  const tc_module* module = call->prepared->module;
-  const tc_file_kernel* record =
-      tc_target_kernel(module, target, (size_t)kernel);
-  tc_host_stop(call, tc_add_context(status, "kernel '%s'",
-                                    tc_module_string(module, record->name)));
+  tc_host_try(call, status);
 }
 
 static void reserve_scratch(tc_host_call* call, int64_t bytes) {
@@ -164,10 +159,21 @@ tc_status tc_host_call_prepare(tc_host_call* call, tc_host_prepare_fn code,
   return finish(call);
 }
 
+// Initializers are no calls: they run once.
+static void run_function(tc_host_call* call, tc_host_function_fn code,
+                         const tc_host_tensor* arguments) {
+  const tc_device_ops* ops = call->device->ops;
+  bool is_enclosed = call->function && ops->begin_call;
+  if (is_enclosed) {
+    size_t index = (size_t)(call->function - call->prepared->module->functions);
+    tc_host_try(call, ops->begin_call(call->queue, index));
+  }
+  code(&entries, call, call->prepared->constants, arguments);
+  if (is_enclosed) tc_host_try(call, ops->end_call(call->queue));
+}
+
 tc_status tc_host_call_run(tc_host_call* call, tc_host_function_fn code,
                            const tc_host_tensor* arguments) {
-  if (!setjmp(call->exit)) {
-    code(&entries, call, call->prepared->constants, arguments);
-  }
+  if (!setjmp(call->exit)) run_function(call, code, arguments);
   return finish(call);
 }

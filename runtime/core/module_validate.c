@@ -81,10 +81,29 @@ static bool kernel_is_valid(const tc_module* module, const void* record) {
          has_string(module, kernel->config) &&
          has_string(module, kernel->location) &&
          has_code(module, kernel->code) &&
+         kernel->cluster_size <= TC_FILE_MAX_CLUSTER &&
          kernel->scratch_bytes <= UINT64_C(1) << 48 &&
          (portable == TC_FILE_NO_SECTION ||
           (has_code(module, portable) &&
            ends_in_nul(module, &module->sections[portable])));
+}
+
+static bool tensor_map_is_valid(const tc_module* module, const void* record) {
+  const tc_file_tensor_map* map = record;
+  const tc_file_kernel* kernel =
+      tc_module_record(module, TC_SECTION_KERNELS, map->kernel);
+  const char* first = tc_module_record(module, TC_SECTION_TENSOR_MAPS, 0);
+  size_t index = (size_t)((const char*)record - first) /
+                 module->section_of_kind[TC_SECTION_TENSOR_MAPS].record_size;
+  // Before the first record, these indices wrap past the table's end.
+  const tc_file_tensor_map* previous =
+      tc_module_record(module, TC_SECTION_TENSOR_MAPS, index - 1);
+  const tc_file_tensor_map* long_before = tc_module_record(
+      module, TC_SECTION_TENSOR_MAPS, index - TC_FILE_MAX_MAPS);
+  return kernel && map->argument < kernel->argument_count &&
+         !tc_file_map_fault(map) &&
+         (!previous || previous->kernel <= map->kernel) &&
+         (!long_before || long_before->kernel < map->kernel);
 }
 
 static bool has_size(const tc_module* module, uint32_t tensor, uint64_t size) {
@@ -180,6 +199,7 @@ static const section_rules rules_of_kind[TC_SECTION_KIND_END] = {
     [TC_SECTION_WEIGHT_DATA] = {"weight data", 1, 1, NULL},
     [TC_SECTION_UPDATES] = RECORDS_OF(update),
     [TC_SECTION_PARAMETERS] = RECORDS_OF(parameter),
+    [TC_SECTION_TENSOR_MAPS] = RECORDS_OF(tensor_map),
 };
 
 // What is wrong with a section of a known kind, or NULL.
@@ -229,8 +249,8 @@ static tc_status validate_sections(tc_module* module) {
 }
 
 static tc_status validate_records(const tc_module* module) {
-  for (tc_section_kind kind = TC_SECTION_TENSORS; kind <= TC_SECTION_PARAMETERS;
-       kind++) {
+  for (tc_section_kind kind = TC_SECTION_TENSORS;
+       kind <= TC_SECTION_TENSOR_MAPS; kind++) {
     const section_rules* rules = &rules_of_kind[kind];
     for (size_t i = 0; i < tc_module_record_count(module, kind); i++) {
       if (!rules->record_is_valid(module, tc_module_record(module, kind, i))) {
@@ -264,12 +284,12 @@ static tc_status validate_header(tc_module* module) {
                    sizeof *header, module->size);
   }
   if (header->version < TC_FILE_VERSION ||
-      header->version > TC_FILE_PARAMETER_VERSION) {
+      header->version > TC_FILE_LAUNCH_VERSION) {
     return tc_fail(
         TC_STATUS_BAD_MODULE,
         "the module has format version %" PRIu32 ", and tc " TC_VERSION
         " reads versions %d to %d; upgrade tc or compile the module again",
-        header->version, TC_FILE_VERSION, TC_FILE_PARAMETER_VERSION);
+        header->version, TC_FILE_VERSION, TC_FILE_LAUNCH_VERSION);
   }
   if (header->file_size != module->size) {
     return tc_fail(TC_STATUS_BAD_MODULE,

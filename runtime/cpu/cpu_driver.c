@@ -22,6 +22,8 @@ typedef struct {
 
 typedef struct {
   const cpu_device* device;
+  const tc_module* module;
+  const tc_file_target* target;
   size_t scratch_bytes;  // the most that a kernel of static shape needs
   tc_cpu_kernel_fn functions[];
 } cpu_kernel_set;
@@ -74,6 +76,8 @@ static tc_status load_kernels(tc_device* device, const tc_module* module,
   if (!kernels) return tc_out_of_memory();
   *out = (tc_kernel_set*)kernels;
   kernels->device = (const cpu_device*)device;
+  kernels->module = module;
+  kernels->target = target;
   kernels->scratch_bytes = 1;
   for (size_t i = 0; i < target->kernel_count; i++) {
     const tc_file_kernel* kernel = tc_target_kernel(module, target, i);
@@ -140,12 +144,16 @@ static void run_job(cpu_queue* queue, const tc_cpu_job* job,
 static tc_status launch(tc_queue* handle, size_t kernel, const int64_t* grid,
                         const uint64_t* arguments) {
   cpu_queue* queue = (cpu_queue*)handle;
+  const cpu_kernel_set* kernels = queue->kernels;
   uint32_t task_count = 0;
   if (__builtin_mul_overflow(grid[0], grid[1], &task_count) ||
       __builtin_mul_overflow(task_count, grid[2], &task_count)) {
-    return tc_fail(TC_STATUS_DEVICE_ERROR, "the launch has 2^32 tasks or more");
+    tc_file_string name =
+        tc_target_kernel(kernels->module, kernels->target, kernel)->name;
+    return tc_fail(TC_STATUS_DEVICE_ERROR,
+                   "kernel '%s': the launch has 2^32 tasks or more",
+                   tc_module_string(kernels->module, name));
   }
-  const cpu_kernel_set* kernels = queue->kernels;
   tc_cpu_job job = {.kernel = kernels->functions[kernel],
                     .arguments = arguments,
                     .error_word = &queue->error_word,

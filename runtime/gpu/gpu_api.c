@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,11 +26,17 @@ static const entry hip_entries[] = {TC_GPU_COMMON_ENTRIES(HIP_ENTRY)
                                         TC_GPU_HIP_ENTRIES(HIP_ENTRY){0}};
 static const entry sim_entries[] = {TC_GPU_COMMON_ENTRIES(SIM_ENTRY)
                                         TC_GPU_CUDA_ENTRIES(SIM_ENTRY){0}};
+static const entry optional_cuda_entries[] = {
+    TC_GPU_HOPPER_ENTRIES(CUDA_ENTRY){0}};
+static const entry optional_sim_entries[] = {
+    TC_GPU_HOPPER_ENTRIES(SIM_ENTRY){0}};
+static const entry no_entries[] = {{0}};
 
 typedef struct {
   const char* name;
   const char* libraries[4];  // tried in order, up to a NULL
   const entry* entries;
+  const entry* optional_entries;
   const char* advice;
 } vendor_info;
 
@@ -37,15 +44,18 @@ static const vendor_info vendors[] = {
     [TC_DRIVER_CUDA] = {"CUDA",
                         {"libcuda.so.1"},
                         cuda_entries,
+                        optional_cuda_entries,
                         "install NVIDIA's driver"},
     [TC_DRIVER_ROCM] = {"ROCm",
                         {"libamdhip64.so.7", "libamdhip64.so.6",
                          "libamdhip64.so"},
                         hip_entries,
+                        no_entries,
                         "install ROCm 6 or later"},
     [TC_DRIVER_SIM] = {"simulator",
                        {"libtc_sim.so"},
                        sim_entries,
+                       optional_sim_entries,
                        "put libtc_sim.so beside libtc_runtime.so"},
 };
 
@@ -77,17 +87,25 @@ static void* open_library(tc_driver_kind driver) {
   return library;
 }
 
+static bool resolve(void* library, const entry* wanted, tc_gpu_api* api) {
+  void* address = dlsym(library, wanted->symbol);
+  memcpy((char*)api + wanted->offset, (const void*)&address, sizeof address);
+  return address != NULL;
+}
+
 tc_status tc_gpu_api_load(tc_driver_kind driver, tc_gpu_api* api) {
   const vendor_info* vendor = &vendors[driver];
   *api = (tc_gpu_api){.vendor = vendor->name};
   void* library = open_library(driver);
   if (!library) return no_driver(vendor, dlerror(), "");
   for (const entry* wanted = vendor->entries; wanted->symbol; wanted++) {
-    void* address = dlsym(library, wanted->symbol);
-    if (!address) {
+    if (!resolve(library, wanted, api)) {
       return no_driver(vendor, "the library lacks ", wanted->symbol);
     }
-    memcpy((char*)api + wanted->offset, (const void*)&address, sizeof address);
+  }
+  for (const entry* wanted = vendor->optional_entries; wanted->symbol;
+       wanted++) {
+    resolve(library, wanted, api);
   }
   // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the loop has set it
   tc_gpu_result result = api->Init(0);

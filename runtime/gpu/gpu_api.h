@@ -16,12 +16,34 @@ typedef int tc_gpu_result;
 typedef int tc_gpu_device;
 typedef int tc_gpu_device_attribute;
 typedef int tc_gpu_function_attribute;
+typedef int tc_gpu_capture_mode;
+typedef int tc_cuda_map_type;
+typedef int tc_cuda_map_interleave;
+typedef int tc_cuda_map_swizzle;
+typedef int tc_cuda_map_promotion;
+typedef int tc_cuda_map_fill;
 typedef uint64_t tc_gpu_address;
 typedef const void* tc_gpu_host_source;
 typedef struct tc_gpu_context_data* tc_gpu_context;
 typedef struct tc_gpu_module_data* tc_gpu_module;
 typedef struct tc_gpu_function_data* tc_gpu_function;
 typedef struct tc_gpu_stream_data* tc_gpu_stream;
+typedef struct tc_gpu_event_data* tc_gpu_event;
+typedef struct tc_gpu_graph_data* tc_gpu_graph;
+typedef struct tc_gpu_executable_data* tc_gpu_executable;
+
+typedef struct {
+  _Alignas(128) uint64_t opaque[16];
+} tc_cuda_tensor_map;
+
+typedef struct {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  tc_gpu_stream stream;
+  void* attributes;
+  unsigned attribute_count;
+} tc_cuda_launch_config;
 
 // hipDeviceProp_tR0600, which HIP has had since version 6.
 typedef struct {
@@ -35,10 +57,32 @@ enum {
   TC_GPU_ERROR_OUT_OF_MEMORY = 2,
   TC_GPU_ERROR_NO_DEVICE = 100,
   TC_GPU_STREAM_NON_BLOCKING = 1,
+  TC_GPU_EVENT_UNTIMED = 2,
+  TC_GPU_CAPTURE_THREAD_LOCAL = 1,
+  TC_HIP_MULTIPROCESSORS = 63,
   TC_CUDA_ERROR_STUB_LIBRARY = 34,
+  TC_CUDA_ERROR_UNSUPPORTED_PTX = 222,
+  TC_CUDA_MULTIPROCESSORS = 16,
+  TC_CUDA_MOST_SHARED_BYTES = 97,
   TC_CUDA_CAPABILITY_MAJOR = 75,
   TC_CUDA_CAPABILITY_MINOR = 76,
   TC_CUDA_MAX_DYNAMIC_SHARED_BYTES = 8,
+};
+
+// For tensor maps.
+enum {
+  TC_CUDA_MAP_U8 = 0,
+  TC_CUDA_MAP_U16 = 1,
+  TC_CUDA_MAP_U32 = 2,
+  TC_CUDA_MAP_U64 = 4,
+  TC_CUDA_MAP_TF32 = 11,
+  TC_CUDA_NO_INTERLEAVE = 0,
+  TC_CUDA_SWIZZLE_NONE = 0,
+  TC_CUDA_SWIZZLE_32 = 1,
+  TC_CUDA_SWIZZLE_64 = 2,
+  TC_CUDA_SWIZZLE_128 = 3,
+  TC_CUDA_PROMOTE_128 = 2,
+  TC_CUDA_FILL_ZEROS = 0,
 };
 
 // X(name, CUDA's version suffix, HIP's name, parameters). The symbols are "cu"
@@ -69,15 +113,47 @@ enum {
     (tc_gpu_address, unsigned char, size_t, tc_gpu_stream))                    \
   X(StreamCreate, "", StreamCreateWithFlags, (tc_gpu_stream*, unsigned))       \
   X(StreamDestroy, "_v2", StreamDestroy, (tc_gpu_stream))                      \
-  X(StreamSynchronize, "", StreamSynchronize, (tc_gpu_stream))
+  X(StreamSynchronize, "", StreamSynchronize, (tc_gpu_stream))                 \
+  X(DeviceGetAttribute, "", DeviceGetAttribute,                                \
+    (int*, tc_gpu_device_attribute, tc_gpu_device))                            \
+  X(OccupancyMaxActiveBlocksPerMultiprocessor, "",                             \
+    ModuleOccupancyMaxActiveBlocksPerMultiprocessor,                           \
+    (int*, tc_gpu_function, int, size_t))                                      \
+  X(MemHostAlloc, "", HostMalloc, (void**, size_t, unsigned))                  \
+  X(MemFreeHost, "", HostFree, (void*))                                        \
+  X(EventCreate, "", EventCreateWithFlags, (tc_gpu_event*, unsigned))          \
+  X(EventDestroy, "_v2", EventDestroy, (tc_gpu_event))                         \
+  X(EventRecord, "", EventRecord, (tc_gpu_event, tc_gpu_stream))               \
+  X(EventSynchronize, "", EventSynchronize, (tc_gpu_event))                    \
+  X(EventElapsedTime, "", EventElapsedTime,                                    \
+    (float*, tc_gpu_event, tc_gpu_event))                                      \
+  X(StreamWaitEvent, "", StreamWaitEvent,                                      \
+    (tc_gpu_stream, tc_gpu_event, unsigned))                                   \
+  X(StreamBeginCapture, "_v2", StreamBeginCapture,                             \
+    (tc_gpu_stream, tc_gpu_capture_mode))                                      \
+  X(StreamEndCapture, "", StreamEndCapture, (tc_gpu_stream, tc_gpu_graph*))    \
+  X(GraphInstantiateWithFlags, "", GraphInstantiateWithFlags,                  \
+    (tc_gpu_executable*, tc_gpu_graph, unsigned long long))                    \
+  X(GraphLaunch, "", GraphLaunch, (tc_gpu_executable, tc_gpu_stream))          \
+  X(GraphDestroy, "", GraphDestroy, (tc_gpu_graph))                            \
+  X(GraphExecDestroy, "", GraphExecDestroy, (tc_gpu_executable))
 
 // CUDA and the simulator alone.
 #define TC_GPU_CUDA_ENTRIES(X)                                                 \
-  X(DeviceGetAttribute, "", , (int*, tc_gpu_device_attribute, tc_gpu_device))  \
   X(DevicePrimaryCtxRetain, "", , (tc_gpu_context*, tc_gpu_device))            \
   X(DevicePrimaryCtxRelease, "_v2", , (tc_gpu_device))                         \
   X(CtxSetCurrent, "", , (tc_gpu_context))                                     \
   X(FuncSetAttribute, "", , (tc_gpu_function, tc_gpu_function_attribute, int))
+
+// Those that a driver from before CUDA 12 may lack.
+#define TC_GPU_HOPPER_ENTRIES(X)                                               \
+  X(OccupancyMaxActiveClusters, "", ,                                          \
+    (int*, tc_gpu_function, const tc_cuda_launch_config*))                     \
+  X(TensorMapEncodeTiled, "", ,                                                \
+    (tc_cuda_tensor_map*, tc_cuda_map_type, uint32_t, void*, const uint64_t*,  \
+     const uint64_t*, const uint32_t*, const uint32_t*,                        \
+     tc_cuda_map_interleave, tc_cuda_map_swizzle, tc_cuda_map_promotion,       \
+     tc_cuda_map_fill))
 
 // HIP alone.
 #define TC_GPU_HIP_ENTRIES(X)                                                  \
@@ -94,6 +170,7 @@ typedef struct {
   // NOLINTEND(bugprone-macro-parentheses)
   TC_GPU_COMMON_ENTRIES(TC_GPU_FIELD)
   TC_GPU_CUDA_ENTRIES(TC_GPU_FIELD)
+  TC_GPU_HOPPER_ENTRIES(TC_GPU_FIELD)
   TC_GPU_HIP_ENTRIES(TC_GPU_FIELD)
 #undef TC_GPU_FIELD
 } tc_gpu_api;

@@ -5,10 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graphs.h"
 #include "launch.h"
 #include "memory.h"
 
-enum { FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8 };
+enum { FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8, DEVICE_MULTIPROCESSORS = 16 };
+
+// So few that small problems too go round the loop of a persistent kernel.
+enum { DEFAULT_MULTIPROCESSORS = 6, MOST_MULTIPROCESSORS = 1 << 16 };
 
 // One device runs every architecture's images, each under its own limits. It
 // describes itself as the largest NVIDIA one.
@@ -19,7 +23,6 @@ static const struct {
     {1, SIM_MAX_THREADS},  // threads in a block
     {8, 48 * 1024},        // shared bytes in a block
     {10, 32},              // warp size
-    {16, 132},             // multiprocessors
     {75, 9},               // compute capability, major
     {76, 0},               // and minor
     {97, 227 * 1024},      // shared bytes in a block, after opting in
@@ -33,15 +36,15 @@ static struct {
 
 static _Thread_local void* current_context;
 
-// Takes the lock, even on failure. A missing context is an error here as it is
-// in CUDA, so that a caller who forgets it finds out without a GPU.
-static sim_status enter(void) {
+// A missing context is an error here as it is in CUDA, so that a caller who
+// forgets it finds out without a GPU.
+sim_status sim_enter(void) {
   pthread_mutex_lock(&primary_context.lock);
   if (current_context && primary_context.references > 0) return SIM_SUCCESS;
   return sim_fail(SIM_INVALID_CONTEXT, "the thread has no current context");
 }
 
-static sim_status leave(sim_status status) {
+sim_status sim_leave(sim_status status) {
   pthread_mutex_unlock(&primary_context.lock);
   return status;
 }
@@ -80,7 +83,25 @@ sim_status tcsimDeviceGetName(char* name, int capacity, int device) {
   return check_device(device);
 }
 
+static sim_status count_multiprocessors(int* count) {
+  const char* text = getenv("TC_SIM_MULTIPROCESSORS");
+  *count = DEFAULT_MULTIPROCESSORS;
+  if (!text || !*text) return SIM_SUCCESS;
+  char* end;
+  long given = strtol(text, &end, 10);
+  if (*end || given < 1 || given > MOST_MULTIPROCESSORS) {
+    return sim_fail(SIM_INVALID_VALUE,
+                    "TC_SIM_MULTIPROCESSORS: expected 1 to %d, got '%s'",
+                    MOST_MULTIPROCESSORS, text);
+  }
+  *count = (int)given;
+  return SIM_SUCCESS;
+}
+
 sim_status tcsimDeviceGetAttribute(int* value, int attribute, int device) {
+  if (attribute == DEVICE_MULTIPROCESSORS && device == 0) {
+    return count_multiprocessors(value);
+  }
   size_t count = sizeof device_attributes / sizeof *device_attributes;
   for (size_t i = 0; i < count; i++) {
     if (device_attributes[i].attribute != attribute) continue;
@@ -96,7 +117,7 @@ sim_status tcsimDevicePrimaryCtxRetain(void** context, int device) {
   pthread_mutex_lock(&primary_context.lock);
   primary_context.references++;
   *context = &primary_context;
-  return leave(SIM_SUCCESS);
+  return sim_leave(SIM_SUCCESS);
 }
 
 sim_status tcsimDevicePrimaryCtxRelease(int device) {
@@ -104,10 +125,11 @@ sim_status tcsimDevicePrimaryCtxRelease(int device) {
   if (status != SIM_SUCCESS) return status;
   pthread_mutex_lock(&primary_context.lock);
   if (primary_context.references == 0) {
-    return leave(sim_fail(SIM_INVALID_CONTEXT, "the context is not retained"));
+    return sim_leave(
+        sim_fail(SIM_INVALID_CONTEXT, "the context is not retained"));
   }
   if (--primary_context.references == 0) sim_launch_free_workers();
-  return leave(SIM_SUCCESS);
+  return sim_leave(SIM_SUCCESS);
 }
 
 sim_status tcsimCtxSetCurrent(void* context) {
@@ -119,8 +141,9 @@ sim_status tcsimCtxSetCurrent(void* context) {
 }
 
 sim_status tcsimModuleLoadData(sim_module** module, const void* image) {
-  sim_status status = enter();
-  return leave(status == SIM_SUCCESS ? sim_module_load(image, module) : status);
+  sim_status status = sim_enter();
+  return sim_leave(status == SIM_SUCCESS ? sim_module_load(image, module)
+                                         : status);
 }
 
 sim_status tcsimModuleGetFunction(sim_function** function, sim_module* module,
@@ -133,7 +156,7 @@ sim_status tcsimModuleUnload(sim_module* module) {
   if (!module) return null_handle("module");
   pthread_mutex_lock(&primary_context.lock);
   sim_module_unload(module);
-  return leave(SIM_SUCCESS);
+  return sim_leave(SIM_SUCCESS);
 }
 
 sim_status tcsimFuncSetAttribute(sim_function* function, int attribute,
@@ -144,15 +167,23 @@ sim_status tcsimFuncSetAttribute(sim_function* function, int attribute,
                     attribute);
   }
   pthread_mutex_lock(&primary_context.lock);
-  return leave(sim_function_allow_dynamic_shared(function, value));
+  return sim_leave(sim_function_allow_dynamic_shared(function, value));
+}
+
+// Each multiprocessor holds one block, if its shared memory is allowed.
+sim_status tcsimOccupancyMaxActiveBlocksPerMultiprocessor(
+    int* count, sim_function* function, int block_size, size_t shared_bytes) {
+  if (!function) return null_handle("function");
+  *count = block_size <= SIM_MAX_THREADS &&
+           shared_bytes <= function->max_dynamic_shared_bytes;
+  return sim_leave(sim_enter());
 }
 
 sim_status tcsimLaunchKernel(sim_function* function, unsigned grid_x,
                              unsigned grid_y, unsigned grid_z, unsigned block_x,
                              unsigned block_y, unsigned block_z,
-                             unsigned shared_bytes, void* stream,
+                             unsigned shared_bytes, sim_stream* stream,
                              void** parameters, void** extra) {
-  (void)stream;
   if (!function) return null_handle("function");
   if (extra) {
     return sim_fail(SIM_INVALID_VALUE,
@@ -163,83 +194,25 @@ sim_status tcsimLaunchKernel(sim_function* function, unsigned grid_x,
                        {block_x, block_y, block_z},
                        shared_bytes,
                        parameters};
-  sim_status status = enter();
-  return leave(status == SIM_SUCCESS ? sim_launch_run(&launch) : status);
+  sim_status status = sim_enter();
+  if (status != SIM_SUCCESS) return sim_leave(status);
+  if (stream && stream->capture) {
+    return sim_leave(sim_capture_launch(stream, &launch));
+  }
+  status = sim_stream_catch_up(stream, "a launch");
+  return sim_leave(status == SIM_SUCCESS ? sim_launch_run(&launch) : status);
 }
 
 sim_status tcsimMemAlloc(uint64_t* address, size_t size) {
-  sim_status status = enter();
+  sim_status status = sim_enter();
+  if (status == SIM_SUCCESS) status = sim_check_not_capturing("allocating");
   if (status == SIM_SUCCESS) status = sim_memory_allocate(size, address);
-  return leave(status);
+  return sim_leave(status);
 }
 
 sim_status tcsimMemFree(uint64_t address) {
   pthread_mutex_lock(&primary_context.lock);
-  return leave(sim_memory_free(address));
-}
-
-// Enters, and maps a range. `*data` stays NULL if there is nothing to transfer.
-static sim_status enter_range(uint64_t address, size_t size, void** data) {
-  *data = NULL;
-  sim_status status = enter();
-  if (status != SIM_SUCCESS || size == 0) return status;
-  return sim_memory_map(address, size, data);
-}
-
-sim_status tcsimMemcpyHtoDAsync(uint64_t to, const void* from, size_t size,
-                                void* stream) {
-  (void)stream;
-  void* target;
-  sim_status status = enter_range(to, size, &target);
-  if (target) memcpy(target, from, size);
-  return leave(status);
-}
-
-sim_status tcsimMemcpyDtoHAsync(void* to, uint64_t from, size_t size,
-                                void* stream) {
-  (void)stream;
-  void* source;
-  sim_status status = enter_range(from, size, &source);
-  if (source) memcpy(to, source, size);
-  return leave(status);
-}
-
-sim_status tcsimMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t size,
-                                void* stream) {
-  (void)stream;
-  void* source;
-  void* target = NULL;
-  sim_status status = enter_range(from, size, &source);
-  if (source) status = sim_memory_map(to, size, &target);
-  if (target) memmove(target, source, size);
-  return leave(status);
-}
-
-sim_status tcsimMemsetD8Async(uint64_t to, unsigned char value, size_t size,
-                              void* stream) {
-  (void)stream;
-  void* target;
-  sim_status status = enter_range(to, size, &target);
-  if (target) memset(target, value, size);
-  return leave(status);
-}
-
-// Work is done when it is submitted, so a stream is only a distinct handle.
-sim_status tcsimStreamCreate(void** stream, unsigned flags) {
-  (void)flags;
-  sim_status status = leave(enter());
-  if (status != SIM_SUCCESS) return status;
-  *stream = malloc(1);
-  return *stream ? SIM_SUCCESS : sim_fail(SIM_OUT_OF_MEMORY, "out of memory");
-}
-
-sim_status tcsimStreamDestroy(void* stream) {
-  if (!stream) return null_handle("stream");
-  free(stream);
-  return SIM_SUCCESS;
-}
-
-sim_status tcsimStreamSynchronize(void* stream) {
-  (void)stream;
-  return SIM_SUCCESS;
+  sim_status status = sim_check_not_capturing("freeing");
+  if (status == SIM_SUCCESS) status = sim_check_no_copy_uses(address);
+  return sim_leave(status == SIM_SUCCESS ? sim_memory_free(address) : status);
 }

@@ -1,7 +1,8 @@
 // The simulator's exports: CUDA's driver API, with `tcsim` in place of `cu`.
 //
-// Calls finish before they return, so a launch reports its own fault and the
-// device stays usable. GetErrorString then gives the calling thread the report.
+// A kernel ends before its launch returns, so that reports its own fault and
+// the device stays usable. GetErrorString then gives the calling thread the
+// report.
 #ifndef TC_RUNTIME_SIM_DRIVER_H_
 #define TC_RUNTIME_SIM_DRIVER_H_
 
@@ -10,6 +11,9 @@
 
 #include "module.h"
 #include "status.h"
+#include "streams.h"
+
+typedef struct sim_executable sim_executable;
 
 #pragma GCC visibility push(default)
 
@@ -30,26 +34,46 @@ sim_status tcsimModuleGetFunction(sim_function** function, sim_module* module,
 sim_status tcsimModuleUnload(sim_module* module);
 sim_status tcsimFuncSetAttribute(sim_function* function, int attribute,
                                  int value);
+sim_status tcsimOccupancyMaxActiveBlocksPerMultiprocessor(
+    int* count, sim_function* function, int block_size, size_t shared_bytes);
 sim_status tcsimLaunchKernel(sim_function* function, unsigned grid_x,
                              unsigned grid_y, unsigned grid_z, unsigned block_x,
                              unsigned block_y, unsigned block_z,
-                             unsigned shared_bytes, void* stream,
+                             unsigned shared_bytes, sim_stream* stream,
                              void** parameters, void** extra);
 
 sim_status tcsimMemAlloc(uint64_t* address, size_t size);
 sim_status tcsimMemFree(uint64_t address);
+sim_status tcsimMemHostAlloc(void** data, size_t size, unsigned flags);
+sim_status tcsimMemFreeHost(void* data);
 sim_status tcsimMemcpyHtoDAsync(uint64_t to, const void* from, size_t size,
-                                void* stream);
+                                sim_stream* stream);
 sim_status tcsimMemcpyDtoHAsync(void* to, uint64_t from, size_t size,
-                                void* stream);
+                                sim_stream* stream);
 sim_status tcsimMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t size,
-                                void* stream);
+                                sim_stream* stream);
 sim_status tcsimMemsetD8Async(uint64_t to, unsigned char value, size_t size,
-                              void* stream);
+                              sim_stream* stream);
 
-sim_status tcsimStreamCreate(void** stream, unsigned flags);
-sim_status tcsimStreamDestroy(void* stream);
-sim_status tcsimStreamSynchronize(void* stream);
+sim_status tcsimStreamCreate(sim_stream** stream, unsigned flags);
+sim_status tcsimStreamDestroy(sim_stream* stream);
+sim_status tcsimStreamSynchronize(sim_stream* stream);
+sim_status tcsimStreamWaitEvent(sim_stream* stream, sim_event* event,
+                                unsigned flags);
+sim_status tcsimEventCreate(sim_event** event, unsigned flags);
+sim_status tcsimEventDestroy(sim_event* event);
+sim_status tcsimEventRecord(sim_event* event, sim_stream* stream);
+sim_status tcsimEventSynchronize(sim_event* event);
+sim_status tcsimEventElapsedTime(float* ms, sim_event* start, sim_event* end);
+
+sim_status tcsimStreamBeginCapture(sim_stream* stream, int mode);
+sim_status tcsimStreamEndCapture(sim_stream* stream, sim_graph** graph);
+sim_status tcsimGraphInstantiateWithFlags(sim_executable** executable,
+                                          sim_graph* graph,
+                                          unsigned long long flags);
+sim_status tcsimGraphLaunch(sim_executable* executable, sim_stream* stream);
+sim_status tcsimGraphDestroy(sim_graph* graph);
+sim_status tcsimGraphExecDestroy(sim_executable* executable);
 
 #pragma GCC visibility pop
 

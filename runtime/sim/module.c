@@ -139,8 +139,11 @@ static sim_status create_functions(sim_module* module) {
   }
   module->functions = calloc(image->kernel_count + 1, sizeof(sim_function));
   if (!module->functions) return sim_fail(SIM_OUT_OF_MEMORY, "out of memory");
+  const unsigned char* const* sizes = (const unsigned char* const*)dlsym(
+      module->library, TC_SIM_PARAMETERS_SYMBOL);
   for (uint64_t i = 0; i < image->kernel_count; i++) {
     sim_function* function = &module->functions[i];
+    function->parameter_sizes = sizes ? sizes[i] : NULL;
     function->kernel = &image->kernels[i];
     function->architecture = architecture;
     lay_out(function);

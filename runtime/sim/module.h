@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
   const tc_sim_kernel* kernel;
+  const unsigned char* parameter_sizes;  // NULL in an older image
   const sim_architecture* architecture;
   // Each variable's place in the block's shared memory or the thread's private
   // memory. Dynamic shared memory follows the static.

@@ -18,7 +18,7 @@ VENDORS = [
     ("rocm:gfx942", "gfx942:sramecc+:xnack-"),
 ]
 # Offsets in tc_file_kernel.
-ARGUMENT_COUNT, BLOCK_SIZE, DYNAMIC_SHARED_BYTES = 20, 24, 28
+ARGUMENT_COUNT, BLOCK_SIZE, FLAGS = 20, 24, 52
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,7 @@ def test_launch_and_error_word(target, arch, module_for, tmp_path):
     editor = ModuleEditor(module_for(target))
     kernel = editor.records(Section.KERNELS)[0]
     editor.set("II", kernel + BLOCK_SIZE, 192, 50000)
+    editor.set("H", kernel + FLAGS, 0)
     last = editor.get("I", kernel + ARGUMENT_COUNT)
     command = tc_run(editor.save(tmp_path / "m.tcm"), arch=arch, **{"assert": last})
     log = call(*command, check=False).stderr
@@ -72,8 +73,9 @@ def test_each_driver_call_failing(target, arch, module_for):
         if done.returncode != 0:
             assert done.returncode == 1
             assert "error 999: made to fail" in done.stderr
-    # Two of the calls are waits in tearing down a queue, and a cubin has its PTX.
-    assert survived == 2 + ("cuda" in target)
+    # Nothing reports the waits before freeing two queues, three tensors and the
+    # device. A cubin has its PTX.
+    assert survived == 6 + ("cuda" in target)
 
 
 @needs_ptxas

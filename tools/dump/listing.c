@@ -52,12 +52,30 @@ static void print_resources(const tc_file_target* target,
     return;
   }
   printf("    block: %" PRIu32 " threads\n", kernel->block_size);
+  if (kernel->cluster_size > 1) {
+    printf("    cluster: %d blocks\n", kernel->cluster_size);
+  }
+  if (kernel->flags & TC_KERNEL_PERSISTENT) puts("    grid: persistent");
   if (target->driver != TC_DRIVER_SIM) {
     printf("    registers: %" PRIu32 "\n    spills: %" PRIu32 " bytes\n",
            kernel->registers, kernel->spill_bytes);
   }
   printf("    shared memory: %" PRIu64 " bytes\n",
          (uint64_t)kernel->shared_bytes + kernel->dynamic_shared_bytes);
+}
+
+static void print_tensor_maps(const tc_module* module, size_t kernel) {
+  for (size_t i = 0; i < tc_module_record_count(module, TC_SECTION_TENSOR_MAPS);
+       i++) {
+    const tc_file_tensor_map* map =
+        tc_module_record(module, TC_SECTION_TENSOR_MAPS, i);
+    if (map->kernel != kernel) continue;
+    printf("    tensor map: argument %" PRIu32 ", box ", map->argument);
+    for (uint32_t dim = map->rank; dim-- > 0;) {
+      printf("%" PRIu32 "%s", map->box[dim], dim ? "x" : "");
+    }
+    printf(", swizzle %" PRIu32 " bytes\n", map->swizzle_bytes);
+  }
 }
 
 static void print_target(const tc_module* module,
@@ -74,6 +92,7 @@ static void print_target(const tc_module* module,
     print_field(module, "    location: ", kernel->location);
     print_field(module, "    config: ", kernel->config);
     print_resources(target, kernel);
+    print_tensor_maps(module, target->first_kernel + i);
   }
 }
 

@@ -51,7 +51,7 @@ typedef struct {
 
   // Runs a kernel, counted from the target's first. `grid` holds a GPU's blocks
   // along x, y and z; the CPU runs their product as tasks. Each argument is an
-  // address or a scalar's bits.
+  // address or a scalar's bits. The words of the kernel's tensor maps follow.
   void (*launch)(tc_host_call* call, int64_t kernel, const int64_t* grid,
                  const uint64_t* arguments);
   // Memory for temporaries until the host function returns. Asked for at most
@@ -139,7 +139,8 @@ typedef void (*tc_host_function_fn)(const tc_host_api* api, tc_host_call* call,
 
 // A kernel that fails an assert stores a nonzero number in its error word. A
 // GPU kernel takes each argument as an 8-byte parameter, then the address of
-// that word. A CPU kernel runs one task:
+// that word, then if it is persistent the number of blocks in 8 bytes, then
+// each tensor map in 128. A CPU kernel runs one task:
 //   previous_task  what this worker ran last in this launch, or -1. It tells
 //                  the kernel what `scratch` still holds, so workers should
 //                  take runs of consecutive tasks.

@@ -20,6 +20,8 @@
 #define TC_FILE_DYNAMIC_VERSION 2
 // Likewise for one that has weights outside it. It may have all that 2 has.
 #define TC_FILE_PARAMETER_VERSION 3
+// And for one whose kernels have tensor maps, clusters or persistent grids.
+#define TC_FILE_LAUNCH_VERSION 4
 #define TC_FILE_PAGE_SIZE 4096
 #define TC_FILE_WEIGHT_ALIGNMENT 256
 #define TC_FILE_NO_SECTION UINT32_MAX
@@ -46,7 +48,8 @@ typedef enum {
   TC_SECTION_CODE = 9,          // one shared object, cubin, hsaco or PTX text
   TC_SECTION_WEIGHT_DATA = 10,  // page-aligned, and not checksummed
   TC_SECTION_UPDATES = 11,      // tc_file_update
-  TC_SECTION_PARAMETERS = 12    // tc_file_parameter
+  TC_SECTION_PARAMETERS = 12,   // tc_file_parameter
+  TC_SECTION_TENSOR_MAPS = 13   // tc_file_tensor_map
 } tc_section_kind;
 
 typedef struct {
@@ -104,6 +107,14 @@ typedef struct {
   uint32_t reserved;
 } tc_file_target;
 
+enum {
+  // It takes the number of blocks, which the runtime may lower to what the
+  // device holds at once.
+  TC_KERNEL_PERSISTENT = 1,
+  TC_KERNEL_NEVER_FAILS = 2,  // it does not touch the error word
+};
+#define TC_FILE_MAX_CLUSTER 8
+
 typedef struct {
   tc_file_string name;  // its symbol
   tc_file_string config;
@@ -121,8 +132,53 @@ typedef struct {
   uint32_t registers;
   uint32_t spill_bytes;
   uint32_t shared_bytes;
-  uint32_t reserved;
+  uint16_t flags;         // TC_KERNEL_ bits
+  uint16_t cluster_size;  // in blocks, as its code declares; or 0
 } tc_file_kernel;
+
+// What is constant about a CUDA tensor map. Dimension 0 is the contiguous one.
+// These are sorted by kernel, and a kernel's are in the order that it takes.
+#define TC_FILE_MAP_RANK 5
+#define TC_FILE_MAX_MAPS 16
+typedef struct {
+  uint32_t kernel;    // index into TC_SECTION_KERNELS
+  uint32_t argument;  // the kernel's, whose memory it covers
+  uint32_t element_bytes;
+  uint32_t rank;
+  uint32_t box[TC_FILE_MAP_RANK];
+  uint32_t steps[TC_FILE_MAP_RANK];
+  uint32_t swizzle_bytes;
+  uint32_t rounds_to_tf32;
+} tc_file_tensor_map;
+
+// The rest comes with each launch, counted in elements: an offset, the extents,
+// and the strides from dimension 1 on.
+static inline size_t tc_file_map_words(const tc_file_tensor_map* map) {
+  return 2 * (size_t)map->rank;
+}
+
+// Which of CUDA's rules the map breaks, or NULL.
+static inline const char* tc_file_map_fault(const tc_file_tensor_map* map) {
+  uint32_t bytes = map->element_bytes;
+  uint32_t swizzle = map->swizzle_bytes;
+  if (bytes != 1 && bytes != 2 && bytes != 4 && bytes != 8) {
+    return "needs elements of 1, 2, 4 or 8 bytes";
+  }
+  if (map->rounds_to_tf32 && bytes != 4) return "can round only f32 to tf32";
+  if (map->rank - 1 >= TC_FILE_MAP_RANK) return "needs 1 to 5 dimensions";
+  for (uint32_t i = 0; i < map->rank; i++) {
+    if (map->box[i] - 1 >= 256) return "needs a box with sides of 1 to 256";
+    if (map->steps[i] - 1 >= 8) return "needs steps of 1 to 8";
+  }
+  if (map->box[0] * bytes % 16) return "needs rows in multiples of 16 bytes";
+  if (swizzle && swizzle != 32 && swizzle != 64 && swizzle != 128) {
+    return "needs a swizzle of 32, 64 or 128 bytes, or none";
+  }
+  if (swizzle && map->box[0] * bytes > swizzle) {
+    return "has rows wider than its swizzle";
+  }
+  return NULL;
+}
 
 // Weights are shared by all targets.
 #define TC_FILE_OUTSIDE UINT64_MAX

@@ -110,7 +110,9 @@ TC_API tc_status tc_buffer_create(tc_device* device, const tc_tensor_type* type,
                                   tc_buffer** out);
 TC_API void tc_buffer_free(tc_buffer* buffer);
 TC_API const tc_tensor_type* tc_buffer_type(const tc_buffer* buffer);
-// These copy the whole buffer, whose size `size` must be, before they return.
+// These copy the whole buffer, whose size `size` must be, and are done with
+// `data` when they return. A write to a GPU may still be on its way then; later
+// calls and reads follow it.
 TC_API tc_status tc_buffer_write(tc_buffer* buffer, const void* data,
                                  size_t size);
 TC_API tc_status tc_buffer_read(const tc_buffer* buffer, void* data,
@@ -162,6 +164,13 @@ TC_API tc_status tc_context_call(tc_context* context,
                                  tc_buffer* const* arguments,
                                  size_t argument_count, tc_buffer** results,
                                  size_t result_count);
+
+// On a GPU: from now on, each call is timed by the device's own clock, from the
+// start of its first kernel to the end of its last. Before that it overwrites
+// `flush_bytes` of spare memory, which empties the caches and hides the time
+// that launching takes.
+TC_API tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes);
+TC_API tc_status tc_context_last_call_ms(tc_context* context, double* out_ms);
 
 #ifdef __cplusplus
 }

@@ -9,8 +9,10 @@
 
 #define TC_SIM_ABI_VERSION 2
 
-// The one symbol that an image exports, a tc_sim_image.
+// What an image exports: a tc_sim_image, and unless it is old, a string for
+// each kernel whose bytes are the sizes of its parameters.
 #define TC_SIM_IMAGE_SYMBOL "tc_sim_image"
+#define TC_SIM_PARAMETERS_SYMBOL "tc_sim_parameter_sizes"
 
 // A thread's mailbox for instructions. Operands and results are laid out in
 // order, each rounded up to 4 bytes; an address takes 8.
