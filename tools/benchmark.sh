@@ -5,9 +5,10 @@
 #   tools/benchmark.sh [matmul] FLAG...   see --help
 #   tools/benchmark.sh kernels [FLAG...]  see kernels --help
 #   tools/benchmark.sh models [FLAG...]   whole models; see models --help
+#   tools/benchmark.sh gpu [FLAG...]      GPU kernels' machine code; needs no GPU
 case "${1-}" in
   "") suites=(matmul kernels) ;;
-  matmul | kernels | models) suites=("$1") && shift ;;
+  matmul | kernels | models | gpu) suites=("$1") && shift ;;
   *) suites=(matmul) ;;
 esac
 {
@@ -17,13 +18,16 @@ esac
   case ${suites[-1]} in
     kernels) install_python_packages torch ;;
     models) install_model_packages && install_python_packages peers ;;
+    gpu) install_triton && install_nvdisasm && install_python_packages iree ;;
   esac
-  build tc-compile tc-run fma-peak parallel-copy
+  build tc-compile tc-dump tc-run tc_sim fma-peak parallel-copy
 } >&2
 # These would hold NumPy to kernels for an older CPU.
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
 # A script named kernels.py would hide a package that Transformers imports.
-declare -A scripts=([matmul]=matmul [kernels]=kernel_kinds [models]=whole_models)
+declare -A scripts=(
+  [matmul]=matmul [kernels]=kernel_kinds [models]=whole_models [gpu]=gpu_report
+)
 for suite in "${suites[@]}"; do
   PYTHONPATH=test:tools .venv/bin/python "test/benchmarks/${scripts[$suite]}.py" "$@"
 done

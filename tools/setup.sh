@@ -34,14 +34,25 @@ install_toolchain() {
     mlir-22-tools zlib1g-dev "$@"
 }
 
-# Takes the name of a dependency group in pyproject.toml. uv unpacks PyTorch's
-# gigabytes in parallel, and a second install waits for the first.
+# Takes the name of a dependency group in pyproject.toml, then flags for uv, which
+# unpacks PyTorch's gigabytes in parallel. A second install waits for the first.
 install_python_packages() {
   install_debian_packages python3-venv
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   [[ -x .venv/bin/uv ]] ||
     .venv/bin/pip install --quiet --disable-pip-version-check uv
-  .venv/bin/uv pip install --quiet --python .venv/bin/python --group "$1"
+  .venv/bin/uv pip install --quiet --python .venv/bin/python --group "$@"
+}
+
+# In a folder of its own, where PyTorch does not find it, and without the
+# settings that keep it out of PyTorch's dependencies.
+install_triton() {
+  install_python_packages triton --no-config --target .venv/triton
+}
+
+install_nvdisasm() {
+  install_python_packages disassembler
+  ln -sfr .venv/lib/python3*/site-packages/nvidia/cu*/bin/nvdisasm .venv/bin/
 }
 
 # What exports the models in test/models, and makes their inputs.

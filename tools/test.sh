@@ -3,10 +3,10 @@
 source "$(dirname "$0")/setup.sh"
 install_toolchain clang-format-22 clang-tidy-22 libamdhip64-dev
 install_python_packages test
-ln -sfr .venv/lib/python3*/site-packages/nvidia/cu*/bin/nvdisasm .venv/bin/
-# A large download, which the build hides. The tests that need it wait for it.
+install_nvdisasm
+# Large downloads, which the build hides. The tests that need them wait for them.
 if [[ " ${*:-pytest} " == *" pytest "* ]]; then
-  install_python_packages export &
+  (install_triton && install_python_packages export) &
   trap wait EXIT
 fi
 .venv/bin/python test/suite.py "$@"

@@ -243,8 +243,9 @@ class Exporter:
         """By as much on both sides of each axis."""
         if not any(widths):
             return x
-        out = Tensor("", tuple(n + 2 * w for n, w in zip(x.shape, widths, strict=True)))
-        body = f"{self.scalar(number)} : f32"
+        shape = tuple(n + 2 * w for n, w in zip(x.shape, widths, strict=True))
+        out = Tensor("", shape, x.element)
+        body = f"{self.scalar(number, x.element)} : {x.element}"
         region = self.region(["index"] * len(widths), body, "tensor")
         op = f"tensor.pad {x.name} low{widths} high{widths} {region}"
         return self.like([out], f"{op} : {x.type} to {out.type}")[0]

@@ -8,6 +8,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TC_BUILD_DIR", ROOT / "build")).resolve()
 SHARED = ROOT.parent / "shared"
 LLVM_BIN = Path(os.environ.get("TC_LLVM_BIN", "/usr/lib/llvm-22/bin"))
+# Off Python's path, where PyTorch would find it and import it.
+TRITON = ROOT / ".venv/triton"
+PEER_CACHE = ROOT / ".venv/peer-builds"
 
 _CUDA_HOMES = [
     Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if name in os.environ

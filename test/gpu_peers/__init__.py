@@ -1,0 +1,1 @@
+"""GPU kernels that tc did not write: Triton's, and IREE's."""

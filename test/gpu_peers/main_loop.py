@@ -1,0 +1,151 @@
+"""Finds a kernel's main loop in its machine code, and counts what a turn issues."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import re
+
+from gpu_peers.machine_code import Instruction, Kernel
+
+_WAITS = re.compile(r"\bSYNCS\.PHASECHK")
+_FETCHES = re.compile(r"\b(UTMALDG|UBLKCP|LDGSTS|LDG|buffer_load|global_load)")
+_WARPGROUP = 4
+
+Path = list[Instruction]
+
+
+@dataclasses.dataclass(frozen=True)
+class MainLoop:
+    """One turn, for one of the warps that multiply."""
+
+    path: Path
+    producer: Path  # one turn of the loop that feeds it, if another warp runs that
+    producer_share: float
+
+    @property
+    def flops(self) -> int:
+        return _flops(self.path)
+
+    @property
+    def others(self) -> float:
+        return _others(self.path) + self.producer_share * len(self.producer)
+
+    @property
+    def others_per_megaflop(self) -> float:
+        return 1e6 * self.others / self.flops
+
+    def opcodes(self) -> collections.Counter[str]:
+        names = (re.sub(r"^@\S+ ", "", each.text).split()[0] for each in self.path)
+        return collections.Counter(name.split(".")[0] for name in names)
+
+
+def _flops(path: Path) -> int:
+    return sum(each.matrix_flops for each in path)
+
+
+def _others(path: Path) -> int:
+    return sum(not each.matrix_flops for each in path)
+
+
+def _count(pattern: re.Pattern[str], path: Path) -> int:
+    return sum(bool(pattern.search(each.text)) for each in path)
+
+
+class _Graph:
+    """Basic blocks, named by the position of their first instruction."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        code = kernel.instructions
+        ends = (i + 1 for i, x in enumerate(code) if x.target or not x.falls_through)
+        starts = sorted({0, len(code), *kernel.labels.values(), *ends})
+        self.blocks = {a: code[a:b] for a, b in itertools.pairwise(starts)}
+        self.successors: dict[int, list[int]] = {}
+        for start, block in self.blocks.items():
+            last = block[-1]
+            places = [start + len(block)] * last.falls_through
+            # A wait is taken to succeed, and a warp to be converged.
+            retries = last.falls_through and self._is_retry(kernel, last)
+            if last.target and not retries and ".DIV" not in last.text:
+                places.append(kernel.labels[last.target])
+            self.successors[start] = [x for x in places if x in self.blocks]
+
+    def _is_retry(self, kernel: Kernel, branch: Instruction) -> bool:
+        """Whether it goes to a block that only spins, from the same wait."""
+        block = self.blocks.get(kernel.labels.get(branch.target, -1), [])
+        spins = 0 < len(block) <= 6 and block[-1].target == branch.target
+        return spins and _count(_WAITS, block) > 0 and branch.text.startswith("@!")
+
+    def back_edges(self) -> list[tuple[int, int]]:
+        edges, open_blocks, seen = [], [0], {0}
+        pending = [iter(self.successors[0])]
+        while pending:
+            successor = next(pending[-1], None)
+            if successor is None:
+                pending.pop()
+                open_blocks.pop()
+            elif successor in open_blocks:
+                edges.append((open_blocks[-1], successor))
+            elif successor not in seen:
+                seen.add(successor)
+                open_blocks.append(successor)
+                pending.append(iter(self.successors[successor]))
+        return edges
+
+    def turns(self) -> dict[int, tuple[Path, set[int]]]:
+        """For each loop's header, its heaviest path and the blocks on that."""
+        back_edges = set(self.back_edges())
+
+        @functools.cache
+        def heaviest(start: int, header: int) -> tuple[int, int, list[int]] | None:
+            rests = [
+                (0, 0, []) if to == header else heaviest(to, header)
+                for to in self.successors[start]
+                if to == header or (start, to) not in back_edges
+            ]
+            if not any(rests):
+                return None
+            flops, length, rest = max(x for x in rests if x)
+            block = self.blocks[start]
+            return flops + _flops(block), length + len(block), [start, *rest]
+
+        turns = {}
+        for _, header in sorted(back_edges):
+            if found := heaviest(header, header):
+                path = [each for start in found[2] for each in self.blocks[start]]
+                turns[header] = (path, set(found[2]))
+        return turns
+
+
+def _innermost(turns: dict[int, tuple[Path, set[int]]]) -> list[Path]:
+    return [
+        path
+        for header, (path, blocks) in turns.items()
+        if blocks & turns.keys() == {header}
+    ]
+
+
+def find_main_loop(kernel: Kernel, warps: int) -> MainLoop | None:
+    """The leanest innermost loop of matrix instructions: the steady state.
+
+    If it fetches nothing, one warp of another warpgroup is taken to feed it, with a
+    turn's work for each barrier that the two wait at.
+    """
+    turns = _Graph(kernel).turns()
+    multiplying = _innermost({h: x for h, x in turns.items() if _flops(x[0])})
+    if not multiplying:
+        return None
+    path = min(multiplying, key=lambda x: _others(x) / _flops(x))
+    feeding = _innermost(
+        {
+            header: (turn, blocks)
+            for header, (turn, blocks) in turns.items()
+            if _count(_FETCHES, turn) and _count(_WAITS, turn) and not _flops(turn)
+        }
+    )
+    if _count(_FETCHES, path) or not feeding or warps <= _WARPGROUP:
+        return MainLoop(path, [], 0)
+    producer = max(feeding, key=lambda x: _count(_WAITS, x))
+    consumers = (warps - 1) // _WARPGROUP * _WARPGROUP
+    turns_each = _count(_WAITS, path) / _count(_WAITS, producer)
+    return MainLoop(path, producer, turns_each / consumers)
