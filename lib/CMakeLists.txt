@@ -172,11 +172,14 @@ add_library(tc_compiler STATIC
   emit/footprint.c
   emit/gpu_config.c
   emit/gpu_contract.c
+  emit/gpu_moves.c
   emit/gpu_operands.c
   emit/gpu_launch.c
+  emit/gpu_order.c
   emit/gpu_rows.c
   emit/gpu_slab.c
   emit/gpu_sort.c
+  emit/gpu_tile.c
   emit/hopper_sync.c
   emit/hopper_tiles.c
   emit/hopper_tma.c
@@ -217,6 +220,7 @@ add_library(tc_compiler STATIC
   map/instructions.c
   map/wgmma.c
   map/map.c
+  map/moves.c
 
   lower/arena.c
   lower/dot.c

@@ -199,6 +199,70 @@ def Tc_LoadMatricesOp : Tc_Op<"load_matrices"> {
   let assemblyFormat = "$address attr-dict `:` type($address) `->` type($words)";
 }
 
+def Tc_CopyAsyncOp : Tc_Op<"copy_async"> {
+  let summary = "Starts a thread's copy from global to shared memory";
+  let description = [{
+    `bytes` is 4, 8 or 16. Where `valid` is false, nothing is read and zeros are
+    written. The data has arrived after a commit and a wait that covers it.
+  }];
+  let arguments = (ins AnyType:$to, AnyType:$from, Optional<I1>:$valid,
+      I32Attr:$bytes);
+  let assemblyFormat = [{
+    $bytes $from `to` $to (`if` $valid^)? attr-dict `:` type($from) `,` type($to)
+  }];
+}
+
+def Tc_CommitCopiesOp : Tc_Op<"commit_copies"> {
+  let summary = "Makes a group of the thread's copies since the last commit";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tc_WaitForCopiesOp : Tc_Op<"wait_for_copies"> {
+  let summary = "Waits for all but the thread's latest groups of copies";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+def Tc_BufferOp : Tc_Op<"buffer", [Pure]> {
+  let summary = "A range of global memory, the same for all of a warp";
+  let arguments = (ins AnyType:$base, I64:$bytes);
+  let results = (outs AnyType:$buffer);
+  let assemblyFormat = [{
+    $base `,` $bytes attr-dict `:` type($base) `->` type($buffer)
+  }];
+}
+
+def Tc_BufferLoadOp : Tc_Op<"buffer_load"> {
+  let summary = "Loads at an unsigned byte offset, or zeros from past the end";
+  let arguments = (ins AnyType:$buffer, I32:$offset);
+  let results = (outs AnyTypeOf<[I8, I16, I32,
+      FixedVectorOfLengthAndType<[2, 4], [I32]>]>:$result);
+  let assemblyFormat = [{
+    $buffer `[` $offset `]` attr-dict `:` type($buffer) `->` type($result)
+  }];
+}
+
+def Tc_PickBytesOp : Tc_Op<"pick_bytes", [Pure]> {
+  let summary = "A word of any four of two words' bytes";
+  let description = [{
+    Each hexadecimal digit of `selector` picks a byte of the result: 0 to 3 from
+    `low`, and 4 to 7 from `high`.
+  }];
+  let arguments = (ins I32:$low, I32:$high, I32Attr:$selector);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$selector $low `,` $high attr-dict";
+}
+
+def Tc_ScheduleGroupOp : Tc_Op<"schedule_group"> {
+  let summary = "Asks the back end to put this many instructions of a kind next";
+  let description = [{
+    The kinds are `matrix`, `global_load`, `shared_load`, `shared_store` and
+    `arithmetic`. A group draws on what precedes it, back to the last fence.
+  }];
+  let arguments = (ins StrAttr:$kind, I32Attr:$count);
+  let assemblyFormat = "$count $kind attr-dict";
+}
+
 def Tc_ScheduleFenceOp : Tc_Op<"schedule_fence"> {
   let summary = "Asks the back end to move no instruction across this point";
   let assemblyFormat = "attr-dict";

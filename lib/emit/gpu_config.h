@@ -7,10 +7,7 @@
 #define TC_EMIT_GPU_CONFIG_H_
 
 #include "emit/gpu_operands.h"
-
-// The widest access. Rows of shared memory are padded by as much, which spreads
-// a column over the banks.
-enum { GPU_ACCESS_BYTES = 16 };
+#include "emit/gpu_tile.h"
 
 typedef struct {
   int64_t tile_m, tile_n, tile_k;

@@ -163,11 +163,11 @@ static void share_band(const Block* block, int band) {
   first = add(
       b, first,
       step_offset(b, block->e->thread, fragment->lane, lane_bits, stride, 1));
-  int run = contiguous_elements(fragment, stride, 1);
+  int run = padded_run(fragment, stride, 1);
   for (int repeat = 0; repeat < block->repeats; repeat++) {
     Value sums = block->sums[band * block->repeats + repeat];
     for (int i = 0; i < 1 << fragment->element_bits; i += run) {
-      Step step = element_step(fragment, i);
+      Step step = padded_step(fragment, i);
       int64_t offset =
           step.row * stride + step.column + repeat * block->pattern_columns;
       store_shared(b, slice_lanes(b, sums, i, run), block->shared,

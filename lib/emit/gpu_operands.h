@@ -8,7 +8,21 @@ bool can_multiply(const MatrixInstruction* instruction, const Contraction* c);
 const MatrixInstruction* choose_instruction(const Contraction* c,
                                             const GpuModel* gpu,
                                             bool allow_tf32);
-// The element that the instruction multiplies.
+// The element that the instruction multiplies. An f8 is an i8 of its bits.
 Type gpu_input_type(const Contraction* c, const MatrixInstruction* instruction);
+// What the instruction takes on this factor's side.
+tc_element_type input_of(const MatrixInstruction* instruction,
+                         const Factor* factor);
+
+// The 8-bit float that the factor widens, or TC_NO_ELEMENT_TYPE.
+tc_element_type f8_format(const Factor* factor);
+// The value of the hero's body to convert to `input`: the factor's own, or its
+// bits where that is an f8.
+Value multiplied_value(const Factor* factor, tc_element_type input);
+// The kernel's argument that holds the factor as it is, in elements of `input`;
+// null where the factor has to be computed. An `input` of TC_NO_ELEMENT_TYPE
+// stands for the sum's type.
+Value stored_factor(const Contraction* c, const Factor* factor,
+                    tc_element_type input);
 
 #endif  // TC_EMIT_GPU_OPERANDS_H_

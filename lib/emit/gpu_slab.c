@@ -2,10 +2,6 @@
 
 #include "emit/shuffles.h"
 
-static int log2_of(int64_t power_of_two) {
-  return __builtin_ctzll((uint64_t)power_of_two);
-}
-
 Value step_offset(Builder* b, Value number, const Step* steps, int bits,
                   int64_t row_stride, int64_t column_stride) {
   Value offset = int_constant(b, type_of(number), 0);
@@ -24,7 +20,7 @@ Value step_offset(Builder* b, Value number, const Step* steps, int bits,
   return offset;
 }
 
-Step element_step(const Fragment* fragment, int element) {
+Step padded_step(const Fragment* fragment, int element) {
   Step step = {0};
   for (int bit = 0; bit < fragment->element_bits; bit++) {
     if (!(element >> bit & 1)) continue;
@@ -34,8 +30,8 @@ Step element_step(const Fragment* fragment, int element) {
   return step;
 }
 
-int contiguous_elements(const Fragment* fragment, int64_t row_stride,
-                        int64_t column_stride) {
+int padded_run(const Fragment* fragment, int64_t row_stride,
+               int64_t column_stride) {
   int bit = 0;
   while (bit < fragment->element_bits &&
          fragment->element[bit].row * row_stride +
@@ -302,12 +298,12 @@ static int load_matrices(const Slab* slab, Value shared, Value origin,
 static Value load_fragment(const Slab* slab, Value shared, Value origin) {
   Builder* b = &slab->e->b;
   const Fragment* fragment = slab->fragment;
-  int run = contiguous_elements(fragment, slab->row_stride, slab->k_stride);
+  int run = padded_run(fragment, slab->row_stride, slab->k_stride);
   int run_count = (1 << fragment->element_bits) / run;
   Value first = add(b, lane_offset(slab, fragment->lane), origin);
   Value runs[1 << MAX_ELEMENT_BITS];
   for (int i = 0; i < run_count; i++) {
-    Step step = element_step(fragment, i * run);
+    Step step = padded_step(fragment, i * run);
     runs[i] = load_shared(
         b, vector_type(run, slab->element), shared,
         add_const(b, first,

@@ -42,10 +42,10 @@ void read_fragments(const Slab* slab, Value shared, Value row, int64_t row_step,
 // The offset that the bits of `number` step to, in a matrix with these strides.
 Value step_offset(Builder* b, Value number, const Step* steps, int bits,
                   int64_t row_stride, int64_t column_stride);
-Step element_step(const Fragment* fragment, int element);
+Step padded_step(const Fragment* fragment, int element);
 // How many of a lane's first elements are neighbours in such a matrix.
-int contiguous_elements(const Fragment* fragment, int64_t row_stride,
-                        int64_t column_stride);
+int padded_run(const Fragment* fragment, int64_t row_stride,
+               int64_t column_stride);
 // At `offset` elements into shared memory, aligned to the whole access.
 Value load_shared(Builder* b, Type type, Value shared, Value offset);
 void store_shared(Builder* b, Value value, Value shared, Value offset);

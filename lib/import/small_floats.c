@@ -134,6 +134,7 @@ static Value decode_finite(Builder* b, Value magnitude, const Format* format) {
 Value decode_float(Builder* b, Value code, Type type) {
   const Format* format = format_of(type);
   const Format* f32 = format_of(f32_type(b));
+  bool is_byte = bit_width(type) == 8 && bit_width(type_of(code)) == 8;
   code = cast(b, "arith.extui", code, int_type(b, 32));
   Value magnitude = with(b, "arith.andi", code, all_ones(format));
   Value bits = decode_finite(b, magnitude, format);
@@ -154,7 +155,12 @@ Value decode_float(Builder* b, Value code, Type type) {
     Value sign = with(b, "arith.shrui", code, magnitude_bits(format));
     bits = binary(b, "arith.ori", bits, with(b, "arith.shli", sign, 31));
   }
-  return bitcast(b, bits, f32_type(b));
+  Value decoded = bitcast(b, bits, f32_type(b));
+  if (is_byte) {  // which some matrix instructions take as it is
+    set_attr(defining_op(code), ENCODED_ATTR, mlirTypeAttrGet(type));
+    set_attr(defining_op(decoded), DECODED_ATTR, mlirTypeAttrGet(type));
+  }
+  return decoded;
 }
 
 // An f32 or f64 on its way to a narrower format.

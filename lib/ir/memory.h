@@ -6,6 +6,7 @@
 
 // Both GPU vendors number these alike.
 enum { HOST_MEMORY = 0, GLOBAL_MEMORY = 1, SHARED_MEMORY = 3 };
+enum { BUFFER_RESOURCE = 8 };  // AMD's descriptor of a range
 
 // &base[index], for an array of the elements of `type`.
 Value element_address(Builder* b, Value base, Type type, Value index);

@@ -70,6 +70,11 @@ bool only_reshapes(Op op);
 // On a math.exp whose operand is at most 0, or NaN.
 #define NEVER_POSITIVE_ATTR "tc.never_positive"
 
+// On the two ends of the ops that decode a small float: the extui of its bits,
+// and the bitcast that gives the f32. Each holds the float's type.
+#define ENCODED_ATTR "tc.encoded"
+#define DECODED_ATTR "tc.decoded"
+
 // The attribute of an arith.constant; null for any other value.
 Attr constant_attr(Value value);
 // Whether `value` is a scalar integer constant, and if so which.

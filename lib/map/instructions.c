@@ -150,13 +150,3 @@ bool map_load_matrices(Op op, const GpuModel* gpu) {
   replace_op(op, registers_as_vector(&b, loaded, words));
   return true;
 }
-
-// ptxas has no such hint, and issues loads early by itself.
-void map_schedule_fence(Op op, const GpuModel* gpu) {
-  Builder b = builder_before(op);
-  if (gpu->vendor == AMD) {
-    BUILD(&b, "rocdl.sched.barrier",
-          .attrs = ATTRS({"mask", i32_attr(b.context, 0)}));
-  }
-  mlirOperationDestroy(op);
-}

@@ -6,6 +6,5 @@
 
 bool map_mma(Op op, const GpuModel* gpu);
 bool map_load_matrices(Op op, const GpuModel* gpu);
-void map_schedule_fence(Op op, const GpuModel* gpu);
 
 #endif  // TC_MAP_INSTRUCTIONS_H_

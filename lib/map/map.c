@@ -3,6 +3,7 @@
 #include "emit/gpu_launch.h"
 #include "graph/graph.h"
 #include "map/instructions.h"
+#include "map/moves.h"
 #include "map/wgmma.h"
 #include "mlir-c/Dialect/LLVM.h"
 #include "passes.h"
@@ -89,10 +90,10 @@ static bool map_ops(Op module, Op shared, const GpuModel* gpu) {
       ok = map_mma(op, gpu);
     } else if (op_is(op, "tc.load_matrices")) {
       ok = map_load_matrices(op, gpu);
-    } else if (op_is(op, "tc.schedule_fence")) {
-      map_schedule_fence(op, gpu);
     } else if (is_wgmma_op(op)) {
       ok = map_wgmma_op(op, gpu);
+    } else if (is_move(op)) {
+      ok = map_move(op, gpu);
     } else if (op_is(op, "tc.shared_memory") && shared.ptr) {
       replace_op(op, global_address(&b, shared));
     }

@@ -20,17 +20,25 @@ static const Fragment mma_rhs_8 = {
     QUAD_LANES(4), 3, {COLUMN(1), COLUMN(2), COLUMN(16)}};
 static const Fragment mma_acc = {QUAD_LANES(2), 2, {COLUMN(1), ROW(8)}};
 
-static const MatrixInstruction mma_sync[] = {
-    {"mma.m16n8k16.f16", TC_F16, false, 16, 8, 16, &mma_lhs_16, &mma_rhs_16,
-     &mma_acc},
-    {"mma.m16n8k16.bf16", TC_BF16, false, 16, 8, 16, &mma_lhs_16, &mma_rhs_16,
-     &mma_acc},
-    {"mma.m16n8k32.s8", TC_I8, false, 16, 8, 32, &mma_lhs_8, &mma_rhs_8,
-     &mma_acc},
-    {"mma.m16n8k8.tf32", TC_F32, true, 16, 8, 8, &mma_lhs_32, &mma_rhs_32,
-     &mma_acc},
-    {0},
-};
+#define MMA(spelling, type, depth, bits, ...) \
+  {.name = (spelling),                        \
+   .input = (type),                           \
+   .m = 16,                                   \
+   .n = 8,                                    \
+   .k = (depth),                              \
+   .lhs = &mma_lhs_##bits,                    \
+   .rhs = &mma_rhs_##bits,                    \
+   .acc = &mma_acc,                           \
+   __VA_ARGS__}
+
+// A contraction takes the first row that suits its types.
+#define AMPERE_MMA                                 \
+  MMA("mma.m16n8k16.f16", TC_F16, 16, 16, ),       \
+      MMA("mma.m16n8k16.bf16", TC_BF16, 16, 16, ), \
+      MMA("mma.m16n8k32.s8", TC_I8, 32, 8, ),      \
+      MMA("mma.m16n8k8.tf32", TC_F32, 8, 32, .rounds_to_tf32 = true)
+
+static const MatrixInstruction mma_sync[] = {AMPERE_MMA, {0}};
 
 // AMD: each sixteen lanes hold a run of k from sixteen rows.
 #define MFMA_LANES(run) \
@@ -57,12 +65,13 @@ static const Fragment wide_mfma_acc = {
     4,
     {ROW(1), ROW(2), ROW(8), ROW(16)}};
 
-#define MFMA(name, input, k, operand) \
-  {name, input, false, 16, 16, k, &(operand), &(operand), &mfma_acc}
-#define WIDE_MFMA(name, input, k, operand) \
-  {name, input, false, 32, 32, k, &(operand), &(operand), &wide_mfma_acc}
+#define SQUARE_MFMA(side, sums, spelling, type, depth, operand)                \
+  .name = (spelling), .input = (type), .m = (side), .n = (side), .k = (depth), \
+  .lhs = &(operand), .rhs = &(operand), .acc = &(sums)
+#define MFMA(...) {SQUARE_MFMA(16, mfma_acc, __VA_ARGS__)}
+#define WIDE_MFMA(...) {SQUARE_MFMA(32, wide_mfma_acc, __VA_ARGS__)}
 
-// A contraction takes the first row of its type. The names are gfx942's.
+// The names are gfx942's.
 #define FLOAT_MFMA                                                    \
   MFMA("v_mfma_f32_16x16x16_f16", TC_F16, 16, mfma_16),               \
       MFMA("v_mfma_f32_16x16x16_bf16", TC_BF16, 16, mfma_16),         \
@@ -93,9 +102,14 @@ static const Fragment outer_acc = {
     4,
     {COLUMN(1), COLUMN(2), ROW(1), ROW(2)}};
 
-#define OUTER_PRODUCT(rows)                              \
-  {"fma", TC_NO_ELEMENT_TYPE, false,      rows,      32, \
-   1,     &outer_lhs,         &outer_rhs, &outer_acc}
+#define OUTER_PRODUCT(rows) \
+  {.name = "fma",           \
+   .m = (rows),             \
+   .n = 32,                 \
+   .k = 1,                  \
+   .lhs = &outer_lhs,       \
+   .rhs = &outer_rhs,       \
+   .acc = &outer_acc}
 static const MatrixInstruction outer_product_of_32 = OUTER_PRODUCT(16);
 static const MatrixInstruction outer_product_of_64 = OUTER_PRODUCT(32);
 

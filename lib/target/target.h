@@ -52,7 +52,14 @@ typedef struct {
   const Fragment* lhs;
   const Fragment* rhs;
   const Fragment* acc;
+  tc_element_type rhs_input;  // where it is not `input`
+  // It is reported to keep fewer bits of a sum than f32 has.
+  bool sums_coarsely;
 } MatrixInstruction;
+
+static inline tc_element_type rhs_input_of(const MatrixInstruction* row) {
+  return row->rhs_input ? row->rhs_input : row->input;
+}
 
 typedef enum { NVIDIA, AMD } Vendor;
 
