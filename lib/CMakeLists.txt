@@ -116,6 +116,7 @@ add_library(tc_compiler STATIC
   graph/lifetime.c
   graph/oracle.c
   graph/order.c
+  graph/permute.c
   graph/products.c
   graph/reads.c
   graph/remarks.c
@@ -124,6 +125,7 @@ add_library(tc_compiler STATIC
   graph/sibling_match.c
   graph/siblings.c
   graph/equalities.c
+  graph/turn_convolutions.c
   graph/unify_extents.c
   graph/unread.c
   graph/unused_results.c
@@ -170,16 +172,22 @@ add_library(tc_compiler STATIC
   emit/evaluate.c
   emit/facts.c
   emit/footprint.c
+  emit/gpu_choice.c
   emit/gpu_config.c
   emit/gpu_contract.c
+  emit/gpu_cost.c
+  emit/gpu_image.c
+  emit/gpu_launch.c
+  emit/gpu_matvec.c
+  emit/gpu_matvec_config.c
   emit/gpu_moves.c
   emit/gpu_operands.c
-  emit/gpu_launch.c
   emit/gpu_order.c
   emit/gpu_rows.c
   emit/gpu_slab.c
   emit/gpu_sort.c
   emit/gpu_tile.c
+  emit/gpu_tiling.c
   emit/hopper_sync.c
   emit/hopper_tiles.c
   emit/hopper_tma.c

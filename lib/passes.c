@@ -62,6 +62,7 @@ static const PassDefinition* const passes[] = {
     &emulate_types_pass,
     &expand_windows_pass,
     &channels_last_pass,
+    &turn_convolutions_pass,
     &fold_batch_norms_pass,
     &emit_windows_pass,
     &direct_reads_pass,
@@ -91,7 +92,7 @@ static const struct {
      "tc-fold-reshapes,tc-skip-unread,"
      "tc-cse,tc-merge-siblings,tc-fold-reshapes,"
      "tc-direct-reads,tc-tabulate-indices,"
-     "tc-expand-window-operands,tc-channels-last,"
+     "tc-expand-window-operands,tc-channels-last,tc-turn-convolutions,"
      "tc-cse,tc-fuse-attention,"
      "tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
      "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"

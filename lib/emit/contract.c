@@ -1,11 +1,15 @@
 #include "emit/contract.h"
 
+#include "emit/gpu_matvec.h"
 #include "emit/prepack.h"
 #include "passes.h"
 
 static bool emit_contraction(Emitter* e) {
   Contraction c;
   if (!read_contraction(e->kernel, &c)) return false;
+  if (e->target.gpu && is_matvec_config(e->config)) {
+    return emit_gpu_matvec(e, &c);
+  }
   return e->target.gpu ? emit_gpu_contraction(e, &c)
                        : emit_cpu_contraction(e, &c);
 }

@@ -6,6 +6,7 @@
 #ifndef TC_EMIT_GPU_CONFIG_H_
 #define TC_EMIT_GPU_CONFIG_H_
 
+#include "emit/gpu_cost.h"
 #include "emit/gpu_operands.h"
 #include "emit/gpu_tile.h"
 
@@ -17,8 +18,9 @@ typedef struct {
   const MatrixInstruction* instruction;
 } GpuConfig;
 
-Attr choose_gpu_config(const Contraction* c, const GpuModel* gpu,
-                       bool allow_tf32);
+GpuChoice choose_gpu_config(const Contraction* c, const GpuModel* gpu,
+                            bool allow_tf32);
+Attr write_gpu_config(MlirContext context, const GpuConfig* config);
 // False after an error.
 bool read_gpu_config(const Contraction* c, const GpuModel* gpu, GpuConfig* out);
 

@@ -1,9 +1,11 @@
-// Stores the tensors between a CPU's convolutions with their channels last. A
+// Stores the tensors between convolutions with their channels last. A
 // generic reads and writes any layout by its indexing maps, so only other ops
 // need a transpose, and that fuses into the kernel before them.
+#include "emit/gpu_config.h"
+#include "emit/gpu_image.h"
 #include "emit/winograd.h"
 #include "graph/graph.h"
-#include "ir/extents.h"
+#include "graph/permute.h"
 #include "passes.h"
 
 // The channels lie after `lead` dimensions and before `trail`, with which they
@@ -13,10 +15,10 @@ typedef struct {
 } Move;
 
 typedef struct {
-  const CpuModel* cpu;
-  PointerMap moves;    // of tensors
-  PointerMap gainers;  // ops that read a moved operand at least as fast
-  PointerMap moved;    // from the transpose that restores a tensor, to it
+  const CpuModel* cpu;  // null for a GPU
+  PointerMap moves;     // of tensors
+  PointerMap gainers;   // ops that read a moved operand at least as fast
+  PointerMap moved;     // from the transpose that restores a tensor, to it
 } Layouts;
 
 static Move move_of(const Layouts* layouts, Value tensor) {
@@ -92,7 +94,8 @@ static bool fills_a_vector(Value tensor, Move move, const CpuModel* cpu) {
   for (int dim = move.lead; dim < sizes.rank - move.trail; dim++) {
     bytes = size_times(bytes, sizes.dims[dim]);
   }
-  return is_known(bytes) && bytes.factor >= cpu->vector_bytes;
+  return is_known(bytes) &&
+         bytes.factor >= (cpu ? cpu->vector_bytes : GPU_ACCESS_BYTES);
 }
 
 // The tensor that a pad reads; null for any other op.
@@ -116,17 +119,30 @@ static bool moves_with_source(Op pad, const Image* image, Move move) {
 }
 
 // Winograd's method gains far more than transposing its image costs.
-static void offer_to_winograd(Layouts* layouts, const Generic* generic) {
+static Move move_for_winograd(const Generic* generic, const CpuModel* cpu) {
   Contraction c = view_contraction(generic);
   Winograd w;
-  Image image;
-  if (!match_winograd(&c, &w) || !best_output_tile(&w, layouts->cpu) ||
+  if (!match_winograd(&c, &w) || !best_output_tile(&w, cpu) ||
       !is_prepared(factor_input(&w.c, &w.c.rhs))) {
-    return;
+    return (Move){0};
   }
-  Value padded = operand(generic->op, w.window.input);
-  Move move = move_along(generic->op, w.window.input, 1U << w.channel_axis);
-  if (!move_of(layouts, padded).trail &&
+  return move_along(generic->op, w.window.input, 1U << w.channel_axis);
+}
+
+static Move move_for_gpu(const Generic* generic, const Window* window) {
+  int channels = channels_to_turn(generic, window);
+  if (channels == NO_LOOP) return (Move){0};
+  return move_along(generic->op, window->input, 1U << channels);
+}
+
+// Has the pad before a convolution transpose its source, where that pays.
+static void offer_to_pad(Layouts* layouts, const Generic* generic,
+                         const Window* window) {
+  Move move = layouts->cpu ? move_for_winograd(generic, layouts->cpu)
+                           : move_for_gpu(generic, window);
+  Value padded = operand(generic->op, window->input);
+  Image image;
+  if (move.trail && !move_of(layouts, padded).trail &&
       pad_source(defining_op(padded), &image).ptr &&
       moves_with_source(defining_op(padded), &image, move)) {
     set_move(layouts, padded, move);
@@ -149,7 +165,7 @@ static bool follow_filters(Layouts* layouts, const Generic* generic) {
     set_move(layouts, result(op, 0), move);
   }
   map_insert(&layouts->gainers, op.ptr);
-  offer_to_winograd(layouts, generic);
+  offer_to_pad(layouts, generic, &window);
   return true;
 }
 
@@ -251,50 +267,16 @@ static bool is_wanted(const Layouts* layouts, Value tensor) {
 
 // Rewriting.
 
-static Type moved_type(Type type, Move move) {
-  Shape old = shape_of(type);
-  Shape shape = old;
-  Projection order = moved_order(move, old.rank);
-  for (int i = 0; i < old.rank; i++) shape.dims[i] = old.dims[order.loop[i]];
-  return tensor_type(shape, element_of(type));
-}
-
-static Extents moved_extents(Builder* b, Value tensor, Move move) {
-  Projection order = moved_order(move, rank_of(tensor));
-  Extents extents = {.rank = order.rank};
-  for (int i = 0; i < order.rank; i++) {
-    extents.dims[i] = extent_of(b, tensor, order.loop[i]);
-  }
-  return extents;
-}
-
-static Value moved_empty(Builder* b, Value tensor, Move move) {
-  Extents extents = moved_extents(b, tensor, move);
-  return sized_empty(b, moved_type(type_of(tensor), move), &extents);
+static Projection order_of(Value tensor, Move move) {
+  return moved_order(move, rank_of(tensor));
 }
 
 static Value transposed(Builder* b, Value tensor, Move move) {
-  int rank = rank_of(tensor);
-  MlirAffineMap maps[] = {
-      mlirAffineMapMultiDimIdentityGet(b->context, rank),
-      projection_map(b->context, rank, moved_order(move, rank))};
-  Value empty = moved_empty(b, tensor, move);
-  Op copy = build_copy(b, tensor, empty, maps);
-  return result(copy, 0);
+  return permuted(b, tensor, order_of(tensor, move));
 }
 
 static void move_operand(Op op, int index, Value moved, Move move) {
-  MlirAffineMap map = indexing_map(op, index);
-  Projection order = moved_order(move, rank_of(moved));
-  MlirAffineExpr results[MAX_DIMS];
-  for (int i = 0; i < order.rank; i++) {
-    results[i] = mlirAffineMapGetResult(map, order.loop[i]);
-  }
-  set_indexing_map(
-      op, index,
-      mlirAffineMapGet(context_of(op), mlirAffineMapGetNumDims(map), 0,
-                       order.rank, results));
-  mlirOperationSetOperand(op, index, moved);
+  permute_operand(op, index, moved, order_of(moved, move));
 }
 
 static void move_extract(Op extract, Value moved, Move move) {
@@ -315,7 +297,9 @@ static Value moved_version(const Layouts* layouts, Builder* b, Value tensor,
   }
   Op source = defining_op(tensor);
   Generic generic;
-  if (op_is(source, "tensor.empty")) return moved_empty(b, tensor, move);
+  if (op_is(source, "tensor.empty")) {
+    return permuted_empty(b, tensor, order_of(tensor, move));
+  }
   if (!match_generic(source, &generic) || result_count(source) != 1 ||
       !is_free_to_repeat(&generic) ||
       !op_is(defining_op(operand(source, generic.input_count)),
@@ -433,9 +417,10 @@ static void rewrite_reshape(Layouts* layouts, Op op) {
   Move move = move_of(layouts, made);
   if (!move.trail) return;
   Builder b = builder_before(op);
-  Extents extents = moved_extents(&b, made, move);
+  Projection order = order_of(made, move);
+  Extents extents = permuted_extents(&b, made, order);
   Value moved = sized_view(&b, mapped_value(&layouts->moved, operand(op, 0)),
-                           moved_type(type_of(made), move), &extents);
+                           permuted_type(type_of(made), order), &extents);
   restore_for_users(layouts, made, moved, move);
 }
 
@@ -487,12 +472,11 @@ static void lay_out(MlirBlock block) {
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
   Target target;
-  return target_of(module, &target) &&
-         (!target.cpu || on_each_block(module, lay_out));
+  return target_of(module, &target) && on_each_block(module, lay_out);
 }
 
 const PassDefinition channels_last_pass = {
     .name = "tc-channels-last",
-    .summary = "Put channels last between a CPU's convolutions",
+    .summary = "Put channels last between convolutions",
     .run = run,
     .dialects = "arith linalg tc tensor"};

@@ -3,7 +3,7 @@
 #include "emit/attention_config.h"
 #include "emit/conv_config.h"
 #include "emit/elementwise.h"
-#include "emit/gpu_config.h"
+#include "emit/gpu_choice.h"
 #include "emit/pool.h"
 #include "emit/prepack.h"
 #include "emit/row_config.h"
@@ -109,8 +109,7 @@ static bool configure_contraction(Op kernel, const Target* target) {
   Contraction c;
   if (!read_contraction(kernel, &c)) return false;
   if (target->gpu) {
-    bool allow_tf32 = inherited_attr(kernel, "tc.allow_tf32").ptr != NULL;
-    keep_or_set_config(kernel, choose_gpu_config(&c, target->gpu, allow_tf32));
+    keep_or_set_config(kernel, choose_gpu_kernel(&c, target->gpu).config);
     return true;
   }
   Winograd w;

@@ -76,8 +76,12 @@ static Value expanded(Op expand, const Generic* generic, const Split* split) {
   Builder b = builder_before(expand);
   b.loc = location_of(op);
   MlirAffineExpr loops[MAX_DIMS];
+  int dim_of_loop[MAX_DIMS] = {0};
   for (int dim = 0; dim < split->rank; dim++) {
-    loops[dim] = joined(b.context, split, dim);
+    intptr_t loop = mlirAffineDimExprGetPosition(
+        mlirAffineMapGetResult(indexing_map(op, generic->input_count), dim));
+    loops[loop] = joined(b.context, split, dim);
+    dim_of_loop[loop] = dim;
   }
   MlirAffineMap old_loops =
       mlirAffineMapGet(b.context, split->shape.rank, 0, split->rank, loops);
@@ -109,7 +113,7 @@ static Value expanded(Op expand, const Generic* generic, const Split* split) {
   }
   FOR_EACH_OP(nested, body_of(op)) {
     if (op_is(nested, "linalg.index")) {
-      int dim = indexed_loop(nested);
+      int dim = dim_of_loop[indexed_loop(nested)];
       map_value(&copies, result(nested, 0), joined_index(&body, split, dim));
     } else {
       clone_op(&body, nested, &copies);
@@ -123,10 +127,10 @@ static Value expanded(Op expand, const Generic* generic, const Split* split) {
   return result(made, 0);
 }
 
-// A pad or a broadcast, whose loops are its result's dimensions.
+// A pad or a broadcast, whose loops are its result's dimensions in any order.
 static bool match_producer(Op op, const Split* split, Generic* out) {
   if (!match_generic(op, out) || out->has_reduction || result_count(op) != 1 ||
-      !mlirAffineMapIsIdentity(indexing_map(op, out->input_count)) ||
+      !mlirAffineMapIsPermutation(indexing_map(op, out->input_count)) ||
       has_uses(argument(body_of(op), out->input_count))) {
     return false;
   }
@@ -134,7 +138,7 @@ static bool match_producer(Op op, const Split* split, Generic* out) {
          same_op(mlirBlockGetFirstOperation(body_of(op)), terminator_of(op));
 }
 
-static void expand_in(MlirBlock block) {
+void expand_window_operands(MlirBlock block) {
   FOR_EACH_OP(op, block) {
     Generic hero;
     Window window;
@@ -155,7 +159,7 @@ static void expand_in(MlirBlock block) {
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
-  return on_each_block(module, expand_in);
+  return on_each_block(module, expand_window_operands);
 }
 
 const PassDefinition expand_windows_pass = {

@@ -19,6 +19,9 @@ Value storage_of(Value tensor);
 // Whether `tensor` is a weight, or is computed when the module is prepared.
 bool is_prepared(Value tensor);
 
+// What tc-expand-window-operands does to a block.
+void expand_window_operands(MlirBlock block);
+
 // Whether tc-fuse-rows takes it.
 bool is_row_reduction(const Generic* generic);
 // A fill, transpose or broadcast, which any kernel that reads it may repeat.

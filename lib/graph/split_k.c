@@ -1,12 +1,20 @@
-// A contraction with few results and a long K has too little for the threads to
-// share. This cuts K into parts, which become a batch, and adds up their sums
-// in a second op. The cut does not depend on the thread count, so neither do
-// the results.
+// A contraction with few results and a long K has too little for a CPU's
+// threads, or a GPU's multiprocessors, to share. This cuts K into parts, which
+// become a batch, and adds up their sums in a second op. The cut does not
+// depend on the thread count, so neither do the results.
+#include "emit/gpu_choice.h"
 #include "emit/prepack.h"
+#include "emit/window.h"
 #include "graph/graph.h"
 #include "graph/row_parts.h"
 #include "ir/extents.h"
 #include "passes.h"
+
+// On a module for a GPU: how many parts to cut every such K into, whatever the
+// cost model says.
+#define K_PARTS_ATTR "tc.k_parts"
+
+enum { MAX_ADDED_PARTS = 16 };
 
 typedef struct {
   const Generic* generic;
@@ -14,126 +22,211 @@ typedef struct {
   int64_t parts;
 } Cut;
 
+// An operand's indexing map. A unit loop needs an operand to index too, which a
+// Projection would leave out.
+typedef struct {
+  int rank;
+  MlirAffineExpr dims[MAX_DIMS];
+} Indexing;
+
+static Indexing indexing_of(Op op, int operand_index) {
+  MlirAffineMap map = indexing_map(op, operand_index);
+  Indexing indexing = {.rank = (int)mlirAffineMapGetNumResults(map)};
+  for (int dim = 0; dim < indexing.rank; dim++) {
+    indexing.dims[dim] = mlirAffineMapGetResult(map, dim);
+  }
+  return indexing;
+}
+
 // Puts the parts' dimension before `dim`.
-static void insert_parts(const Cut* cut, int dim, Shape* shape,
-                         Projection* projection) {
+static void insert_parts(Builder* b, const Cut* cut, int dim, Shape* shape,
+                         Indexing* indexing) {
   for (int i = shape->rank; i > dim; i--) {
     shape->dims[i] = shape->dims[i - 1];
-    projection->loop[i] = projection->loop[i - 1];
+    indexing->dims[i] = indexing->dims[i - 1];
   }
   shape->dims[dim] = cut->parts;
-  projection->loop[dim] = cut->generic->loops.rank;
-  projection->rank = ++shape->rank;
+  indexing->dims[dim] =
+      mlirAffineDimExprGet(b->context, cut->generic->loops.rank);
+  indexing->rank = ++shape->rank;
 }
 
 static Value cut_input(Builder* b, const Cut* cut, Value input,
-                       Projection* projection) {
-  for (int dim = 0; dim < projection->rank; dim++) {
-    if (projection->loop[dim] != cut->loop) continue;
+                       Indexing* indexing) {
+  for (int dim = 0; dim < indexing->rank; dim++) {
+    if (!mlirAffineExprIsFunctionOfDim(indexing->dims[dim], cut->loop))
+      continue;
     Shape shape = shape_of(type_of(input));
     int cut_dim = dim++;
     shape.dims[cut_dim] /= cut->parts;
-    insert_parts(cut, cut_dim, &shape, projection);
+    insert_parts(b, cut, cut_dim, &shape, indexing);
     input = regroup(b, input, tensor_type(shape, element_of(type_of(input))),
                     cut_dim, (Values){0});
   }
   return input;
 }
 
-// A unit loop needs an operand to index too, which Projection leaves out.
-static Projection literal_projection(Op op, int operand_index) {
-  MlirAffineMap map = indexing_map(op, operand_index);
-  Projection projection = {.rank = (int)mlirAffineMapGetNumResults(map)};
-  for (int dim = 0; dim < projection.rank; dim++) {
-    MlirAffineExpr expr = mlirAffineMapGetResult(map, dim);
-    projection.loop[dim] = mlirAffineExprIsADim(expr)
-                               ? (int)mlirAffineDimExprGetPosition(expr)
-                               : NO_LOOP;
-  }
-  return projection;
-}
-
 static Value sum_each_part(Builder* b, const Cut* cut) {
   const Generic* generic = cut->generic;
   Op op = generic->op;
+  int inputs = generic->input_count;
   Type element = element_of(type_of(result(op, 0)));
-  Value operands[3];
-  MlirAffineMap maps[3];
-  for (int i = 0; i < 3; i++) {
-    Projection projection = literal_projection(op, i);
-    if (i < 2) {
-      operands[i] = cut_input(b, cut, operand(op, i), &projection);
+  Value* operands = NEW(Value, inputs + 1);
+  MlirAffineMap* maps = NEW(MlirAffineMap, inputs + 1);
+  for (int i = 0; i <= inputs; i++) {
+    Indexing indexing = indexing_of(op, i);
+    if (i < inputs) {
+      operands[i] = cut_input(b, cut, operand(op, i), &indexing);
     } else {
       Shape shape = shape_of(type_of(operand(op, i)));
-      insert_parts(cut, 0, &shape, &projection);
+      insert_parts(b, cut, 0, &shape, &indexing);
       Value nothing = zero(b, element);
       operands[i] = fusable_fill(
           b, empty_tensor(b, tensor_type(shape, element)), nothing);
     }
-    maps[i] = projection_map(b->context, generic->loops.rank + 1, projection);
+    maps[i] = mlirAffineMapGet(b->context, generic->loops.rank + 1, 0,
+                               indexing.rank, indexing.dims);
   }
   Builder body;
-  Op sums = build_generic(
-      b,
-      (GenericSpec){
-          {2, operands}, {1, operands + 2}, maps, generic->is_reduction},
-      &body);
+  Op sums = build_generic(b,
+                          (GenericSpec){{inputs, operands},
+                                        {1, operands + inputs},
+                                        maps,
+                                        generic->is_reduction},
+                          &body);
   mlirRegionTakeBody(mlirOperationGetRegion(sums, 0),
                      mlirOperationGetRegion(op, 0));
+  free(operands);
+  free(maps);
   return result(sums, 0);
 }
 
-static bool can_cut(const Contraction* c) {
-  const Generic* generic = &c->kernel.hero;
-  bool can = generic->input_count == 2 && generic->loops.rank < MAX_DIMS &&
-             !c->lhs.reads_more && !c->rhs.reads_more &&
-             c->space.groups[GROUP_K].count > 0;
-  for (int i = 0; can && i < operand_count(generic->op); i++) {
-    Projection projection;
-    can = match_projection(generic, i, &projection) &&
-          projection.rank <= MAX_DIMS / 2 &&
-          is_static(type_of(operand(generic->op, i)));
+// As an elementwise op, whose loads are wide and all in flight at once.
+static Value add_parts(Builder* b, Value parts, int count, Value init) {
+  int rank = shape_of(type_of(init)).rank;
+  Value inputs[1 + MAX_ADDED_PARTS] = {init};
+  MlirAffineMap maps[2 + MAX_ADDED_PARTS];
+  maps[0] = maps[1 + count] =
+      mlirAffineMapMultiDimIdentityGet(b->context, rank);
+  MlirAffineExpr dims[MAX_DIMS];
+  for (int i = 0; i < rank; i++)
+    dims[1 + i] = mlirAffineDimExprGet(b->context, i);
+  for (int part = 0; part < count; part++) {
+    dims[0] = mlirAffineConstantExprGet(b->context, part);
+    inputs[1 + part] = parts;
+    maps[1 + part] = mlirAffineMapGet(b->context, rank, 0, 1 + rank, dims);
   }
+  Builder body;
+  Value empty = empty_tensor(b, type_of(init));
+  Op total = build_generic(
+      b, (GenericSpec){{1 + count, inputs}, VALUES(empty), maps, NULL}, &body);
+  Value sum = argument(body.block, 0);
+  for (int i = 1; i <= count; i++)
+    sum = add(&body, sum, argument(body.block, i));
+  linalg_yield(&body, VALUES(sum));
+  return result(total, 0);
+}
+
+// Whether each dimension that the loop indexes is that loop alone.
+static bool can_cut(const Generic* generic, int loop) {
+  Op op = generic->op;
+  bool can = generic->loops.rank < MAX_DIMS;
+  for (int i = 0; can && i < operand_count(op); i++) {
+    Indexing indexing = indexing_of(op, i);
+    can = indexing.rank <= MAX_DIMS / 2 && is_static(type_of(operand(op, i)));
+    for (int dim = 0; dim < indexing.rank; dim++) {
+      can &= mlirAffineExprIsADim(indexing.dims[dim]) ||
+             !mlirAffineExprIsFunctionOfDim(indexing.dims[dim], loop);
+    }
+  }
+  FOR_EACH_OP(nested, body_of(op)) can &= !op_is(nested, "linalg.index");
   return can;
 }
 
-static void split(const Generic* generic, const CpuModel* cpu) {
+static Cut cut_for_cpu(const Generic* generic, const Contraction* c,
+                       const CpuModel* cpu) {
+  Cut cut = {generic, c->space.groups[GROUP_K].axes[0], 1};
+  bool is_plain = generic->input_count == 2 && !c->lhs.reads_more &&
+                  !c->rhs.reads_more && can_cut(generic, cut.loop);
+  for (int i = 0; is_plain && i < operand_count(generic->op); i++) {
+    Projection projection;
+    is_plain = match_projection(generic, i, &projection);
+  }
+  if (!is_plain) return cut;
+  bool prepacked =
+      can_prepack(c) && is_prepared(operand(generic->op, c->rhs.input));
+  cut.parts = wanted_k_parts(c, cpu, prepacked);
+  return cut;
+}
+
+// It cuts the outermost loop that it can: a weight's groups, or a convolution's
+// channels.
+static Cut cut_for_gpu(const Generic* generic, const Contraction* c,
+                       const GpuModel* gpu) {
+  const Group* k = &c->space.groups[GROUP_K];
+  Attr given = inherited_attr(generic->op, K_PARTS_ATTR);
+  for (int i = 0; i < k->count; i++) {
+    if (!can_cut(generic, k->axes[i])) continue;
+    int64_t parts = given.ptr ? mlirIntegerAttrGetValueInt(given)
+                              : choose_gpu_k_parts(c, gpu, k->axes[i]);
+    return (Cut){generic, k->axes[i], parts};
+  }
+  return (Cut){.parts = 1};
+}
+
+// Returns whether it did.
+static bool split(const Generic* generic, const Target* target) {
   Op op = generic->op;
   Contraction c = view_contraction(generic);
-  if (!can_cut(&c)) return;
-  bool prepacked = can_prepack(&c) && is_prepared(operand(op, c.rhs.input));
-  Cut cut = {generic, c.space.groups[GROUP_K].axes[0],
-             wanted_k_parts(&c, cpu, prepacked)};
+  if (c.space.groups[GROUP_K].count == 0) return false;
+  Cut cut = target->gpu ? cut_for_gpu(generic, &c, target->gpu)
+                        : cut_for_cpu(generic, &c, target->cpu);
   while (cut.parts > 1 && generic->loops.dims[cut.loop] % cut.parts != 0) {
     cut.parts--;
   }
-  if (cut.parts <= 1) return;
+  if (cut.parts <= 1) return false;
   Builder b = builder_before(op);
+  Value parts = sum_each_part(&b, &cut);
+  Value init = operand(op, generic->input_count);
   const char* sum = is_float(c.sum_type) ? "arith.addf" : "arith.addi";
-  replace_op(op,
-             combine_parts(&b, sum, sum_each_part(&b, &cut), operand(op, 2)));
+  replace_op(op, target->gpu && cut.parts <= MAX_ADDED_PARTS
+                     ? add_parts(&b, parts, (int)cut.parts, init)
+                     : combine_parts(&b, sum, parts, init));
+  return true;
+}
+
+static bool check_given_parts(Op module) {
+  Attr given = inherited_attr(module, K_PARTS_ATTR);
+  return !given.ptr ||
+         (mlirAttributeIsAInteger(given) &&
+          mlirIntegerTypeIsSignless(mlirAttributeGetType(given)) &&
+          mlirIntegerAttrGetValueInt(given) >= 1 &&
+          mlirIntegerAttrGetValueInt(given) <= MAX_GPU_K_PARTS) ||
+         error_at(location_of(module), "%s must be an integer from 1 to %d",
+                  K_PARTS_ATTR, MAX_GPU_K_PARTS);
 }
 
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
   Target target;
-  if (!target_of(module, &target)) return false;
-  if (!target.cpu) return true;
+  if (!target_of(module, &target) || !check_given_parts(module)) return false;
   OpArray ops = collect_ops(module, "linalg.generic");
+  bool has_cut = false;
   for (int i = 0; i < ops.count; i++) {
     Generic generic;
     if (!op_is(mlirOperationGetParentOperation(ops.items[i]), "tc.kernel") &&
         match_generic(ops.items[i], &generic) && is_contraction(&generic) &&
-        !is_row_reduction(&generic)) {
-      split(&generic, target.cpu);
+        !is_row_reduction(&generic) && !is_lanewise_window(&generic)) {
+      has_cut |= split(&generic, &target);
     }
   }
   free(ops.items);
-  return true;
+  // A convolution that is cut has groups, and must still read through its pad.
+  return !has_cut || on_each_block(module, expand_window_operands);
 }
 
 const PassDefinition split_k_pass = {
     .name = "tc-split-k",
-    .summary = "Cut long, narrow contractions along K, for a CPU's threads",
+    .summary = "Cut long, narrow contractions along K, into parallel parts",
     .run = run,
     .dialects = "arith linalg tensor"};

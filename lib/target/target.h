@@ -63,6 +63,19 @@ static inline tc_element_type rhs_input_of(const MatrixInstruction* row) {
 
 typedef enum { NVIDIA, AMD } Vendor;
 
+// For cost models, in cycles of the flagship chip. They come from data sheets,
+// less what real code usually falls short by, and are not measured.
+typedef struct {
+  // Loaded in a cycle: by the chip from memory and from its L2 caches, and by
+  // one multiprocessor.
+  double memory_bytes, l2_bytes, multiprocessor_bytes;
+  double line_bytes;  // the least that memory delivers at full speed
+  double memory_latency, launch_cycles;
+  // Multiply-adds in a multiprocessor's cycle: of f32, and of 16-bit floats by
+  // a warp's matrix instructions and by a warpgroup's.
+  double vector_products, matrix_products, warpgroup_products;
+} GpuRates;
+
 typedef struct {
   const char* arch;
   Vendor vendor;
@@ -86,6 +99,7 @@ typedef struct {
   const MatrixInstruction* instructions;  // ends with a null name
   // For the types that those lack: a k of 1, and no instruction behind it.
   const MatrixInstruction* outer_product;
+  GpuRates rates;
 } GpuModel;
 
 typedef struct {

@@ -10,7 +10,7 @@
 // CPU: %[[PACKED:.*]] = tc.kernel "pack_1x1x4x8x1_f32" hero "pack" (%[[W]]) attributes {tc.prepare}
 // CPU: hero "contract" (%arg0, %[[PACKED]]) config {{{.*}}pack_rhs = false
 // CPU: tc.unpack
-// GPU: hero "contract" (%arg0, %[[W]]) config {instruction = "fma"
+// GPU: hero "contract" (%arg0, %[[W]]) config {instruction = "dot"
 func.func @computed_weight(%x: !x) -> !y {
   %w = arith.constant dense<[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]> : !w
   %0 = "mps.multiply"(%w, %w) : (!w, !w) -> !w

@@ -14,7 +14,7 @@
 
 // RUN: tc-compile %s --target=cpu,cpu,sim:sm_80 --remarks -o m.tcm 2>&1 | FileCheck %s --check-prefix=REMARKS
 // REMARKS: tc-compile.mlir:{{[0-9]+}}:8: remark: cpu:{{.*}}: kernel matmul_2x2x2_f32 fuses 2 ops, runs on each call; {{.*}}tile_m=
-// REMARKS-NEXT: remark: sim:sm_80: {{.*}} instruction=fma
+// REMARKS-NEXT: remark: sim:sm_80: {{.*}} instruction=dot
 
 // RUN: tc-compile %s --mlir-print-ir-after-all --mlir-timing -o m.tcm 2>&1 | FileCheck %s --check-prefix=FLAGS
 // FLAGS: IR Dump After tc-fuse
