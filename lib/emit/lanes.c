@@ -265,27 +265,12 @@ static Value load_each(Builder* b, Type stored, Value base, Value distances) {
   return vector;
 }
 
-// No distance is negative. Before AVX-512, the gather instruction is no faster
-// than a load for each lane.
+// No distance is negative. AVX-512's gather instruction gains a tenth at best,
+// and is seven times slower than this among stores that pass the caches.
 static Value gather(Evaluator* evaluator, const Place* place, Value first,
                     Value distances) {
-  enum { GATHERING_VECTOR_BYTES = 64 };
-  Builder* b = &evaluator->e->b;
-  const CpuModel* cpu = evaluator->e->target.cpu;
-  Type stored = stored_type(place);
-  Value base = address_at(evaluator, place, first);
-  if (!cpu || cpu->vector_bytes < GATHERING_VECTOR_BYTES ||
-      element_bytes(stored) < 4) {
-    return load_each(b, stored, base, distances);
-  }
-  Value addresses = element_address(b, base, stored, distances);
-  Type type = with_element(type_of(distances), stored);
-  mlirValueSetType(addresses, with_element(type, type_of(addresses)));
-  Value all = int_constant(b, with_element(type, int_type(b, 1)), 1);
-  return BUILD_VALUE(
-      b, type, "llvm.intr.masked.gather", .operands = VALUES(addresses, all),
-      .attrs =
-          ATTRS({"alignment", i32_attr(b->context, element_bytes(stored))}));
+  return load_each(&evaluator->e->b, stored_type(place),
+                   address_at(evaluator, place, first), distances);
 }
 
 // Lane i of the result is lane sources[i] of `window`, which has as many
