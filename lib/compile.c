@@ -78,10 +78,19 @@ static bool add_target(Compilation* c, char* name) {
   return known;
 }
 
+// Between them these run on every NVIDIA GPU from Ampere on.
+static bool add_every_cuda_target(Compilation* c) {
+  return add_target(c, format_string("cuda:sm_80")) &&
+         add_target(c, format_string("cuda:sm_90a"));
+}
+
 static bool read_options(Compilation* c) {
   for (const char* at = c->options.targets; at;) {
     int length = (int)strcspn(at, ",");
-    if (!add_target(c, format_string("%.*s", length, at))) return false;
+    bool added = string_is(mlirStringRefCreate(at, length), "cuda")
+                     ? add_every_cuda_target(c)
+                     : add_target(c, format_string("%.*s", length, at));
+    if (!added) return false;
     at = at[length] ? at + length + 1 : NULL;
   }
   if ((unsigned)c->options.emit >= (unsigned)COUNT_OF(stages)) {

@@ -138,7 +138,8 @@ int main(int argc, char** argv) {
       {"--target", "T[,T...]",
        "cpu (this machine; the default), cpu:NAME (an LLVM CPU name),\n"
        "cuda:sm_80, cuda:sm_86, cuda:sm_89, cuda:sm_90a, rocm:gfx90a,\n"
-       "rocm:gfx942, or one of those GPUs simulated, such as sim:sm_80",
+       "rocm:gfx942, or one of those GPUs simulated, such as sim:sm_80;\n"
+       "cuda alone is sm_80 and sm_90a, for every GPU from Ampere on",
        .values = &targets},
       {"--emit", "STAGE",
        "linalg, kernels, vector, gpu: MLIR, which tc-compile reads back\n"

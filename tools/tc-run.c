@@ -1,7 +1,9 @@
 // tc-run: runs, checks or times a compiled module.
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/flags.h"
 #include "common/module_file.h"
@@ -12,6 +14,8 @@ typedef struct {
   const char* device;
   const char* function;
   const char* threads;
+  const char* calls;
+  const char* flush_mebibytes;
   const char* atol;
   const char* rtol;
   tc_word_list parameters;
@@ -50,14 +54,20 @@ static bool parse_flags(int argc, char** argv, command_line* line,
        .values = &line->parameters},
       {"--threads", "N", "on the CPU; by default one for each processor",
        .value = &line->threads},
+      {"--calls", "N", "call N times on the same buffers, and report the last",
+       .value = &line->calls},
       {"--check", NULL,
        "run every function that has no arguments, and\n"
        "count those whose check ops pass",
        .is_on = &line->check},
       {"--benchmark", NULL, "warm up, then time calls",
        .is_on = &run->benchmark},
+      {"--device-clock", "MIB",
+       "on a GPU, time only the device's work, after\n"
+       "overwriting so many MiB to empty its caches",
+       .value = &line->flush_mebibytes},
       {"--json", NULL, "print the benchmark's figures as JSON",
-       .is_on = &run->json},
+       .is_on = &run->timing.as_json},
   };
   const tc_command command = {
       .name = TOOL,
@@ -87,6 +97,18 @@ static double parse_tolerance(const char* text) {
   return *text && !*end && value >= 0 && isfinite(value) ? value : NAN;
 }
 
+// Leaves `*out` as it is where the flag is not given.
+static bool parse_count(const char* flag, const char* text, long least,
+                        long* out) {
+  if (!text) return true;
+  char* end = NULL;
+  *out = strtol(text, &end, 10);
+  if (*text && !*end && *out >= least) return true;
+  tc_usage_error(TOOL, "%s: expected a whole number from %ld up, got '%s'",
+                 flag, least, text);
+  return false;
+}
+
 static int parse_numbers(command_line* line) {
   run_options* run = &line->run;
   run->atol = parse_tolerance(line->atol);
@@ -96,14 +118,17 @@ static int parse_numbers(command_line* line) {
                           isnan(run->atol) ? "--atol" : "--rtol",
                           isnan(run->atol) ? line->atol : line->rtol);
   }
-  if (!line->threads) return TC_EXIT_SUCCESS;
-  char* end = NULL;
-  long threads = strtol(line->threads, &end, 10);
-  if (*end || threads < 1) {
-    return tc_usage_error(
-        TOOL, "--threads: expected a whole number from 1 up, got '%s'",
-        line->threads);
+  long threads = 0;
+  long mebibytes = 0;
+  run->calls = 1;
+  if (!parse_count("--threads", line->threads, 1, &threads) ||
+      !parse_count("--calls", line->calls, 1, &run->calls) ||
+      !parse_count("--device-clock", line->flush_mebibytes, 0, &mebibytes)) {
+    return TC_EXIT_USAGE;
   }
+  run->timing.by_device_clock = line->flush_mebibytes != NULL;
+  // A size that saturates fails where it is allocated.
+  run->timing.flush_bytes = (size_t)MIN(mebibytes, LONG_MAX >> 20) << 20;
   line->device_options.thread_count = (size_t)threads;
   return TC_EXIT_SUCCESS;
 }
@@ -123,8 +148,12 @@ static const char* repeated_output_file(const tc_word_list* outputs) {
 
 static int check_combination(const command_line* line) {
   const run_options* run = &line->run;
-  if (run->json && !run->benchmark) {
-    return tc_usage_error(TOOL, "--json needs --benchmark");
+  if ((run->timing.as_json || line->flush_mebibytes) && !run->benchmark) {
+    return tc_usage_error(TOOL, "%s needs --benchmark",
+                          run->timing.as_json ? "--json" : "--device-clock");
+  }
+  if (line->check && line->calls) {
+    return tc_usage_error(TOOL, "--check takes no --calls");
   }
   if (line->check && (run->benchmark || run->inputs.count ||
                       run->outputs.count || run->expects.count)) {

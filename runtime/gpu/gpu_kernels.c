@@ -23,7 +23,9 @@ static tc_status rank_cuda_arch(const char* device_arch, const char* arch,
   long code = capability_of(arch, &suffix);
   if (*suffix ? code != device : code > device) {
     return tc_fail(TC_STATUS_UNAVAILABLE, "does not run on %s%s", device_arch,
-                   device >= OLDEST_CAPABILITY ? " (cuda:sm_80 would)" : "");
+                   device >= OLDEST_CAPABILITY
+                       ? " (cuda:sm_80 is the portable target)"
+                       : "");
   }
   *out_rank = (code / 10 == device / 10 ? CUBIN_FITS : 0) + (2 * (int)code) +
               (*suffix != '\0');

@@ -74,6 +74,8 @@ sim_status tcsimGraphInstantiateWithFlags(sim_executable** executable,
 sim_status tcsimGraphLaunch(sim_executable* executable, sim_stream* stream);
 sim_status tcsimGraphDestroy(sim_graph* graph);
 sim_status tcsimGraphExecDestroy(sim_executable* executable);
+// Not CUDA's: how many launches the process has captured, and run from graphs.
+sim_status tcsimGraphCounts(uint64_t* captured, uint64_t* replayed);
 
 #pragma GCC visibility pop
 

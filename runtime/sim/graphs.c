@@ -27,6 +27,7 @@ struct sim_executable {
 };
 
 static _Thread_local sim_stream* capturing_stream;
+static uint64_t captured_count, replayed_count;
 
 static sim_status out_of_memory(void) {
   return sim_fail(SIM_OUT_OF_MEMORY, "out of memory");
@@ -79,6 +80,7 @@ sim_status sim_capture_launch(sim_stream* stream, const sim_launch* launch) {
     added->parameters[i] = memcpy(value, launch->parameters[i], sizes[i]);
     value += sizes[i];
   }
+  captured_count++;
   *graph->end = added;
   graph->end = &added->next;
   return SIM_SUCCESS;
@@ -161,8 +163,16 @@ sim_status tcsimGraphLaunch(sim_executable* executable, sim_stream* stream) {
   status = sim_stream_catch_up(stream, "launching a graph");
   for (const node* next = executable->graph->first;
        next && status == SIM_SUCCESS; next = next->next) {
+    replayed_count++;
     status = sim_launch_run(&next->launch);
   }
+  return sim_leave(status);
+}
+
+sim_status tcsimGraphCounts(uint64_t* captured, uint64_t* replayed) {
+  sim_status status = sim_enter();
+  *captured = captured_count;
+  *replayed = replayed_count;
   return sim_leave(status);
 }
 

@@ -3,7 +3,7 @@
 //   STAND_IN_ARCH   "86" for CUDA's 8.6, or HIP's name for the architecture
 //   STAND_IN_FAIL   "N:E" makes call number N return error E
 //   STAND_IN_SHARED the most shared memory of a block, by default 227 KiB
-//   STAND_IN_NO_ELF refuses cubins
+//   STAND_IN_NO_ELF refuses cubins, and STAND_IN_NO_CODE their PTX too
 //   STAND_IN_ASSERT a kernel's last parameter, which is its error word
 #include <inttypes.h>
 #include <stdbool.h>
@@ -104,6 +104,7 @@ tc_gpu_result DeviceGetName(char* name, int capacity, tc_gpu_device device) {
 tc_gpu_result ModuleLoadData(tc_gpu_module* module, const void* image) {
   bool is_elf = !strncmp(image, "\177ELF", 4);
   if (is_elf && *setting("STAND_IN_NO_ELF")) return NO_BINARY;
+  if (*setting("STAND_IN_NO_CODE")) return NO_BINARY;
   fprintf(stderr, "stand-in: load %s\n",
           is_elf ? "ELF" : (strstr(image, ".entry") ? "PTX" : "junk"));
   return create(module, 1);

@@ -18,13 +18,23 @@ VENDORS = [
     ("rocm:gfx942", "gfx942:sramecc+:xnack-"),
 ]
 # Offsets in tc_file_kernel.
-ARGUMENT_COUNT, BLOCK_SIZE, FLAGS = 20, 24, 52
+ARGUMENT_COUNT, BLOCK_SIZE, DYNAMIC_SHARED_BYTES, FLAGS = 20, 24, 28, 52
+
+TWO_KERNELS = """func.func @pair(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %a = arith.negf %x : tensor<4xf32>
+  %b = util.optimization_barrier %a : tensor<4xf32>
+  %y = arith.negf %b : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+"""
+TENSOR_MAP = paths.ROOT / "test/runtime/Inputs/tensor_map.mlir"
 
 
 @pytest.fixture(scope="module")
 def module_for(tmp_path_factory):
     folder = tmp_path_factory.mktemp("modules")
     text = ADD_WEIGHT.read_text() + identity("copy", ["3xi32", "0xf32"])
+    text += TWO_KERNELS
     return functools.cache(lambda targets: compile_program(text, folder, targets).path)
 
 
@@ -74,21 +84,120 @@ def test_each_driver_call_failing(target, arch, module_for):
             assert done.returncode == 1
             assert "error 999: made to fail" in done.stderr
     # Nothing reports the waits before freeing two queues, three tensors and the
-    # device. A cubin has its PTX.
-    assert survived == 6 + ("cuda" in target)
+    # device. Each of two cubins has its PTX.
+    assert survived == 6 + 2 * ("cuda" in target)
+
+
+@pytest.mark.parametrize(("target", "arch"), VENDORS)
+def test_replay_without_reading_the_error_word(target, arch, module_for):
+    flags = ["--function=pair", "--input=random", "--calls=4"]
+    log = call(*tc_run(module_for(target), *flags, arch=arch)).stderr
+    events = re.findall(r"stand-in: (launch|capture 2|replay 2|read \d+)", log)
+    assert events == ["launch", "launch", "capture 2", *["replay 2"] * 3, "read 16"]
+    assert ", 0 leaks" in log
+
+
+def test_a_refused_capture_falls_back(module_for):
+    flags = ["--function=pair", "--input=random", "--calls=2"]
+    command = functools.partial(
+        tc_run, module_for("rocm:gfx942"), *flags, arch="gfx942"
+    )
+    calls = int(re.search(r"(\d+) calls", call(*command()).stderr)[1])
+    fell_back = 0
+    for failing in range(calls - 20, calls + 1):
+        done = call(*command(fail=f"{failing}:999"), check=False)
+        assert ", 0 leaks" in done.stderr
+        if done.returncode == 0 and "replay" not in done.stderr:
+            assert done.stderr.count("stand-in: launch") == 4
+            fell_back += 1
+    # Beginning, each launch, ending and instantiating.
+    assert fell_back == 5
+
+
+def test_the_device_clock(module_for):
+    flags = ["--input=random", "--benchmark", "--device-clock=8"]
+    done = call(*tc_run(module_for("rocm:gfx942"), *flags, "--json", arch="gfx942"))
+    assert json.loads(done.stdout)["median_ms"] == 12.5
+    assert "only a GPU" in refusal("tc-run", module_for("cpu"), *flags)
+
+
+def chosen_target(module, **settings):
+    """A failure to load the code names it."""
+    done = call(*tc_run(module, no_code=1, **settings), check=False)
+    return re.search(r"preparing (\S+):", done.stderr)[1]
+
+
+EVERY_CUDA_TARGET = "cuda,cuda:sm_86,cuda:sm_89"
+
+
+@pytest.mark.parametrize(
+    ("targets", "arch", "target"),
+    [
+        *(
+            pytest.param(*row, marks=needs_ptxas)
+            for row in [
+                ("cuda", "86", "cuda:sm_80"),
+                ("cuda", "90", "cuda:sm_90a"),
+                ("cuda", "120", "cuda:sm_80"),
+                (EVERY_CUDA_TARGET, "80", "cuda:sm_80"),
+                (EVERY_CUDA_TARGET, "87", "cuda:sm_86"),
+                (EVERY_CUDA_TARGET, "89", "cuda:sm_89"),
+                (EVERY_CUDA_TARGET, "100", "cuda:sm_89"),
+            ]
+        ),
+        ("rocm:gfx942,rocm:gfx90a", "gfx90a:xnack-", "rocm:gfx90a"),
+    ],
+)
+def test_the_target_that_fits(targets, arch, target, module_for):
+    assert chosen_target(module_for(targets), arch=arch) == target
+
+
+@needs_ptxas
+def test_the_cpu_serves_a_gpu_that_is_too_old(module_for):
+    done = call(*tc_run(module_for("cpu,cuda:sm_80"), "--input=4xf32=1", arch="75"))
+    assert done.stdout == "result 0: 4xf32=11,21,31,41\n"
+
+
+@needs_ptxas
+def test_a_target_that_needs_too_much_shared_memory(module_for, tmp_path):
+    editor = ModuleEditor(module_for("cuda"))
+    editor.set("I", editor.records(Section.KERNELS)[0] + DYNAMIC_SHARED_BYTES, 150000)
+    module = editor.save(tmp_path / "m.tcm")
+    message = refusal(*tc_run(module, arch="120", shared=101376))
+    assert "cuda:sm_80 needs 150000 bytes of shared memory" in message
+    assert "cuda:sm_90a does not run on sm_120" in message
+    assert chosen_target(module, arch="100") == "cuda:sm_80"
+
+
+@pytest.fixture(scope="module")
+def mapped(tmp_path_factory):
+    text = TENSOR_MAP.read_text().replace("sim:sm_90a", "cuda:sm_90a")
+    return compile_program(text, tmp_path_factory.mktemp("mapped"), "cuda:sm_90a").path
 
 
 @needs_ptxas
 @pytest.mark.parametrize(
-    ("arch", "target"),
-    [("75", "cpu"), ("86", "cuda:sm_80"), ("90", "cuda:sm_90a"), ("120", "cuda:sm_80")],
+    ("shape", "encoded"),
+    [
+        ("20x36", "[36 by 0, box 32 by 1] [20 by 144, box 8 by 1]"),
+        ("0x36", "[1 by 0, box 32 by 1] [1 by 16, box 8 by 1]"),
+        ("1x5", "[5 by 0, box 32 by 1] [1 by 32, box 8 by 1]"),
+    ],
 )
-def test_the_target_that_fits(arch, target, module_for):
-    module = module_for("cpu,cuda:sm_80,cuda:sm_90a")
-    command = tc_run(
-        module, "--function=copy", "--input=random", "--benchmark", "--json", arch=arch
-    )
-    assert json.loads(call(*command).stdout)["target"].startswith(target)
+def test_a_tensor_map_is_encoded_once(shape, encoded, mapped):
+    log = call(*tc_run(mapped, f"--input={shape}xf32=1", "--calls=3", arch="90")).stderr
+    assert re.findall("map (.*)", log) == [f"type 2 swizzle 0 {encoded}"]
+    assert "attribute 8 of sum_tiles is 102400" in log
+    # The stand-in holds four clusters of two.
+    assert log.count("grid 8,1,1 block 32,1,1 shared 102400") == 3
+
+
+@needs_ptxas
+def test_refusals_of_hopper_code(mapped):
+    message = refusal(*tc_run(mapped, "--input=3x5xf32=1", arch="90"))
+    assert "'sum_tiles': a tensor map's start and strides must be multiples" in message
+    message = refusal(*tc_run(mapped, "--input=3x4xf32=1", arch="100"))
+    assert "cuda:sm_90a does not run on sm_100 (cuda:sm_80 is the portable" in message
 
 
 @needs_ptxas

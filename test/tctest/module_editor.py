@@ -20,6 +20,7 @@ class Section(enum.IntEnum):
     CODE = 9
     WEIGHT_DATA = 10
     UPDATES = 11
+    TENSOR_MAPS = 13
 
 
 def _checksum(data: bytes | bytearray) -> int:

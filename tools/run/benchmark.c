@@ -14,6 +14,7 @@ static const double shortest_sample_ms = 0.05;
 typedef struct {
   size_t batch_size;
   size_t sample_count;
+  bool by_device_clock;
   double total_ms;
   double call_ms[MAX_SAMPLES];  // sorted
 } timings;
@@ -50,10 +51,15 @@ static int compare_doubles(const void* left, const void* right) {
 }
 
 static tc_status measure(const invocation* call, timings* out) {
+  double spent_ms = 0;
   while (out->sample_count < MIN_SAMPLES ||
-         (out->sample_count < MAX_SAMPLES && out->total_ms < measuring_ms)) {
+         (out->sample_count < MAX_SAMPLES && spent_ms < measuring_ms)) {
     double ms = 0;
     tc_status status = time_batch(call, out->batch_size, &ms);
+    spent_ms += ms;
+    if (!status && out->by_device_clock) {
+      status = tc_context_last_call_ms(call->loaded->context, &ms);
+    }
     if (status) return status;
     out->total_ms += ms;
     out->call_ms[out->sample_count++] = ms / (double)out->batch_size;
@@ -128,10 +134,15 @@ static void print_timings(const invocation* call, const timings* times,
   puts("}");
 }
 
-tc_status benchmark(const invocation* call, bool as_json) {
-  timings times = {0};
-  tc_status status = warm_up(call, &times.batch_size);
+tc_status benchmark(const invocation* call, const benchmark_options* options) {
+  timings times = {.by_device_clock = options->by_device_clock};
+  tc_status status = NULL;
+  if (times.by_device_clock) {
+    status = tc_context_time_calls(call->loaded->context, options->flush_bytes);
+  }
+  if (!status) status = warm_up(call, &times.batch_size);
+  if (times.by_device_clock) times.batch_size = 1;
   if (!status) status = measure(call, &times);
-  if (!status) print_timings(call, &times, as_json);
+  if (!status) print_timings(call, &times, options->as_json);
   return status;
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "common/module_file.h"
-#include "run/benchmark.h"
 #include "run/tensor_spec.h"
 
 enum { SHOWN_ELEMENTS = 16 };
@@ -218,6 +217,12 @@ static void describe_outputs(const invocation* call, result_state* results,
   }
 }
 
+static tc_status call_repeatedly(const invocation* call, long count) {
+  tc_status status = NULL;
+  for (long i = 0; i < count && !status; i++) status = invocation_run(call);
+  return status;
+}
+
 static bool run_and_report(invocation* call, result_state* results,
                            tc_tensor_type* types, const run_options* options) {
   size_t count = output_count(call->function);
@@ -227,14 +232,14 @@ static bool run_and_report(invocation* call, result_state* results,
   if (!check_outputs(types, count, &options->outputs) ||
       !upload_inputs(call, &options->inputs) ||
       !read_expected(types, count, &options->expects, results) ||
-      !tc_succeeded(TOOL, invocation_run(call)) ||
+      !tc_succeeded(TOOL, call_repeatedly(call, options->calls)) ||
       (needs_results && !download_results(call, results))) {
     return false;
   }
   show_results(call->function, results, options);
   return compare_results(results, options) &&
          (!options->benchmark ||
-          tc_succeeded(TOOL, benchmark(call, options->json))) &&
+          tc_succeeded(TOOL, benchmark(call, &options->timing))) &&
          write_outputs(results, &options->outputs);
 }
 

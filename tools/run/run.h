@@ -4,7 +4,7 @@
 #define TC_TOOLS_RUN_RUN_H_
 
 #include "common/flags.h"
-#include "run/invocation.h"
+#include "run/benchmark.h"
 
 typedef struct {
   tc_word_list inputs;
@@ -12,8 +12,9 @@ typedef struct {
   tc_word_list expects;
   double atol;  // negative for the default of each result's type
   double rtol;
+  long calls;  // before the outputs are read
   bool benchmark;
-  bool json;
+  benchmark_options timing;
 } run_options;
 
 // `name` is NULL for the default: the only function, or main.
