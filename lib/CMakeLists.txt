@@ -261,8 +261,12 @@ add_library(tc_compiler STATIC
   link/link.c
   link/parameters.c
   link/scratch_folder.c
+  link/simulator_accumulators.c
+  link/simulator_assembly.c
+  link/simulator_calls.c
   link/simulator_instrument.c
   link/simulator_intrinsics.c
+  link/simulator_loops.c
   link/simulator_rewrite.c
 )
 target_include_directories(tc_compiler PUBLIC include PRIVATE .)

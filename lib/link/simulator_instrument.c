@@ -6,22 +6,11 @@
 #include <string.h>
 
 #include "ir/support.h"
+#include "link/simulator_accumulators.h"
+#include "link/simulator_assembly.h"
+#include "link/simulator_calls.h"
 #include "link/simulator_intrinsics.h"
 #include "tc/simulator_abi.h"
-
-typedef struct {
-  LLVMValueRef kernel;
-  bool amd;
-  char** error;
-  LLVMContextRef context;
-  LLVMTargetDataRef layout;
-  LLVMBuilderRef builder;
-  LLVMTypeRef i32, i64, pointer;
-  // The new function's first two parameters.
-  LLVMValueRef thread;
-  LLVMValueRef calls;
-  uint32_t site_count;
-} Instrumenter;
 
 bool tc_simulator_lacks(char** error, const char* what, const char* name,
                         LLVMValueRef kernel) {
@@ -29,64 +18,6 @@ bool tc_simulator_lacks(char** error, const char* what, const char* name,
       format_string("the simulator does not model %s '%s', used in kernel %s",
                     what, name, name_of(kernel));
   return false;
-}
-
-static LLVMValueRef int32(const Instrumenter* in, uint32_t value) {
-  return LLVMConstInt(in->i32, value, false);
-}
-
-static LLVMValueRef field(const Instrumenter* in, LLVMValueRef base,
-                          size_t offset) {
-  LLVMValueRef index = LLVMConstInt(in->i64, offset, false);
-  return LLVMBuildGEP2(in->builder, LLVMInt8TypeInContext(in->context), base,
-                       &index, 1, "");
-}
-
-static LLVMValueRef load_field(const Instrumenter* in, LLVMTypeRef type,
-                               LLVMValueRef base, size_t offset) {
-  LLVMValueRef load =
-      LLVMBuildLoad2(in->builder, type, field(in, base, offset), "");
-  LLVMSetAlignment(load, 4);
-  return load;
-}
-
-// Calls the member of tc_sim_calls at `offset`.
-static LLVMValueRef call_simulator(const Instrumenter* in, size_t offset,
-                                   LLVMTypeRef result, LLVMValueRef* arguments,
-                                   unsigned count) {
-  LLVMTypeRef types[5];
-  for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
-  LLVMValueRef callee = load_field(in, in->pointer, in->calls, offset);
-  return LLVMBuildCall2(in->builder,
-                        LLVMFunctionType(result, types, count, false), callee,
-                        arguments, count, "");
-}
-
-static void execute(Instrumenter* in, tc_sim_opcode opcode, uint32_t modifier) {
-  LLVMValueRef arguments[] = {in->thread, int32(in, opcode),
-                              int32(in, modifier), int32(in, in->site_count++)};
-  call_simulator(in, offsetof(tc_sim_calls, execute),
-                 LLVMVoidTypeInContext(in->context), arguments, 4);
-}
-
-// Arithmetic on a GPU's shared and private addresses wraps at 32 bits.
-static LLVMValueRef address_of(const Instrumenter* in, LLVMValueRef pointer) {
-  unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
-  bool narrow = space == SHARED_ADDRESS_SPACE || space == PRIVATE_ADDRESS_SPACE;
-  LLVMValueRef address =
-      LLVMBuildPtrToInt(in->builder, pointer, narrow ? in->i32 : in->i64, "");
-  return LLVMBuildZExtOrBitCast(in->builder, address, in->i64, "");
-}
-
-// Asks the tc_sim_access at `offset` for the host memory behind `pointer`.
-static LLVMValueRef translate(Instrumenter* in, size_t offset,
-                              LLVMValueRef pointer, LLVMValueRef size,
-                              unsigned alignment) {
-  LLVMValueRef arguments[] = {
-      in->thread, address_of(in, pointer),
-      LLVMBuildZExtOrBitCast(in->builder, size, in->i64, ""),
-      int32(in, alignment), int32(in, in->site_count++)};
-  return call_simulator(in, offset, in->pointer, arguments, 5);
 }
 
 // Promises about aliasing and invariance do not hold for the host memory.
@@ -109,9 +40,10 @@ static void instrument_access(Instrumenter* in, LLVMValueRef access,
                            : LLVMGetOperand(access, 1 - pointer_index);
   LLVMValueRef size = LLVMConstInt(
       in->i64, LLVMStoreSizeOfType(in->layout, LLVMTypeOf(value)), false);
-  LLVMSetOperand(access, pointer_index,
-                 translate(in, offset, LLVMGetOperand(access, pointer_index),
-                           size, LLVMGetAlignment(access)));
+  LLVMSetOperand(
+      access, pointer_index,
+      translate_pointer(in, offset, LLVMGetOperand(access, pointer_index), size,
+                        LLVMGetAlignment(access)));
   if (!LLVMIsAtomic(access)) LLVMSetAlignment(access, 1);
   drop_metadata(access);
 }
@@ -120,9 +52,9 @@ static LLVMValueRef translate_argument(Instrumenter* in, size_t offset,
                                        LLVMValueRef call, unsigned index) {
   LLVMAttributeRef align =
       LLVMGetCallSiteEnumAttribute(call, index + 1, attribute_kind("align"));
-  return translate(in, offset, LLVMGetOperand(call, index),
-                   LLVMGetOperand(call, 2),
-                   align ? LLVMGetEnumAttributeValue(align) : 1);
+  return translate_pointer(in, offset, LLVMGetOperand(call, index),
+                           LLVMGetOperand(call, 2),
+                           align ? LLVMGetEnumAttributeValue(align) : 1);
 }
 
 // memset, memcpy or memmove.
@@ -142,46 +74,32 @@ static void replace_memory_intrinsic(Instrumenter* in, LLVMValueRef call) {
   }
 }
 
-// Small vectors travel as integers, which the back end handles much faster.
-static LLVMTypeRef carrier_type(const Instrumenter* in, LLVMTypeRef type) {
-  if (LLVMGetTypeKind(type) != LLVMVectorTypeKind) return type;
-  unsigned bits = LLVMSizeOfTypeInBits(in->layout, type);
-  return bits <= 64 ? LLVMIntTypeInContext(in->context, bits) : type;
-}
-
-static size_t mailbox_size(const Instrumenter* in, LLVMTypeRef type) {
-  return round_up(LLVMStoreSizeOfType(in->layout, type), 4);
-}
-
-static void store_operands(const Instrumenter* in, LLVMValueRef call) {
-  size_t offset = offsetof(tc_sim_registers, operands);
-  for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++) {
-    LLVMValueRef value = LLVMGetOperand(call, i);
-    LLVMTypeRef type = LLVMTypeOf(value);
-    value =
-        LLVMGetTypeKind(type) == LLVMPointerTypeKind
-            ? address_of(in, value)
-            : LLVMBuildBitCast(in->builder, value, carrier_type(in, type), "");
-    LLVMSetAlignment(
-        LLVMBuildStore(in->builder, value, field(in, in->thread, offset)), 4);
-    offset += mailbox_size(in, LLVMTypeOf(value));
-  }
-}
-
-static void replace_simulated(Instrumenter* in, LLVMValueRef call,
+static bool replace_simulated(Instrumenter* in, LLVMValueRef call,
                               const tc_simulated_intrinsic* intrinsic) {
-  store_operands(in, call);
-  execute(in, intrinsic->opcode, intrinsic->modifier);
-  if (!LLVMGetFirstUse(call)) return;
-  LLVMReplaceAllUsesWith(call, load_field(in, LLVMTypeOf(call), in->thread,
-                                          offsetof(tc_sim_registers, results)));
+  enum { MAX_OPERANDS = 16, WIDEST_BUFFER_ACCESS = 16 };
+  LLVMValueRef operands[MAX_OPERANDS] = {0};
+  unsigned count = LLVMGetNumArgOperands(call);
+  for (unsigned i = 0; i < count; i++) operands[i] = LLVMGetOperand(call, i);
+  uint32_t modifier = intrinsic->modifier;
+  bool loads = intrinsic->opcode == TC_SIM_BUFFER_LOAD;
+  if (loads || intrinsic->opcode == TC_SIM_BUFFER_STORE) {
+    modifier =
+        LLVMStoreSizeOfType(in->layout, LLVMTypeOf(loads ? call : operands[0]));
+    if (modifier > WIDEST_BUFFER_ACCESS) return false;
+  }
+  call_instruction(in, intrinsic->opcode, modifier, operands, count);
+  if (LLVMGetFirstUse(call)) {
+    LLVMReplaceAllUsesWith(call, load_result(in, LLVMTypeOf(call)));
+  }
+  return true;
 }
 
 static bool instrument_call(Instrumenter* in, LLVMValueRef call) {
   LLVMValueRef callee = LLVMGetCalledValue(call);
   if (LLVMIsAInlineAsm(callee)) {
     size_t length;
-    return tc_simulator_lacks(in->error, "the inline assembly",
+    return tc_simulate_assembly(in, call) ||
+           tc_simulator_lacks(in->error, "the inline assembly",
                               LLVMGetInlineAsmAsmString(callee, &length),
                               in->kernel);
   }
@@ -189,12 +107,14 @@ static bool instrument_call(Instrumenter* in, LLVMValueRef call) {
   const tc_simulated_intrinsic* intrinsic =
       tc_find_simulated_intrinsic(call, name, in->amd);
   if (intrinsic) {
-    replace_simulated(in, call, intrinsic);
+    if (!replace_simulated(in, call, intrinsic)) {
+      return tc_simulator_lacks(in->error, "this call to", name, in->kernel);
+    }
   } else if (LLVMIsAMemIntrinsic(call)) {
     replace_memory_intrinsic(in, call);
   } else if (strcmp(name, "llvm.trap") == 0 ||
              strcmp(name, "llvm.debugtrap") == 0) {
-    execute(in, TC_SIM_TRAP, 0);
+    call_instruction(in, TC_SIM_TRAP, 0, NULL, 0);
   } else if (!tc_simulator_ignores_intrinsic(name)) {
     return (LLVMIsAFunction(callee) && tc_is_portable_intrinsic(call, name)) ||
            tc_simulator_lacks(in->error, "this call to", name, in->kernel);
@@ -243,10 +163,15 @@ static bool instrument(Instrumenter* in, LLVMValueRef instruction) {
       instrument_access(in, instruction, offsetof(tc_sim_calls, atomic));
       break;
     case LLVMFence:
+      // The back end makes a release wait for the loads into LDS.
+      if (in->amd &&
+          LLVMGetOrdering(instruction) != LLVMAtomicOrderingAcquire) {
+        call_instruction(in, TC_SIM_COPY_WAIT_ALL, 0, NULL, 0);
+      }
       LLVMInstructionEraseFromParent(instruction);
       break;
     case LLVMUnreachable:
-      execute(in, TC_SIM_TRAP, 0);
+      call_instruction(in, TC_SIM_TRAP, 0, NULL, 0);
       break;
     case LLVMSDiv:
     case LLVMSRem:
@@ -275,6 +200,7 @@ static bool move_block(Instrumenter* in, LLVMBasicBlockRef block,
                        LLVMValueRef function) {
   LLVMRemoveBasicBlockFromParent(block);
   LLVMAppendExistingBasicBlock(function, block);
+  memset(in->held, 0, sizeof in->held);
   LLVMValueRef next = LLVMGetFirstInstruction(block);
   while (next) {
     LLVMValueRef instruction = next;
@@ -283,7 +209,7 @@ static bool move_block(Instrumenter* in, LLVMBasicBlockRef block,
   }
   if (branches_back(block, function)) {
     LLVMPositionBuilderBefore(in->builder, LLVMGetBasicBlockTerminator(block));
-    execute(in, TC_SIM_LOOP, 0);
+    call_instruction(in, TC_SIM_LOOP, 0, NULL, 0);
   }
   return true;
 }
@@ -291,15 +217,16 @@ static bool move_block(Instrumenter* in, LLVMBasicBlockRef block,
 static bool load_parameters(const Instrumenter* in, LLVMValueRef parameters) {
   unsigned byval = attribute_kind("byval");
   for (unsigned i = 0; i < LLVMCountParams(in->kernel); i++) {
-    if (LLVMGetEnumAttributeAtIndex(in->kernel, i + 1, byval)) {
-      return tc_simulator_lacks(in->error, "the parameter attribute", "byval",
-                                in->kernel);
-    }
     LLVMValueRef parameter = LLVMGetParam(in->kernel, i);
+    if (!LLVMGetFirstUse(parameter)) continue;
+    if (LLVMGetEnumAttributeAtIndex(in->kernel, i + 1, byval)) {
+      return tc_simulator_lacks(in->error, "the parameter attribute",
+                                "byval without nvvm.grid_constant", in->kernel);
+    }
     LLVMValueRef place =
-        load_field(in, in->pointer, parameters, i * sizeof(void*));
-    LLVMReplaceAllUsesWith(parameter,
-                           load_field(in, LLVMTypeOf(parameter), place, 0));
+        load_host_field(in, in->pointer, parameters, i * sizeof(void*));
+    LLVMReplaceAllUsesWith(
+        parameter, load_host_field(in, LLVMTypeOf(parameter), place, 0));
   }
   return true;
 }
@@ -312,11 +239,12 @@ static bool move_body(Instrumenter* in, LLVMValueRef function) {
   for (LLVMBasicBlockRef block; (block = LLVMGetFirstBasicBlock(in->kernel));) {
     if (!move_block(in, block, function)) return false;
   }
+  tc_check_accumulator_uses(in);
   return true;
 }
 
 LLVMValueRef tc_instrument_kernel(LLVMValueRef kernel, bool amd,
-                                  uint32_t* site_count, char** error) {
+                                  Text* in_main_loop, char** error) {
   LLVMModuleRef module = LLVMGetGlobalParent(kernel);
   LLVMContextRef context = LLVMGetModuleContext(module);
   LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
@@ -339,6 +267,9 @@ LLVMValueRef tc_instrument_kernel(LLVMValueRef kernel, bool amd,
                      .calls = LLVMGetParam(function, 1)};
   bool moved = move_body(&in, function);
   LLVMDisposeBuilder(in.builder);
-  *site_count = in.site_count;
+  if (moved)
+    tc_mark_main_loops(function, in.sites.items, in.sites.count, in_main_loop);
+  free(in.sites.items);
+  free(in.accumulators.items);
   return moved ? function : NULL;
 }

@@ -8,14 +8,17 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "ir/support.h"
+
 // The same on both vendors.
 enum { SHARED_ADDRESS_SPACE = 3, PRIVATE_ADDRESS_SPACE = 5 };
 
 // Moves the body of `kernel`, whose variables must be addresses by now, into a
 // new function with the signature of tc_sim_kernel's `run`. Returns NULL, with
 // a message in `*error` for the caller to free, if something is not modelled.
+// `in_main_loop` gets a byte for each site.
 LLVMValueRef tc_instrument_kernel(LLVMValueRef kernel, bool amd,
-                                  uint32_t* site_count, char** error);
+                                  Text* in_main_loop, char** error);
 
 // Says in `*error` that `what` is not modelled, and returns false.
 bool tc_simulator_lacks(char** error, const char* what, const char* name,

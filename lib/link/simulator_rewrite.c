@@ -14,11 +14,16 @@
 #include "link/simulator_instrument.h"
 #include "tc/simulator_abi.h"
 
+// The addresses that a matrix descriptor can tell apart.
+enum { DESCRIPTOR_SPAN = 1 << 18 };
+
 typedef struct {
   LLVMValueRef function;
   // Constants of tc_sim_variable; NULL for a gap.
   LLVMValueRef variables[TC_SIM_MAX_VARIABLES];
   unsigned variable_count;
+  uint64_t static_shared_span;  // down from DESCRIPTOR_SPAN
+  LLVMValueRef details;
 } Kernel;
 
 typedef struct {
@@ -89,10 +94,6 @@ static LLVMValueRef number(const Rewriter* r, uint64_t value) {
   return LLVMConstInt(LLVMInt64TypeInContext(r->context), value, false);
 }
 
-static LLVMValueRef null_pointer(const Rewriter* r) {
-  return LLVMConstNull(LLVMPointerTypeInContext(r->context, 0));
-}
-
 static LLVMValueRef record(const Rewriter* r, LLVMValueRef* fields,
                            size_t count) {
   return LLVMConstStructInContext(r->context, fields, count, false);
@@ -120,13 +121,15 @@ typedef struct {
   uint64_t alignment;
   const char* name;
   LLVMValueRef value;  // of a constant
+  uint64_t number;     // a parameter's place or a shared array's displacement
 } Variable;
 
 static LLVMValueRef describe_variable(const Rewriter* r, Variable variable) {
-  LLVMValueRef fields[] = {
-      number(r, variable.space), number(r, variable.size),
-      number(r, variable.alignment), string(r, variable.name),
-      variable.value ? pointer_to(r, variable.value) : null_pointer(r)};
+  LLVMValueRef fields[] = {number(r, variable.space), number(r, variable.size),
+                           number(r, variable.alignment),
+                           string(r, variable.name),
+                           variable.value ? pointer_to(r, variable.value)
+                                          : number(r, variable.number)};
   return record(r, fields, sizeof(tc_sim_variable) / 8);
 }
 
@@ -140,6 +143,24 @@ static bool is_used_in(LLVMValueRef value, LLVMValueRef function) {
     if (!LLVMIsAGlobalValue(user) && is_used_in(user, function)) return true;
   }
   return false;
+}
+
+// Dynamic shared memory starts at the bottom of the descriptors' span, and the
+// static arrays fill it from the top. Each keeps its alignment and gains none.
+static uint64_t displace(Rewriter* r, LLVMValueRef pointer, Variable variable) {
+  int64_t taken = 0;
+  for (int i = 0; i < r->kernels.count; i++) {
+    const Kernel* k = &r->kernels.items[i];
+    if (!is_used_in(pointer, k->function)) continue;
+    taken = max64(taken, k->static_shared_span);
+  }
+  taken = round_up(taken + variable.size + variable.alignment,
+                   2 * variable.alignment);
+  for (int i = 0; i < r->kernels.count; i++) {
+    Kernel* k = &r->kernels.items[i];
+    if (is_used_in(pointer, k->function)) k->static_shared_span = taken;
+  }
+  return max64(DESCRIPTOR_SPAN - taken, 0);
 }
 
 // Replaces `pointer` by an address that is free in all kernels that use it.
@@ -160,6 +181,11 @@ static bool assign_address(Rewriter* r, LLVMValueRef pointer,
   } else if (index == TC_SIM_MAX_VARIABLES) {
     problem = "so many arrays as to include";
   }
+  uint64_t address = tc_sim_variable_address(index, variable.alignment);
+  if (variable.space == TC_SIM_SHARED) {
+    variable.number = displace(r, pointer, variable);
+    address += variable.number;
+  }
   LLVMValueRef description = describe_variable(r, variable);
   for (int i = 0; i < r->kernels.count; i++) {
     Kernel* k = &r->kernels.items[i];
@@ -170,7 +196,6 @@ static bool assign_address(Rewriter* r, LLVMValueRef pointer,
     k->variables[index] = description;
     k->variable_count = index + 1;
   }
-  uint64_t address = tc_sim_variable_address(index, variable.alignment);
   LLVMReplaceAllUsesWith(
       pointer, LLVMConstIntToPtr(number(r, address), LLVMTypeOf(pointer)));
   return true;
@@ -229,6 +254,31 @@ static bool replace_allocas(Rewriter* r, LLVMValueRef kernel) {
       next = LLVMGetNextInstruction(next);
       if (alloca && !replace_alloca(r, alloca, kernel)) return false;
     }
+  }
+  return true;
+}
+
+static bool replace_grid_constants(Rewriter* r, LLVMValueRef kernel) {
+  const char* marker = "nvvm.grid_constant";
+  for (unsigned i = 0; i < LLVMCountParams(kernel); i++) {
+    LLVMAttributeRef byval =
+        LLVMGetEnumAttributeAtIndex(kernel, i + 1, attribute_kind("byval"));
+    LLVMAttributeRef align =
+        LLVMGetEnumAttributeAtIndex(kernel, i + 1, attribute_kind("align"));
+    if (!byval ||
+        !LLVMGetStringAttributeAtIndex(kernel, i + 1, marker, strlen(marker)))
+      continue;
+    LLVMTargetDataRef layout = LLVMGetModuleDataLayout(r->module);
+    LLVMTypeRef type = LLVMGetTypeAttributeValue(byval);
+    LLVMValueRef parameter = LLVMGetParam(kernel, i);
+    Variable variable = {
+        .space = TC_SIM_PARAMETER,
+        .size = LLVMABISizeOfType(layout, type),
+        .alignment = align ? LLVMGetEnumAttributeValue(align)
+                           : LLVMABIAlignmentOfType(layout, type),
+        .name = name_of(parameter),
+        .number = i};
+    if (!assign_address(r, parameter, variable)) return false;
   }
   return true;
 }
@@ -299,24 +349,47 @@ static void set_host_attributes(const Rewriter* r, LLVMValueRef function) {
   LLVMDisposeMessage(features);
 }
 
+static LLVMValueRef describe_details(const Rewriter* r, LLVMValueRef kernel,
+                                     Text in_main_loop) {
+  uint64_t cluster[3] = {0};
+  uint64_t registers[3] = {0};
+  uint64_t blocks[3] = {0};
+  read_sizes(kernel, "nvvm.cluster_dim", cluster);
+  read_sizes(kernel, "nvvm.maxnreg", registers);
+  read_sizes(kernel, "nvvm.minctasm", blocks);
+  LLVMValueRef fields[] = {
+      number(r, cluster[0]),
+      number(r, cluster[1]),
+      number(r, cluster[2]),
+      number(r, registers[0]),
+      number(r, blocks[0]),
+      pointer_to(r, LLVMConstStringInContext2(r->context, in_main_loop.data,
+                                              in_main_loop.length, true))};
+  return record(r, fields, sizeof(tc_sim_kernel_details) / 8);
+}
+
 // Returns the kernel's tc_sim_kernel, or NULL.
 static LLVMValueRef rewrite_kernel(Rewriter* r, Kernel* kernel) {
-  if (!replace_allocas(r, kernel->function)) return NULL;
+  if (!replace_allocas(r, kernel->function) ||
+      !replace_grid_constants(r, kernel->function))
+    return NULL;
   uint64_t block[3] = {0};
   read_required_block(r, kernel->function, block);
   bool amd = strncmp(r->arch, "gfx", strlen("gfx")) == 0;
-  uint32_t site_count;
+  Text in_main_loop = {0};
   LLVMValueRef run =
-      tc_instrument_kernel(kernel->function, amd, &site_count, r->error);
+      tc_instrument_kernel(kernel->function, amd, &in_main_loop, r->error);
   if (!run) return NULL;
   set_host_attributes(r, run);
+  kernel->details = describe_details(r, kernel->function, in_main_loop);
+  free(in_main_loop.data);
   LLVMValueRef fields[] = {string(r, name_of(kernel->function)),
                            run,
                            number(r, declared_max_threads(kernel->function)),
                            number(r, block[0]),
                            number(r, block[1]),
                            number(r, block[2]),
-                           number(r, site_count),
+                           number(r, in_main_loop.length),
                            number(r, kernel->variable_count),
                            describe_variables(r, kernel)};
   return record(r, fields, sizeof(tc_sim_kernel) / 8);
@@ -352,9 +425,14 @@ static void export_parameter_sizes(const Rewriter* r) {
 }
 
 static void export_image(const Rewriter* r, LLVMValueRef* kernels) {
+  LLVMValueRef* details = NEW(LLVMValueRef, r->kernels.count);
+  for (int i = 0; i < r->kernels.count; i++)
+    details[i] = r->kernels.items[i].details;
   LLVMValueRef fields[] = {number(r, TC_SIM_ABI_VERSION), string(r, r->arch),
                            number(r, r->kernels.count),
-                           pointer_to(r, record(r, kernels, r->kernels.count))};
+                           pointer_to(r, record(r, kernels, r->kernels.count)),
+                           pointer_to(r, record(r, details, r->kernels.count))};
+  free(details);
   LLVMValueRef image =
       pointer_to(r, record(r, fields, sizeof(tc_sim_image) / 8));
   LLVMSetLinkage(image, LLVMExternalLinkage);

@@ -7,12 +7,12 @@
 #include <llvm-c/Types.h>
 #include <stdbool.h>
 
-// Rewrites `module`, the optimized IR of kernels for `arch` ("sm_80", "sm_90a"
-// or "gfx942"), in place. The result is ready for code generation with `host`.
-// Linked as a shared object, it is an image for the simulator's ModuleLoadData
-// and refers to nothing but libc, libm and the compiler's builtins. Generating
-// code without optimization is several times faster and costs little at run
-// time.
+// Rewrites `module`, the optimized IR of kernels for `arch` ("sm_80",
+// "gfx942" and so on), in place. The result is ready for code generation with
+// `host`. Linked as a shared object, it is an image for the simulator's
+// ModuleLoadData and refers to nothing but libc, libm and the compiler's
+// builtins. Generating code without optimization is several times faster and
+// costs little at run time.
 //
 // If the IR uses something that the simulator does not model, returns false and
 // names it in `*error`, which the caller frees. `module` is then good only for

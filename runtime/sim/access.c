@@ -1,288 +1,328 @@
 #include "access.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "access_reports.h"
 #include "counters.h"
 #include "memory.h"
 
-typedef enum { READ, WARP_READ, ATOMIC, WRITE, ASYNC_WRITE } access_kind;
+// An address in another block of the cluster has that block's rank, plus one,
+// in these bits. They lie within the array's window and beyond any array.
+enum { RANK_SHIFT = 19, RANK_MASK = 0xf << RANK_SHIFT };
 
-typedef struct {
-  sim_thread* thread;
-  access_kind kind;
-  uint64_t address;
-  uint64_t size;
-  uint32_t alignment;
-  uint32_t site;
-} access;
+enum { DESCRIPTOR_ADDRESS_MASK = (1 << 18) - 1 };
 
-// A byte of shared memory has a history cell: what has happened to it since the
-// last barrier, and by which thread. Two accesses conflict whichever runs
-// first, so the order of the fibers cannot hide a race.
-enum {
-  CELL_THREAD = SIM_MAX_THREADS - 1,
-  UNWRITTEN = 0 * SIM_MAX_THREADS,
-  UNTOUCHED = 1 * SIM_MAX_THREADS,
-  READ_BY_ONE = 2 * SIM_MAX_THREADS,
-  READ_BY_SEVERAL = 3 * SIM_MAX_THREADS,
-  UPDATED_ATOMICALLY = 4 * SIM_MAX_THREADS,
-  UPDATED_BY_SEVERAL = 5 * SIM_MAX_THREADS,
-  WRITTEN = 6 * SIM_MAX_THREADS,
-  IN_FLIGHT = 7 * SIM_MAX_THREADS,
-  CONFLICT = UINT16_MAX,
-};
-
-// The index of the variable whose window holds `address`, if it is below the
-// kernel's count of variables.
-static uint64_t variable_index(uint64_t address) {
-  return ((address + (TC_SIM_WINDOW_SIZE / 2)) / TC_SIM_WINDOW_SIZE) - 1;
+static inline sim_access access_by(sim_thread* thread, sim_access_kind kind,
+                                   uint64_t address, uint64_t size,
+                                   uint32_t alignment, uint32_t site) {
+  return (sim_access){
+      thread, sim_stamp_now(thread, kind), address, size, alignment, site};
 }
 
-static uint64_t variable_size(const sim_launch* launch,
-                              const tc_sim_variable* variable) {
-  return variable->space == TC_SIM_DYNAMIC_SHARED ? launch->dynamic_shared_bytes
-                                                  : variable->size;
+static inline bool writes(const sim_access* a) {
+  return a->stamp.kind >= SIM_ATOMIC;
 }
 
-static void describe_address(const sim_launch* launch, uint64_t address,
-                             char* text, size_t capacity) {
-  static const char* const spaces[] = {[TC_SIM_SHARED] = "shared",
-                                       [TC_SIM_DYNAMIC_SHARED] = "shared",
-                                       [TC_SIM_PRIVATE] = "private",
-                                       [TC_SIM_CONSTANT] = "constant"};
-  const tc_sim_kernel* kernel = launch->function->kernel;
-  const sim_allocation* allocation = sim_memory_find(address);
-  uint64_t index = variable_index(address);
-  if (allocation) {
-    snprintf(text, capacity,
-             "offset %" PRId64 " of a global buffer of %" PRIu64 " bytes",
-             (int64_t)(address - allocation->address), allocation->size);
-  } else if (index < kernel->variable_count &&
-             kernel->variables[index].space != TC_SIM_UNUSED) {
-    const tc_sim_variable* variable = &kernel->variables[index];
-    uint64_t start = tc_sim_variable_address(index, variable->alignment);
-    snprintf(text, capacity,
-             "offset %" PRId64 " of %s array '%.128s' of %" PRIu64
-             " bytes aligned to %" PRIu64,
-             (int64_t)(address - start), spaces[variable->space],
-             variable->name, variable_size(launch, variable),
-             variable->alignment);
-  } else {
-    snprintf(text, capacity, "unallocated address 0x%" PRIx64, address);
-  }
-}
-
-static _Noreturn void report(const access* a, sim_status status,
-                             const char* fault, const char* reason) {
-  static const char* const kinds[] = {[READ] = "read",
-                                      [WARP_READ] = "matrix read",
-                                      [ATOMIC] = "atomic update",
-                                      [WRITE] = "write",
-                                      [ASYNC_WRITE] = "asynchronous write"};
-  char place[256];
-  describe_address(a->thread->block->launch, a->address, place, sizeof place);
-  sim_fault(a->thread, status, fault, "%s of %" PRIu64 " bytes at %s%s",
-            kinds[a->kind], a->size, place, reason);
-}
-
-static _Noreturn void report_out_of_bounds(const access* a) {
-  report(a, SIM_ILLEGAL_ADDRESS, "out-of-bounds access", "");
-}
-
-static _Noreturn void report_misaligned(const access* a) {
-  char reason[64];
-  snprintf(reason, sizeof reason, " needs an alignment of %u", a->alignment);
-  report(a, SIM_MISALIGNED_ADDRESS, "misaligned access", reason);
-}
-
-static _Noreturn void report_conflict(const access* a, uint16_t cell) {
-  int state = cell & ~CELL_THREAD;
-  if (state == UNWRITTEN) {
-    report(a, SIM_LAUNCH_FAILED, "read of unwritten shared memory", "");
-  }
-  const sim_thread* other = &a->thread->block->threads[cell & CELL_THREAD];
-  sim_thread_name name = sim_name_thread(other);
-  char reason[128];
-  if (state == IN_FLIGHT) {
-    snprintf(reason, sizeof reason,
-             " before %s has waited for its asynchronous copy there",
-             name.text);
-  } else {
-    snprintf(reason, sizeof reason,
-             " follows a %s by %s with no barrier between",
-             state <= READ_BY_SEVERAL ? "read" : "write",
-             other == a->thread ? "another thread" : name.text);
-  }
-  report(a, SIM_LAUNCH_FAILED, "shared-memory race", reason);
-}
-
-// The cell after an access by `thread`, or CONFLICT.
-static inline int next_cell(int cell, access_kind kind, int thread) {
-  int state = cell & ~CELL_THREAD;
-  bool alone =
-      state == UNTOUCHED || ((cell & CELL_THREAD) == thread &&
-                             (state == READ_BY_ONE ||
-                              state == UPDATED_ATOMICALLY || state == WRITTEN));
-  switch (kind) {
-    case READ:
-    case WARP_READ:
-      if (state == READ_BY_SEVERAL) return cell;
-      if (kind == READ && alone) {
-        if (state == UNTOUCHED) return READ_BY_ONE | thread;
-        return state == READ_BY_ONE ? cell : WRITTEN | thread;
-      }
-      return state == UNTOUCHED || state == READ_BY_ONE
-                 ? READ_BY_SEVERAL | thread
-                 : CONFLICT;
-    case ATOMIC:
-      if (state == UNTOUCHED) return UPDATED_ATOMICALLY | thread;
-      if (alone) return state == UPDATED_ATOMICALLY ? cell : WRITTEN | thread;
-      return state == UPDATED_ATOMICALLY || state == UPDATED_BY_SEVERAL
-                 ? UPDATED_BY_SEVERAL | thread
-                 : CONFLICT;
-    default:
-      if (state != UNWRITTEN && !alone) return CONFLICT;
-      return (kind == WRITE ? WRITTEN : IN_FLIGHT) | thread;
-  }
-}
-
-static inline void fill_cells(uint16_t* cells, uint64_t count, int cell) {
-  for (uint64_t i = 0; i < count; i++) cells[i] = (uint16_t)cell;
-}
-
-static uint16_t advance(const access* a, uint16_t cell) {
-  int next = next_cell(cell, a->kind, (int)a->thread->index);
-  if (next == CONFLICT) report_conflict(a, cell);
-  return next;
-}
-
-// Nearly always four bytes share a history, and one decision serves them all.
-__attribute__((always_inline)) static inline void record_history(
-    const access* a, uint16_t* cells) {
-  const uint64_t four_times = 0x0001000100010001;
-  uint64_t i = 0;
-  for (uint64_t four; i + 4 <= a->size; i += 4) {
-    memcpy(&four, cells + i, sizeof four);
-    // The commonest case of all, in a tile that many threads read.
-    if (a->kind == READ &&
-        (four & ~(CELL_THREAD * four_times)) == READ_BY_SEVERAL * four_times)
-      continue;
-    if (four != (uint16_t)four * four_times) break;
-    four = advance(a, (uint16_t)four) * four_times;
-    memcpy(cells + i, &four, sizeof four);
-  }
-  for (; i < a->size; i++) cells[i] = advance(a, cells[i]);
-}
-
-static void count(const access* a, const sim_allocation* allocation) {
+static void count(const sim_access* a, const sim_allocation* allocation,
+                  uint32_t width) {
   sim_traffic traffic = {.allocation = allocation,
                          .address = a->address,
                          .size = a->size,
-                         .alignment = a->alignment,
+                         .alignment = width,
                          .site = a->site,
                          .lane = a->thread->lane,
-                         .write = a->kind >= ATOMIC};
+                         .write = writes(a)};
   if (!sim_counters_record(a->thread->block->counters, &traffic)) {
-    report(a, SIM_OUT_OF_MEMORY, "out of memory", " could not be counted");
+    sim_report_access(a, SIM_OUT_OF_MEMORY, "out of memory",
+                      " could not be counted");
   }
 }
 
-static inline void check_unshared(const access* a) {
-  if (a->kind == WARP_READ || a->kind == ASYNC_WRITE) {
-    report(a, SIM_ILLEGAL_ADDRESS, "illegal access", " needs shared memory");
-  }
-}
-
-static inline void check_range(const access* a, uint64_t start, uint64_t size) {
+static inline void check_range(const sim_access* a, uint64_t start,
+                               uint64_t size) {
   if (!sim_range_fits(a->address - start, a->size, size)) {
-    report_out_of_bounds(a);
+    sim_report_out_of_bounds(a);
   }
-  if (a->address & (a->alignment - 1)) report_misaligned(a);
+  if (a->address & (a->alignment - 1)) sim_report_misaligned(a);
 }
 
-static inline uint8_t* access_global(const access* a) {
+static inline const sim_allocation* locate_global(const sim_access* a) {
   const sim_allocation* allocation = sim_memory_find(a->address);
-  if (!allocation) report_out_of_bounds(a);
-  check_unshared(a);
+  if (!allocation) sim_report_out_of_bounds(a);
   check_range(a, allocation->address, allocation->size);
-  if (a->thread->block->counters) count(a, allocation);
+  return allocation;
+}
+
+static inline uint8_t* access_global(const sim_access* a, uint32_t width) {
+  const sim_allocation* allocation = locate_global(a);
+  if (a->thread->block->counters) count(a, allocation, width);
   return allocation->data + (a->address - allocation->address);
 }
 
-// Inlined into each kind's entry point, where most of it folds away.
-__attribute__((always_inline)) static inline uint8_t* perform(const access* a) {
-  sim_block* block = a->thread->block;
-  if (a->size == 0) return block->private_memory;
-  const sim_function* function = block->launch->function;
-  uint64_t index = variable_index(a->address);
-  if (index >= function->kernel->variable_count) return access_global(a);
+static inline bool is_shared(const sim_function* function, uint64_t index) {
+  if (index >= function->kernel->variable_count) return false;
+  uint64_t space = function->kernel->variables[index].space;
+  return space == TC_SIM_SHARED || space == TC_SIM_DYNAMIC_SHARED;
+}
 
+// The offset in the block's shared or the thread's private memory.
+static inline uint64_t locate_in_variable(const sim_access* a, uint64_t index) {
+  const sim_launch* launch = a->thread->block->launch;
+  const sim_function* function = launch->function;
+  uint64_t start = function->addresses[index];
+  check_range(a, start,
+              sim_variable_size(launch, &function->kernel->variables[index]));
+  return function->offsets[index] + (a->address - start);
+}
+
+// Takes the rank out of the access's address.
+static inline sim_shared_place locate_shared(sim_access* a) {
+  sim_block* block = a->thread->block;
+  uint64_t index = sim_variable_index(a->address);
+  if (!is_shared(block->launch->function, index)) {
+    sim_report_access(a, SIM_ILLEGAL_ADDRESS, "illegal access",
+                      " needs shared memory");
+  }
+  uint32_t rank = ((a->address & RANK_MASK) >> RANK_SHIFT) - 1;
+  if (rank < block->cluster->block_count && rank != block->rank) {
+    block = &block->cluster->blocks[rank];
+    a->address &= ~(uint64_t)RANK_MASK;
+  }
+  return (sim_shared_place){block, locate_in_variable(a, index)};
+}
+
+void sim_add_visitor(sim_block* block, sim_stamp stamp) {
+  if (!block->visitors) block->visitors = sim_new_clock(block->threads);
+  sim_clock_learn(block->visitors, stamp.agent, stamp.time);
+}
+
+// Shared memory lasts until the block's last warp exits.
+void sim_check_visitors_left(const sim_block* block) {
+  if (!block->visitors) return;
+  for (uint32_t i = 0; i < block->cluster->timeline.agent_count; i++) {
+    uint32_t known = 0;
+    for (uint32_t w = 0; w < block->warp_count; w++) {
+      known = MAX(known, block->warps[w].clock->of[i].known);
+    }
+    if (known < block->visitors->of[i].known) sim_report_early_exit(block, i);
+  }
+}
+
+void sim_check_rewrite(sim_thread* thread) {
+  sim_rewrite* rewrite = &thread->rewrite;
+  if (memcmp(rewrite->old_bytes, rewrite->new_bytes, rewrite->size) != 0) {
+    sim_access a =
+        access_by(thread, SIM_WRITE, rewrite->address, rewrite->size, 1, 0);
+    thread->block->history.conflict = rewrite->other;
+    sim_report_verdict(&a, thread->block, SIM_RACE);
+  }
+  rewrite->size = 0;
+}
+
+// Threads may store the same value at once. A store's value is not known yet,
+// so it is diverted and compared later.
+__attribute__((cold)) static uint8_t* divert_or_report(const sim_access* a,
+                                                       sim_shared_place place,
+                                                       sim_verdict verdict) {
+  sim_thread* thread = a->thread;
+  sim_history* history = &place.block->history;
+  sim_stamp other = history->conflict;
+  if (verdict != SIM_RACE || a->stamp.kind != SIM_WRITE ||
+      a->stamp.lane == SIM_SEVERAL_LANES || place.block != thread->block ||
+      (other.kind != SIM_WRITE && other.kind != SIM_REWRITE) ||
+      a->size > sizeof thread->rewrite.old_bytes) {
+    sim_report_verdict(a, place.block, verdict);
+  }
+  sim_check_rewrite(thread);
+  sim_visit visit = sim_visit_by(thread, sim_stamp_now(thread, SIM_REWRITE));
+  verdict = sim_history_read(history, place.offset, a->size, &visit);
+  if (verdict != SIM_ORDERED) sim_report_verdict(a, place.block, verdict);
+  thread->rewrite =
+      (sim_rewrite){.address = a->address, .size = a->size, .other = other};
+  memcpy(thread->rewrite.old_bytes, place.block->shared_memory + place.offset,
+         a->size);
+  return thread->rewrite.new_bytes;
+}
+
+static inline uint8_t* visit_shared(const sim_access* a, sim_shared_place place,
+                                    const sim_visit* visit) {
+  sim_history* history = &place.block->history;
+  sim_verdict verdict =
+      a->stamp.kind > SIM_ATOMIC
+          ? sim_history_write(history, place.offset, a->size, visit)
+          : sim_history_read(history, place.offset, a->size, visit);
+  if (verdict != SIM_ORDERED) return divert_or_report(a, place, verdict);
+  return place.block->shared_memory + place.offset;
+}
+
+static inline uint8_t* access_shared(sim_access* a) {
+  sim_shared_place place = locate_shared(a);
+  if (place.block != a->thread->block) sim_add_visitor(place.block, a->stamp);
+  sim_visit visit = sim_visit_by(a->thread, a->stamp);
+  visit.lane = a->stamp.lane;
+  if (place.block->counters) count(a, NULL, a->alignment);
+  return visit_shared(a, place, &visit);
+}
+
+// Inlined into each kind's entry point, where most of it folds away.
+__attribute__((always_inline)) static inline uint8_t* perform(sim_access a) {
+  sim_block* block = a.thread->block;
+  if (a.size == 0) return block->private_memory;
+  const sim_function* function = block->launch->function;
+  uint64_t index = sim_variable_index(a.address);
+  if (index >= function->kernel->variable_count) {
+    return access_global(&a, a.alignment);
+  }
+  if (is_shared(function, index)) return access_shared(&a);
   const tc_sim_variable* variable = &function->kernel->variables[index];
-  uint64_t start = tc_sim_variable_address(index, variable->alignment);
-  check_range(a, start, variable_size(block->launch, variable));
-  uint64_t offset = function->offsets[index] + (a->address - start);
-  if (variable->space == TC_SIM_SHARED ||
-      variable->space == TC_SIM_DYNAMIC_SHARED) {
-    record_history(a, block->shared_history + offset);
-    if (block->counters) count(a, NULL);
-    return block->shared_memory + offset;
-  }
-  check_unshared(a);
+  uint64_t offset = locate_in_variable(&a, index);
   if (variable->space == TC_SIM_PRIVATE) {
-    return block->private_memory +
-           (a->thread->index * function->private_bytes) + offset;
+    return block->private_memory + (a.thread->index * function->private_bytes) +
+           offset;
   }
-  if (a->kind != READ) report(a, SIM_ILLEGAL_ADDRESS, "illegal access", "");
-  return (uint8_t*)variable->data + offset;
+  if (writes(&a))
+    sim_report_access(&a, SIM_ILLEGAL_ADDRESS, "illegal access", "");
+  uint8_t* data = variable->space == TC_SIM_PARAMETER
+                      ? block->launch->parameters[variable->parameter]
+                      : variable->data;
+  return data + offset;
 }
 
 void* sim_load(tc_sim_registers* thread, uint64_t address, uint64_t size,
                uint32_t alignment, uint32_t site) {
   return perform(
-      &(access){(sim_thread*)thread, READ, address, size, alignment, site});
+      access_by((sim_thread*)thread, SIM_READ, address, size, alignment, site));
 }
 
 void* sim_store(tc_sim_registers* thread, uint64_t address, uint64_t size,
                 uint32_t alignment, uint32_t site) {
-  return perform(
-      &(access){(sim_thread*)thread, WRITE, address, size, alignment, site});
+  return perform(access_by((sim_thread*)thread, SIM_WRITE, address, size,
+                           alignment, site));
 }
 
 void* sim_atomic(tc_sim_registers* thread, uint64_t address, uint64_t size,
                  uint32_t alignment, uint32_t site) {
-  return perform(
-      &(access){(sim_thread*)thread, ATOMIC, address, size, alignment, site});
+  return perform(access_by((sim_thread*)thread, SIM_ATOMIC, address, size,
+                           alignment, site));
 }
 
-const uint8_t* sim_load_for_warp(sim_thread* thread, uint64_t address,
-                                 uint32_t size) {
-  return perform(
-      &(access){thread, WARP_READ, address, size, size, thread->site});
+uint8_t* sim_access_for_warp(sim_thread* thread, sim_access_kind kind,
+                             uint64_t address) {
+  sim_access a = access_by(thread, kind, address, SIM_CHUNK_BYTES,
+                           SIM_CHUNK_BYTES, thread->site);
+  a.stamp.lane = SIM_SEVERAL_LANES;
+  return access_shared(&a);
+}
+
+uint8_t* sim_access_global(sim_thread* thread, sim_access_kind kind,
+                           uint64_t address, uint32_t size,
+                           uint32_t alignment) {
+  sim_access a =
+      access_by(thread, kind, address, size, alignment, thread->site);
+  return access_global(&a, SIM_CHUNK_BYTES);
+}
+
+uint8_t* sim_access_global_in_bulk(sim_thread* thread, sim_access_kind kind,
+                                   uint64_t address, uint64_t size) {
+  sim_access a =
+      access_by(thread, kind, address, size, SIM_CHUNK_BYTES, thread->site);
+  const sim_allocation* allocation = locate_global(&a);
+  sim_counters* counters = thread->block->counters;
+  if (counters) sim_counters_add_bytes(counters, allocation, size, writes(&a));
+  return allocation->data + (address - allocation->address);
+}
+
+const void* sim_read_descriptor(sim_thread* thread, uint64_t address,
+                                uint32_t size, uint32_t alignment) {
+  sim_access a =
+      access_by(thread, SIM_BULK_READ, address, size, alignment, thread->site);
+  const tc_sim_kernel* kernel = thread->block->launch->function->kernel;
+  uint64_t index = sim_variable_index(address);
+  if (index >= kernel->variable_count) {
+    const sim_allocation* allocation = locate_global(&a);
+    return allocation->data + (address - allocation->address);
+  }
+  if (kernel->variables[index].space < TC_SIM_CONSTANT) {
+    sim_report_access(&a, SIM_ILLEGAL_ADDRESS, "illegal access",
+                      ": a tensor map must be a grid constant or global");
+  }
+  return perform(a);
 }
 
 uint8_t* sim_begin_async_store(sim_thread* thread, uint64_t address,
                                uint32_t size) {
-  return perform(
-      &(access){thread, ASYNC_WRITE, address, size, size, thread->site});
+  sim_access a =
+      access_by(thread, SIM_COPY_IN_FLIGHT, address, size, size, thread->site);
+  a.stamp.time = UINT32_MAX;
+  return access_shared(&a);
 }
 
 void sim_end_async_store(sim_thread* thread, const uint8_t* data,
                          uint32_t size) {
   sim_block* block = thread->block;
-  fill_cells(block->shared_history + (data - block->shared_memory), size,
-             WRITTEN | (int)thread->index);
+  sim_history_restamp(&block->history, data - block->shared_memory, size,
+                      sim_stamp_now(thread, SIM_COPY_LANDED));
 }
 
-void sim_order_shared_accesses(sim_block* block) {
-  uint16_t* cells = block->shared_history;
-  for (uint64_t i = 0, size = block->shared_bytes; i < size; i++) {
-    bool keep = cells[i] == UNWRITTEN || cells[i] >= IN_FLIGHT;
-    cells[i] = keep ? cells[i] : UNTOUCHED;
+uint8_t* sim_access_shared_as(sim_thread* thread, sim_stamp stamp,
+                              uint64_t address, uint64_t size,
+                              uint32_t alignment) {
+  sim_access a = {thread, stamp, address, size, alignment, thread->site};
+  sim_shared_place place = locate_shared(&a);
+  sim_add_visitor(place.block, stamp);
+  sim_counters* counters = thread->block->counters;
+  if (counters) sim_counters_add_bytes(counters, NULL, size, writes(&a));
+  sim_visit visit = sim_visit_by(thread, stamp);
+  return visit_shared(&a, place, &visit);
+}
+
+// The shared array that starts most closely before a descriptor's address.
+static uint64_t variable_of_descriptor(sim_thread* thread, uint32_t address) {
+  const sim_function* function = thread->block->launch->function;
+  uint64_t best = TC_SIM_MAX_VARIABLES;
+  uint64_t best_distance = UINT64_MAX;
+  for (uint64_t i = 0; i < function->kernel->variable_count; i++) {
+    uint64_t distance =
+        (address - function->addresses[i]) & DESCRIPTOR_ADDRESS_MASK;
+    if (!is_shared(function, i) || distance >= best_distance) continue;
+    best = i;
+    best_distance = distance;
   }
+  if (best == TC_SIM_MAX_VARIABLES) {
+    sim_illegal(thread, "wgmma in a kernel that has no shared memory");
+  }
+  return best;
 }
 
-void sim_forget_shared_accesses(sim_block* block) {
-  fill_cells(block->shared_history, block->shared_bytes, UNWRITTEN);
+void sim_read_chunks_as(sim_thread* thread, sim_stamp stamp,
+                        const uint32_t* addresses, size_t count, uint8_t* out) {
+  sim_block* block = thread->block;
+  uint64_t index = variable_of_descriptor(thread, addresses[0]);
+  uint64_t start = block->launch->function->addresses[index];
+  sim_access a = {thread,          stamp,           0,
+                  SIM_CHUNK_BYTES, SIM_CHUNK_BYTES, thread->site};
+  sim_visit visit = sim_visit_by(thread, stamp);
+  visit.lane = SIM_SEVERAL_LANES;
+  for (size_t i = 0; i < count; i++) {
+    a.address = start + ((addresses[i] - start) & DESCRIPTOR_ADDRESS_MASK);
+    sim_shared_place place = {block, locate_in_variable(&a, index)};
+    memcpy(out + (i * SIM_CHUNK_BYTES), visit_shared(&a, place, &visit),
+           SIM_CHUNK_BYTES);
+  }
+  sim_add_visitor(block, stamp);
+}
+
+sim_shared_place sim_locate_mbarrier(sim_thread* thread, uint64_t address) {
+  sim_access a = access_by(thread, SIM_NO_ACCESS, address, sizeof(uint64_t),
+                           sizeof(uint64_t), thread->site);
+  return locate_shared(&a);
+}
+
+// A rank beyond the cluster gives an address that is out of bounds.
+uint64_t sim_map_address(const sim_thread* thread, uint64_t address,
+                         uint32_t rank) {
+  address &= ~(uint64_t)RANK_MASK;
+  if (rank == thread->block->rank) return address;
+  return address | ((MIN(rank, SIM_MAX_CLUSTER_BLOCKS) + 1) << RANK_SHIFT);
 }

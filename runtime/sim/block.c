@@ -7,11 +7,8 @@
 
 #include "access.h"
 #include "counters.h"
-#include "instructions.h"
 #include "memory.h"
-
-// The site of a thread that has returned.
-static const uint32_t exit_site = UINT32_MAX;
+#include "scheduler.h"
 
 uint32_t sim_thread_id(const sim_thread* thread, uint32_t axis) {
   const uint32_t* size = thread->block->launch->block;
@@ -20,238 +17,229 @@ uint32_t sim_thread_id(const sim_thread* thread, uint32_t axis) {
   return index % size[axis];
 }
 
-sim_thread_name sim_name_thread(const sim_thread* thread) {
-  sim_thread_name name;
-  snprintf(name.text, sizeof name.text, "thread (%u, %u, %u)",
-           sim_thread_id(thread, 0), sim_thread_id(thread, 1),
-           sim_thread_id(thread, 2));
-  return name;
+sim_phrase sim_say(const char* format, ...) {
+  sim_phrase phrase;
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
+  va_end(arguments);
+  return phrase;
 }
 
-static _Noreturn void leave_block(sim_block* block) {
+sim_phrase sim_name_thread(const sim_thread* thread) {
+  return sim_say("thread (%u, %u, %u)", sim_thread_id(thread, 0),
+                 sim_thread_id(thread, 1), sim_thread_id(thread, 2));
+}
+
+static _Noreturn void leave_cluster(sim_cluster* cluster) {
   sim_fiber abandoned;
-  sim_fiber_switch(&abandoned, &block->caller, NULL);
+  sim_fiber_switch(&abandoned, &cluster->caller, NULL);
   __builtin_unreachable();
 }
 
 void sim_fault(const sim_thread* thread, sim_status status, const char* kind,
                const char* format, ...) {
-  char detail[SIM_MESSAGE_SIZE / 2];
+  const sim_block* block = thread->block;
+  sim_cluster* cluster = block->cluster;
+  int length =
+      snprintf(cluster->report, sizeof cluster->report,
+               "%s in kernel %.256s, block (%u, %u, %u), %s: ", kind,
+               block->launch->function->kernel->name, block->id[0],
+               block->id[1], block->id[2], sim_name_thread(thread).text);
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(detail, sizeof detail, format, arguments);
+  vsnprintf(cluster->report + length, sizeof cluster->report - length, format,
+            arguments);
   va_end(arguments);
-  sim_block* block = thread->block;
-  snprintf(block->report, sizeof block->report,
-           "%s in kernel %.256s, block (%u, %u, %u), %s: %s", kind,
-           block->launch->function->kernel->name, block->id[0], block->id[1],
-           block->id[2], sim_name_thread(thread).text, detail);
-  block->status = status;
-  leave_block(block);
+  cluster->status = status;
+  leave_cluster(cluster);
 }
 
-// Passes control to the warp's next runnable lane, or else to the scheduler.
-static void run_next_lane(sim_block* block, sim_fiber* from) {
-  sim_thread* next = NULL;
-  if (block->runnable) next = &block->warp[sim_first_lane(block->runnable)];
-  block->runnable &= block->runnable - 1;
-  sim_fiber_switch(from, next ? &next->fiber : &block->scheduler, next);
-}
-
-void sim_wait_at_barrier(sim_thread* thread) {
-  run_next_lane(thread->block, &thread->fiber);
-}
-
-void sim_wait_at_collective(sim_thread* thread,
-                            const sim_collective* collective) {
-  thread->collective = collective;
-  thread->block->at_collective |= (sim_lanes)1 << thread->lane;
-  run_next_lane(thread->block, &thread->fiber);
-}
-
-static void run_thread(void* argument) {
-  static const tc_sim_calls calls = {sim_load, sim_store, sim_atomic,
-                                     sim_execute};
-  sim_thread* thread = argument;
-  sim_block* block = thread->block;
-  block->launch->function->kernel->run(&thread->registers, &calls,
-                                       block->launch->parameters);
-  thread->site = exit_site;
-  block->exited |= (sim_lanes)1 << thread->lane;
-  run_next_lane(block, &thread->fiber);
-}
-
-static sim_lanes lanes_at_site(const sim_block* block, uint32_t site) {
-  sim_lanes lanes = 0;
-  for (sim_lanes rest = block->at_collective; rest; rest &= rest - 1) {
-    uint32_t lane = sim_first_lane(rest);
-    lanes |= (sim_lanes)(block->warp[lane].site == site) << lane;
+void* sim_make_room(const sim_thread* thread, void* items, size_t count,
+                    size_t* capacity, size_t item_size) {
+  if (count < *capacity) return items;
+  void* grown = reallocarray(items, (2 * count) + 8, item_size);
+  if (!grown) {
+    sim_fault(thread, SIM_OUT_OF_MEMORY, "out of memory",
+              "cannot keep track of an instruction");
   }
-  return lanes;
+  *capacity = (2 * count) + 8;
+  return grown;
 }
 
-// The first thread of `group` that has a partner outside it, or NULL.
-static sim_thread* find_stranded(const sim_block* block, sim_lanes group) {
-  if (group == sim_lanes_below(block->warp_size)) return NULL;
-  for (sim_lanes rest = group; rest; rest &= rest - 1) {
-    sim_thread* thread = &block->warp[sim_first_lane(rest)];
-    if (thread->collective->partners(thread) & ~group) return thread;
+sim_clock* sim_new_clock(const sim_thread* thread) {
+  sim_clock* clock = sim_timeline_new_clock(&thread->block->cluster->timeline);
+  if (clock) return clock;
+  sim_fault(thread, SIM_OUT_OF_MEMORY, "out of memory", "cannot add a clock");
+}
+
+uint32_t sim_new_agent(const sim_block* block, sim_agent_kind kind,
+                       uint32_t number) {
+  sim_timeline* timeline = &block->cluster->timeline;
+  if (timeline->agent_count == SIM_MAX_AGENTS) {
+    sim_fault(block->threads, SIM_OUT_OF_MEMORY, "out of memory",
+              "over %d warps, mbarriers and threads that store in bulk",
+              SIM_MAX_AGENTS);
   }
-  return NULL;
+  timeline->agents[timeline->agent_count] =
+      (sim_agent){kind, block->rank, number};
+  return timeline->agent_count++;
 }
 
-static const char* whereabouts(const sim_block* block, uint32_t lane) {
-  if (!((block->present >> lane) & 1)) return "lies beyond the block";
-  return (block->exited >> lane) & 1 ? "has exited" : "is waiting elsewhere";
+void sim_release(sim_warp* warp, sim_clock* clock) {
+  sim_clock_join(&warp->block->cluster->timeline, clock, warp->clock);
+  sim_clock_learn(clock, warp->agent, warp->time++);
 }
 
-static _Noreturn void report_divergent_collective(const sim_block* block) {
-  uint32_t site = block->warp[sim_first_lane(block->at_collective)].site;
-  sim_lanes group = lanes_at_site(block, site);
-  sim_thread* thread = find_stranded(block, group);
-  uint32_t lane = sim_first_lane(thread->collective->partners(thread) & ~group);
-  sim_fault(thread, SIM_ILLEGAL_INSTRUCTION, "divergent collective",
-            "%s needs lane %u, which %s", thread->collective->name, lane,
-            whereabouts(block, lane));
-}
-
-// Of the collectives that can go ahead, takes the earliest in the kernel, so
-// that lanes inside a branch catch up with those that wait after it.
-static sim_lanes choose_collective(const sim_block* block) {
-  sim_lanes chosen = 0;
-  uint32_t chosen_site = exit_site;
-  for (sim_lanes rest = block->at_collective; rest;) {
-    uint32_t site = block->warp[sim_first_lane(rest)].site;
-    sim_lanes group = lanes_at_site(block, site);
-    if (site < chosen_site && !find_stranded(block, group)) {
-      chosen = group;
-      chosen_site = site;
-    }
-    rest &= ~group;
-  }
-  if (!chosen) report_divergent_collective(block);
-  return chosen;
-}
-
-// Runs a warp until each of its lanes has exited or reached a barrier.
-static void run_warp(sim_block* block, uint32_t first_thread) {
-  block->warp = &block->threads[first_thread];
-  block->present = sim_lanes_below(
-      MIN(block->warp_size, block->thread_count - first_thread));
-  block->runnable = block->present;
-  block->at_collective = 0;
-  block->exited = 0;
-  for (;;) {
-    run_next_lane(block, &block->scheduler);
-    if (block->counters) sim_counters_close_requests(block->counters);
-    if (!block->at_collective) return;
-    sim_lanes group = choose_collective(block);
-    block->warp[sim_first_lane(group)].collective->run(block->warp, group);
-    if (block->counters) sim_counters_close_requests(block->counters);
-    block->at_collective &= ~group;
-    block->runnable = group;
-  }
-}
-
-static void check_all_at_same_site(const sim_block* block) {
-  for (uint32_t i = 1; i < block->thread_count; i++) {
-    if (block->threads[i].site == block->threads[0].site) continue;
-    bool first_waits = block->threads[0].site != exit_site;
-    const sim_thread* waiter = &block->threads[first_waits ? 0 : i];
-    const sim_thread* other = &block->threads[first_waits ? i : 0];
-    sim_fault(
-        waiter, SIM_ILLEGAL_INSTRUCTION, "divergent barrier",
-        "it waits for %s, which %s", sim_name_thread(other).text,
-        other->site == exit_site ? "has exited" : "is at another barrier");
-  }
-}
-
-static void schedule(void* argument) {
-  sim_block* block = argument;
-  for (;;) {
-    for (uint32_t i = 0; i < block->thread_count; i += block->warp_size) {
-      run_warp(block, i);
-    }
-    check_all_at_same_site(block);
-    if (block->threads[0].site == exit_site) leave_block(block);
-    sim_order_shared_accesses(block);
-  }
-}
-
-static bool start_fibers(sim_block* block) {
-  for (uint32_t i = 0; i < block->thread_count; i++) {
-    block->threads[i].copy_queue.count = 0;
-    if (!sim_fiber_start(&block->threads[i].fiber, run_thread)) return false;
-  }
-  return sim_fiber_start(&block->scheduler, schedule);
+void sim_acquire(sim_warp* warp, const sim_clock* clock) {
+  sim_clock_join(&warp->block->cluster->timeline, warp->clock, clock);
 }
 
 static size_t private_bytes(const sim_block* block) {
   return block->thread_count * block->launch->function->private_bytes;
 }
 
-bool sim_block_run(sim_block* block, uint64_t index) {
-  block->index = index;
+static void start_warp(sim_block* block, uint32_t index) {
+  uint32_t first = index * block->warp_size;
+  sim_lanes present =
+      sim_lanes_below(MIN(block->warp_size, block->thread_count - first));
+  block->warps[index] =
+      (sim_warp){.threads = &block->threads[first],
+                 .block = block,
+                 .index = index,
+                 .present = present,
+                 .runnable = present,
+                 .agent = sim_new_agent(block, SIM_WARP, first),
+                 .time = 1,
+                 .clock = sim_new_clock(block->threads)};
+}
+
+static void start_block(sim_block* block) {
+  const sim_launch* launch = block->launch;
+  uint64_t index = block->cluster->index;
+  uint32_t rank = block->rank;
   for (int axis = 0; axis < 3; axis++) {
-    block->id[axis] = index % block->launch->grid[axis];
-    index /= block->launch->grid[axis];
+    uint32_t size = launch->function->cluster[axis];
+    uint32_t clusters = launch->grid[axis] / size;
+    block->id[axis] = (index % clusters * size) + (rank % size);
+    index /= clusters;
+    rank /= size;
   }
-  block->iterations = 0;
-  block->deadline = 0;
   memset(block->private_memory, SIM_POISON, private_bytes(block));
-  sim_forget_shared_accesses(block);
-  start_fibers(block);  // cannot fail: preparing has mapped their stacks
-  sim_fiber_switch(&block->caller, &block->scheduler, block);
-  return block->status == SIM_SUCCESS;
+  sim_history_forget(&block->history);
+  memset(block->warpgroups, 0, sizeof block->warpgroups);
+  memset(block->barriers, 0, sizeof block->barriers);
+  block->spare_registers = 0;
+  block->visitors = NULL;
+  block->mbarrier_count = 0;
+  for (uint32_t i = 0; i < block->warp_count; i++) start_warp(block, i);
+  for (uint32_t i = 0; i < block->thread_count; i++) {
+    sim_thread* thread = &block->threads[i];
+    thread->failed_last_test = false;
+    thread->copy_queue.count = 0;
+    thread->buffer_table.count = 0;
+    thread->bulk_agent = 0;
+    thread->bulk_groups = 0;
+    thread->rewrite.size = 0;
+    // This cannot fail: preparing has mapped the stack.
+    sim_fiber_start(&thread->fiber, sim_run_thread);
+  }
 }
 
-static void free_launch_buffers(sim_block* block) {
-  free(block->shared_memory);
-  free(block->shared_history);
-  free(block->private_memory);
-  sim_counters_destroy(block->counters);
+static void run_cluster(void* argument) {
+  sim_cluster* cluster = argument;
+  for (uint32_t i = 0; i < cluster->block_count; i++) {
+    start_block(&cluster->blocks[i]);
+  }
+  sim_schedule(cluster);
+  for (uint32_t i = 0; i < cluster->block_count; i++) {
+    sim_check_visitors_left(&cluster->blocks[i]);
+  }
+  leave_cluster(cluster);
 }
 
-bool sim_block_prepare(sim_block* block, const sim_launch* launch,
-                       double timeout_seconds, bool counting) {
-  const sim_function* function = launch->function;
+bool sim_cluster_run(sim_cluster* cluster, uint64_t index) {
+  cluster->index = index;
+  cluster->iterations = 0;
+  cluster->deadline = 0;
+  cluster->idle_timeouts = 0;
+  sim_timeline_reset(&cluster->timeline);
+  cluster->barrier_clocks[0] = cluster->barrier_clocks[1] = NULL;
+  sim_fiber_start(&cluster->scheduler, run_cluster);
+  sim_fiber_switch(&cluster->caller, &cluster->scheduler, cluster);
+  return cluster->status == SIM_SUCCESS;
+}
+
+static bool prepare_block(sim_cluster* cluster, uint32_t rank) {
+  const sim_launch* launch = cluster->launch;
+  sim_block* block = &cluster->blocks[rank];
+  block->cluster = cluster;
   block->launch = launch;
-  block->warp_size = function->architecture->warp_size;
+  block->rank = rank;
+  block->warp_size = launch->function->architecture->warp_size;
   block->thread_count = launch->block[0] * launch->block[1] * launch->block[2];
+  block->warp_count = howmany(block->thread_count, block->warp_size);
   block->shared_bytes =
-      function->static_shared_bytes + launch->dynamic_shared_bytes;
-  block->timeout_seconds = timeout_seconds;
-  block->status = SIM_SUCCESS;
+      launch->function->static_shared_bytes + launch->dynamic_shared_bytes;
+  block->counters = cluster->counters;
 
-  free_launch_buffers(block);
+  free(block->shared_memory);
+  free(block->private_memory);
   block->shared_memory = malloc(block->shared_bytes + 1);
-  block->shared_history = calloc(block->shared_bytes + 1, sizeof(uint16_t));
   block->private_memory = malloc(private_bytes(block) + 1);
-  block->counters =
-      counting ? sim_counters_create(function->kernel->site_count) : NULL;
   if (!block->threads) {
     block->threads = calloc(SIM_MAX_THREADS, sizeof(sim_thread));
   }
-  if (!block->shared_memory || !block->shared_history ||
-      !block->private_memory || !block->threads ||
-      (counting && !block->counters)) {
+  if (!block->shared_memory || !block->private_memory || !block->threads) {
     return false;
   }
   for (uint32_t i = 0; i < block->thread_count; i++) {
-    block->threads[i].block = block;
-    block->threads[i].index = i;
-    block->threads[i].lane = i % block->warp_size;
+    sim_thread* thread = &block->threads[i];
+    thread->block = block;
+    thread->warp = &block->warps[i / block->warp_size];
+    thread->index = i;
+    thread->lane = i % block->warp_size;
+    if (!sim_fiber_start(&thread->fiber, sim_run_thread)) return false;
   }
-  return start_fibers(block);
+  return sim_history_prepare(&block->history, block->shared_bytes);
 }
 
-void sim_block_destroy(sim_block* block) {
+bool sim_cluster_prepare(sim_cluster* cluster, const sim_launch* launch,
+                         double timeout_seconds, bool counting) {
+  cluster->launch = launch;
+  cluster->block_count = launch->function->cluster[0] *
+                         launch->function->cluster[1] *
+                         launch->function->cluster[2];
+  cluster->timeout_seconds = timeout_seconds;
+  cluster->status = SIM_SUCCESS;
+  sim_counters_destroy(cluster->counters);
+  cluster->counters = counting ? sim_counters_create(launch->function) : NULL;
+  if (counting && !cluster->counters) return false;
+  for (uint32_t rank = 0; rank < cluster->block_count; rank++) {
+    if (!prepare_block(cluster, rank)) return false;
+  }
+  return sim_fiber_start(&cluster->scheduler, run_cluster);
+}
+
+static void destroy_block(sim_block* block) {
   for (uint32_t i = 0; block->threads && i < SIM_MAX_THREADS; i++) {
     sim_fiber_destroy(&block->threads[i].fiber);
     free(block->threads[i].copy_queue.copies);
+    free(block->threads[i].buffer_table.buffers);
   }
-  sim_fiber_destroy(&block->scheduler);
   free(block->threads);
-  free_launch_buffers(block);
-  *block = (sim_block){0};
+  free(block->shared_memory);
+  free(block->private_memory);
+  sim_history_destroy(&block->history);
+}
+
+void sim_cluster_destroy(sim_cluster* cluster) {
+  if (!cluster) return;
+  for (int i = 0; i < SIM_MAX_CLUSTER_BLOCKS; i++) {
+    destroy_block(&cluster->blocks[i]);
+  }
+  sim_fiber_destroy(&cluster->scheduler);
+  sim_timeline_destroy(&cluster->timeline);
+  sim_counters_destroy(cluster->counters);
+  free(cluster);
 }

@@ -26,13 +26,18 @@ typedef enum {
   SHARED_BYTES_WRITTEN,
   SHARED_REQUESTS,
   BANK_CONFLICTS,
+  MAIN_LOOP_SHARED_REQUESTS,
+  MAIN_LOOP_BANK_CONFLICTS,
   COUNTER_COUNT,
 } counter;
 
 static const char* const counter_names[COUNTER_COUNT] = {
-    "global_bytes_read",    "global_bytes_written", "global_requests",
-    "global_sectors",       "uncoalesced_requests", "shared_bytes_read",
-    "shared_bytes_written", "shared_requests",      "bank_conflicts"};
+    "global_bytes_read",       "global_bytes_written",
+    "global_requests",         "global_sectors",
+    "uncoalesced_requests",    "shared_bytes_read",
+    "shared_bytes_written",    "shared_requests",
+    "bank_conflicts",          "main_loop_shared_requests",
+    "main_loop_bank_conflicts"};
 
 typedef struct {
   uint64_t lanes;
@@ -48,6 +53,8 @@ typedef struct stream {
   uint32_t lane;    // the latest to record
   size_t position;  // of that lane in `requests`
   bool shared;
+  bool write;
+  bool in_main_loop;
   struct stream* next_open;
 } stream;
 
@@ -57,6 +64,7 @@ typedef struct {
 } buffer_reads;
 
 struct sim_counters {
+  const sim_function* function;
   uint64_t totals[COUNTER_COUNT];
   buffer_reads buffers[MAX_BUFFERS];
   size_t buffer_count;
@@ -65,11 +73,13 @@ struct sim_counters {
   stream streams[];
 };
 
-sim_counters* sim_counters_create(uint64_t site_count) {
-  size_t stream_count = site_count * STREAMS_PER_SITE;
+sim_counters* sim_counters_create(const sim_function* function) {
+  size_t stream_count = function->kernel->site_count * STREAMS_PER_SITE;
   sim_counters* counters =
       calloc(1, sizeof *counters + (stream_count * sizeof(stream)));
-  if (counters) counters->stream_count = stream_count;
+  if (!counters) return NULL;
+  counters->function = function;
+  counters->stream_count = stream_count;
   return counters;
 }
 
@@ -108,17 +118,25 @@ static void count_read(sim_counters* counters, const sim_allocation* allocation,
   counters->buffers[i].bytes += bytes;
 }
 
+void sim_counters_add_bytes(sim_counters* counters,
+                            const sim_allocation* allocation, uint64_t bytes,
+                            bool write) {
+  if (allocation && !write) count_read(counters, allocation, bytes);
+  counter read = allocation ? GLOBAL_BYTES_READ : SHARED_BYTES_READ;
+  counters->totals[read + write] += bytes;
+}
+
 bool sim_counters_record(sim_counters* counters, const sim_traffic* traffic) {
   bool shared = !traffic->allocation;
-  if (!shared && !traffic->write) {
-    count_read(counters, traffic->allocation, traffic->size);
-  }
-  counter read = shared ? SHARED_BYTES_READ : GLOBAL_BYTES_READ;
-  counters->totals[read + traffic->write] += traffic->size;
+  sim_counters_add_bytes(counters, traffic->allocation, traffic->size,
+                         traffic->write);
   stream* s = &counters->streams[(traffic->site * STREAMS_PER_SITE) +
                                  (2 * shared) + traffic->write];
   if (s->count == 0) {
+    const uint8_t* in_main_loop = counters->function->details->in_main_loop;
     s->shared = shared;
+    s->write = traffic->write;
+    s->in_main_loop = in_main_loop && in_main_loop[traffic->site];
     s->next_open = counters->open;
     counters->open = s;
   }
@@ -159,31 +177,50 @@ static void count_global(uint64_t* totals, const request* r) {
   totals[UNCOALESCED_REQUESTS] += sectors > howmany(bytes, SECTOR_BYTES) + 1;
 }
 
-// Consecutive lanes are served together, as many as could fill the banks once.
+// Lanes are served together, as many as could fill the banks once. They are
+// consecutive, except that ds_read_b128 takes four from each of two rows.
+static uint64_t lanes_of_phase(uint32_t phase, uint32_t size, bool read_b128) {
+  static const uint64_t crossed[] = {0x00f0000f, 0x000f00f0, 0xf0000f00,
+                                     0x0f00f000};
+  if (read_b128) return crossed[phase % 4] << (32 * (phase / 4));
+  return (((uint64_t)1 << size) - 1) << (phase * size);
+}
+
 // A wide access is aligned, so it meets another in all of its banks or in none.
-static void count_shared(uint64_t* totals, const request* r) {
+static void count_shared(sim_counters* counters, const stream* s,
+                         const request* r) {
   uint32_t unit = MAX(r->width, BANK_BYTES);
   uint32_t phase_lanes = BANK_COUNT * BANK_BYTES / unit;
-  uint64_t phase = ((uint64_t)1 << phase_lanes) - 1;
-  totals[SHARED_REQUESTS]++;
-  for (; phase; phase <<= phase_lanes) {
+  bool read_b128 = counters->function->architecture->vendor == SIM_AMD &&
+                   !s->write && unit == WIDEST_ACCESS;
+  uint64_t conflicts = 0;
+  for (uint32_t phase = 0; phase < SIM_MAX_LANES / phase_lanes; phase++) {
+    uint64_t lanes = r->lanes & lanes_of_phase(phase, phase_lanes, read_b128);
     uint64_t units[SIM_MAX_LANES];
-    size_t count = distinct_units(r, r->lanes & phase, unit, units);
+    size_t count = distinct_units(r, lanes, unit, units);
     uint32_t depth[BANK_COUNT] = {0};
     uint32_t passes = 1;
     for (size_t i = 0; i < count; i++) {
       uint32_t bank_depth = ++depth[units[i] % phase_lanes];
       passes = MAX(passes, bank_depth);
     }
-    totals[BANK_CONFLICTS] += passes - 1;
+    conflicts += passes - 1;
   }
+  counters->totals[SHARED_REQUESTS]++;
+  counters->totals[BANK_CONFLICTS] += conflicts;
+  if (!s->in_main_loop) return;
+  counters->totals[MAIN_LOOP_SHARED_REQUESTS]++;
+  counters->totals[MAIN_LOOP_BANK_CONFLICTS] += conflicts;
 }
 
 void sim_counters_close_requests(sim_counters* counters) {
   for (stream* s = counters->open; s; s = s->next_open) {
     for (size_t i = 0; i < s->count; i++) {
-      (s->shared ? count_shared : count_global)(counters->totals,
-                                                &s->requests[i]);
+      if (s->shared) {
+        count_shared(counters, s, &s->requests[i]);
+      } else {
+        count_global(counters->totals, &s->requests[i]);
+      }
     }
     s->count = 0;
   }

@@ -24,12 +24,17 @@ typedef struct {
 } sim_traffic;
 
 // Returns NULL if memory runs out.
-sim_counters* sim_counters_create(uint64_t site_count);
+sim_counters* sim_counters_create(const sim_function* function);
 void sim_counters_destroy(sim_counters* counters);
 
 // Lanes record one after another; each one's nth access at a site joins the
 // same request. Returns false if memory runs out.
 bool sim_counters_record(sim_counters* counters, const sim_traffic* traffic);
+
+// Bytes that belong to no request. `allocation` is NULL for shared memory.
+void sim_counters_add_bytes(sim_counters* counters,
+                            const sim_allocation* allocation, uint64_t bytes,
+                            bool write);
 
 // Counts the open requests, once every lane has had its turn.
 void sim_counters_close_requests(sim_counters* counters);

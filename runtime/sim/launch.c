@@ -13,14 +13,14 @@
 enum { MAX_WORKERS = 8, DEFAULT_TIMEOUT_SECONDS = 30 };
 
 typedef struct {
-  uint64_t block_count;
-  atomic_uint_fast64_t next_block;
+  uint64_t count;
+  atomic_uint_fast64_t next;
   atomic_bool failed;
-} block_queue;
+} cluster_queue;
 
 typedef struct {
-  sim_block block;
-  block_queue* queue;
+  sim_cluster* cluster;
+  cluster_queue* queue;
   pthread_t thread;
 } worker;
 
@@ -54,6 +54,11 @@ static sim_status check_axis(const sim_launch* launch, int axis) {
   if (required != 0 && block != required) {
     return refuse(launch, "block size", name, block, "the declared ", required);
   }
+  if (grid % launch->function->cluster[axis]) {
+    return refuse(launch, "grid size", name, grid,
+                  "a multiple of the cluster's ",
+                  launch->function->cluster[axis]);
+  }
   if (grid * block > limits->max_threads_per_axis) {
     return refuse(launch, "the thread count along", name, grid * block,
                   "at most ", limits->max_threads_per_axis);
@@ -81,6 +86,11 @@ static sim_status check_limits(const sim_launch* launch) {
     return refuse(launch, "the thread count of a block", "", threads,
                   "at most ", limit);
   }
+  if (volume(function->cluster) > function->architecture->max_cluster_blocks) {
+    return refuse(launch, "the block count of a cluster", "",
+                  volume(function->cluster), "at most ",
+                  function->architecture->max_cluster_blocks);
+  }
   if (launch->dynamic_shared_bytes > function->max_dynamic_shared_bytes) {
     return refuse(launch, "dynamic shared memory", "",
                   launch->dynamic_shared_bytes, "at most ",
@@ -102,42 +112,42 @@ static sim_status read_timeout(double* seconds) {
                   text);
 }
 
-// Blocks are claimed in order and a claimed block always runs, so the lowest
-// faulty block is found whatever the timing.
-static void* run_blocks(void* argument) {
+// Clusters are claimed in order and a claimed one always runs, so the lowest
+// faulty one is found whatever the timing.
+static void* run_clusters(void* argument) {
   worker* self = argument;
   while (!self->queue->failed) {
-    uint64_t index = self->queue->next_block++;
-    if (index >= self->queue->block_count) break;
-    if (!sim_block_run(&self->block, index)) self->queue->failed = true;
+    uint64_t index = self->queue->next++;
+    if (index >= self->queue->count) break;
+    if (!sim_cluster_run(self->cluster, index)) self->queue->failed = true;
   }
   return NULL;
 }
 
-static int count_workers(uint64_t block_count) {
+static int count_workers(uint64_t cluster_count) {
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) return 1;
   int available = MIN(CPU_COUNT(&cpus), MAX_WORKERS);
-  return (int)MIN((uint64_t)available, block_count);
+  return (int)MIN((uint64_t)available, cluster_count);
 }
 
 static void run_workers(int count) {
   int started = 1;
   while (started < count &&
-         pthread_create(&workers[started].thread, NULL, run_blocks,
+         pthread_create(&workers[started].thread, NULL, run_clusters,
                         &workers[started]) == 0) {
     started++;
   }
-  run_blocks(&workers[0]);
+  run_clusters(&workers[0]);
   for (int i = 1; i < started; i++) pthread_join(workers[i].thread, NULL);
 }
 
 static sim_status first_fault(int worker_count) {
-  const sim_block* first = NULL;
+  const sim_cluster* first = NULL;
   for (int i = 0; i < worker_count; i++) {
-    const sim_block* block = &workers[i].block;
-    if (block->status == SIM_SUCCESS) continue;
-    if (!first || block->index < first->index) first = block;
+    const sim_cluster* cluster = workers[i].cluster;
+    if (cluster->status == SIM_SUCCESS) continue;
+    if (!first || cluster->index < first->index) first = cluster;
   }
   return first ? sim_fail(first->status, "%s", first->report) : SIM_SUCCESS;
 }
@@ -145,9 +155,10 @@ static sim_status first_fault(int worker_count) {
 static sim_status write_counters(const sim_launch* launch, int worker_count,
                                  const char* path) {
   for (int i = 1; i < worker_count; i++) {
-    sim_counters_add(workers[0].block.counters, workers[i].block.counters);
+    sim_counters_add(workers[0].cluster->counters,
+                     workers[i].cluster->counters);
   }
-  return sim_counters_write(workers[0].block.counters, launch, path);
+  return sim_counters_write(workers[0].cluster->counters, launch, path);
 }
 
 sim_status sim_launch_run(const sim_launch* launch) {
@@ -158,11 +169,15 @@ sim_status sim_launch_run(const sim_launch* launch) {
 
   const char* counters_path = getenv("TC_SIM_COUNTERS");
   bool counting = counters_path && *counters_path;
-  block_queue queue = {.block_count = volume(launch->grid)};
-  int worker_count = count_workers(queue.block_count);
+  cluster_queue queue = {.count = volume(launch->grid) /
+                                  volume(launch->function->cluster)};
+  int worker_count = count_workers(queue.count);
   for (int i = 0; i < worker_count; i++) {
     workers[i].queue = &queue;
-    if (!sim_block_prepare(&workers[i].block, launch, timeout, counting)) {
+    if (!workers[i].cluster)
+      workers[i].cluster = calloc(1, sizeof(sim_cluster));
+    if (!workers[i].cluster ||
+        !sim_cluster_prepare(workers[i].cluster, launch, timeout, counting)) {
       return sim_fail(SIM_OUT_OF_MEMORY, "out of memory launching kernel %s",
                       launch->function->kernel->name);
     }
@@ -174,5 +189,8 @@ sim_status sim_launch_run(const sim_launch* launch) {
 }
 
 void sim_launch_free_workers(void) {
-  for (int i = 0; i < MAX_WORKERS; i++) sim_block_destroy(&workers[i].block);
+  for (int i = 0; i < MAX_WORKERS; i++) {
+    sim_cluster_destroy(workers[i].cluster);
+    workers[i].cluster = NULL;
+  }
 }

@@ -7,7 +7,7 @@
 #include "module.h"
 #include "status.h"
 
-enum { SIM_MAX_THREADS = 1024, SIM_MAX_LANES = 64 };
+enum { SIM_MAX_THREADS = 1024, SIM_MAX_LANES = 64, SIM_MAX_CLUSTER_BLOCKS = 8 };
 
 typedef struct {
   const sim_function* function;
@@ -17,7 +17,7 @@ typedef struct {
   void* const* parameters;
 } sim_launch;
 
-// One launch at a time. Of several faults, the lowest block's is reported.
+// One launch at a time. Of several faults, the lowest cluster's is reported.
 sim_status sim_launch_run(const sim_launch* launch);
 
 // Frees the stacks and buffers that are kept from one launch to the next.

@@ -14,28 +14,23 @@
 
 enum { KIB = 1024 };
 
+#define NVIDIA(name, shared_kib, cluster_blocks) \
+  {name,                                         \
+   SIM_NVIDIA,                                   \
+   32,                                           \
+   64,                                           \
+   {INT32_MAX, 65535, 65535},                    \
+   UINT64_MAX,                                   \
+   48 * KIB,                                     \
+   (shared_kib) * KIB,                           \
+   cluster_blocks}
+#define AMD(name)                                                           \
+  {name,       SIM_AMD,  64,       1024, {INT32_MAX, INT32_MAX, INT32_MAX}, \
+   UINT32_MAX, 64 * KIB, 64 * KIB, 1}
+
 static const sim_architecture architectures[] = {
-    {"sm_80",
-     32,
-     64,
-     {INT32_MAX, 65535, 65535},
-     UINT64_MAX,
-     48 * KIB,
-     163 * KIB},
-    {"sm_90a",
-     32,
-     64,
-     {INT32_MAX, 65535, 65535},
-     UINT64_MAX,
-     48 * KIB,
-     227 * KIB},
-    {"gfx942",
-     64,
-     1024,
-     {INT32_MAX, INT32_MAX, INT32_MAX},
-     UINT32_MAX,
-     64 * KIB,
-     64 * KIB},
+    NVIDIA("sm_80", 163, 1),  NVIDIA("sm_86", 99, 1), NVIDIA("sm_89", 99, 1),
+    NVIDIA("sm_90a", 227, 8), AMD("gfx90a"),          AMD("gfx942"),
 };
 
 struct sim_module {
@@ -114,9 +109,11 @@ static void lay_out(sim_function* function) {
   shared = place_variables(function, TC_SIM_DYNAMIC_SHARED, shared);
   // All names for dynamic shared memory mean the same bytes.
   for (uint64_t i = 0; i < function->kernel->variable_count; i++) {
-    if (function->kernel->variables[i].space == TC_SIM_DYNAMIC_SHARED) {
-      function->offsets[i] = shared;
-    }
+    const tc_sim_variable* variable = &function->kernel->variables[i];
+    if (variable->space == TC_SIM_DYNAMIC_SHARED) function->offsets[i] = shared;
+    function->addresses[i] =
+        tc_sim_variable_address(i, variable->alignment) +
+        (variable->space == TC_SIM_SHARED ? variable->displacement : 0);
   }
   function->static_shared_bytes = shared;
   function->private_bytes = place_variables(function, TC_SIM_PRIVATE, 0);
@@ -125,6 +122,7 @@ static void lay_out(sim_function* function) {
 }
 
 static sim_status create_functions(sim_module* module) {
+  static const tc_sim_kernel_details no_details;
   const tc_sim_image* image = module->image;
   if (image->abi_version > TC_SIM_ABI_VERSION) {
     return sim_fail(SIM_INVALID_IMAGE,
@@ -145,7 +143,12 @@ static sim_status create_functions(sim_module* module) {
     sim_function* function = &module->functions[i];
     function->parameter_sizes = sizes ? sizes[i] : NULL;
     function->kernel = &image->kernels[i];
+    function->details =
+        image->abi_version >= 3 ? &image->details[i] : &no_details;
     function->architecture = architecture;
+    for (int axis = 0; axis < 3; axis++) {
+      function->cluster[axis] = MAX(function->details->cluster[axis], 1);
+    }
     lay_out(function);
     if (function->static_shared_bytes > architecture->default_shared_bytes) {
       return sim_fail(SIM_INVALID_IMAGE,

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#define TC_SIM_ABI_VERSION 2
+#define TC_SIM_ABI_VERSION 3
 
 // What an image exports: a tc_sim_image, and unless it is old, a string for
 // each kernel whose bytes are the sizes of its parameters.
@@ -19,6 +19,7 @@
 typedef struct {
   uint8_t operands[128];
   uint8_t results[64];
+  uint32_t accumulators[128];  // TC_SIM_WGMMA updates them in place
 } tc_sim_registers;
 
 // Each comment gives the modifier, then (operands) -> results.
@@ -46,6 +47,59 @@ typedef enum {
   TC_SIM_COPY_WAIT,  // (groups that may stay in flight)
   TC_SIM_COPY_WAIT_ALL,
   TC_SIM_READ_WIDE_LANE,  // (x of 8 bytes, lane) -> x
+
+  // Since version 3.
+  TC_SIM_WARP_BARRIER,   // TC_SIM_COUNTED if it has a mask; ([mask])
+  TC_SIM_NAMED_BARRIER,  // TC_SIM_COUNTED | TC_SIM_ARRIVE; (id[, threads])
+  TC_SIM_ELECT,          // (mask) -> lane, whether it is this one
+  TC_SIM_VOTE,           // tc_sim_vote; (mask, condition) -> verdict
+  TC_SIM_BALLOT,         // (condition) -> lanes
+  TC_SIM_DPP,            // (old, x, control, rows, banks, zero if none) -> x
+  TC_SIM_STORE_MATRIX,   // count | TC_SIM_TRANSPOSE; (row, fragments)
+  TC_SIM_SET_REGISTERS,  // whether to more; (count)
+  TC_SIM_PROXY_FENCE,
+  TC_SIM_MBARRIER_INIT,        // (barrier, count)
+  TC_SIM_MBARRIER_INVALIDATE,  // (barrier)
+  // TC_SIM_COUNTED: the operand is a count. TC_SIM_EXPECT: it is bytes.
+  TC_SIM_MBARRIER_ARRIVE,  // (barrier[, operand]) -> phase
+  TC_SIM_MBARRIER_EXPECT,  // (barrier, bytes)
+  TC_SIM_MBARRIER_TEST,    // (barrier, phase or its parity) -> completed
+  TC_SIM_MBARRIER_WAIT,    // (barrier, parity)
+  TC_SIM_COPY_ARRIVE,      // TC_SIM_COUNTED if it is an arrival; (barrier)
+  // With TC_SIM_MULTICAST, (mask, hint, whether to use the mask) follow.
+  TC_SIM_TENSOR_LOAD,   // rank; (to, barrier, map, coordinates...)
+  TC_SIM_BULK_LOAD,     // (to, barrier, from, size)
+  TC_SIM_TENSOR_STORE,  // rank; (from, map, coordinates...)
+  TC_SIM_BULK_STORE,    // (to, from, size)
+  TC_SIM_BULK_COMMIT,
+  TC_SIM_BULK_WAIT,  // (groups that may stay in flight)
+  // tc_sim_wgmma; (accumulate, b's descriptor, a's or its fragment) -> group
+  TC_SIM_WGMMA,
+  TC_SIM_WGMMA_FENCE,
+  TC_SIM_WGMMA_COMMIT,
+  TC_SIM_WGMMA_WAIT,     // (groups that may stay in flight)
+  TC_SIM_WGMMA_USE,      // (group whose accumulators are about to be read)
+  TC_SIM_CLUSTER_ID,     // axis; () -> id
+  TC_SIM_CLUSTER_COUNT,  // axis; () -> count
+  TC_SIM_ID_IN_CLUSTER,  // axis, or 3 for all of them; () -> id
+  TC_SIM_CLUSTER_SIZE,   // axis, or 3 for all of them; () -> size
+  TC_SIM_CLUSTER_ARRIVE,
+  TC_SIM_CLUSTER_WAIT,
+  TC_SIM_MAP_ADDRESS,      // (shared address, rank) -> address
+  TC_SIM_PRMT,             // (low, high, selectors of 4 bits) -> bytes
+  TC_SIM_PERM,             // (high, low, selectors of 8 bits) -> bytes
+  TC_SIM_PACK_FLOATS,      // tc_sim_type; (high, low) -> pair
+  TC_SIM_NARROW_HALVES,    // tc_sim_type; (pair of f16) -> pair
+  TC_SIM_WIDEN_TO_HALVES,  // tc_sim_type; (pair) -> pair of f16
+  TC_SIM_INSERT_PAIR,      // tc_sim_type; (low, high, word, which half) -> word
+  TC_SIM_EXTRACT_PAIR,     // tc_sim_type; (word, which half) -> low, high
+  TC_SIM_EXTRACT_BYTE,     // tc_sim_type; (word, which byte) -> f32
+  TC_SIM_MAKE_BUFFER,      // (base, stride, size of 8 bytes, flags) -> buffer
+  TC_SIM_BUFFER_LOAD,      // size; (buffer, offset, scalar offset) -> data
+  TC_SIM_BUFFER_STORE,     // size; (data, buffer, offset, scalar offset)
+  TC_SIM_BUFFER_TO_SHARED,  // (buffer, to, size, offset, scalar, immediate)
+  TC_SIM_GLOBAL_TO_SHARED,  // (from, to, size, immediate offset)
+  TC_SIM_WAIT_COUNTERS,     // (s_waitcnt's immediate)
 } tc_sim_opcode;
 
 // Flags in a modifier; the bits below them hold a number.
@@ -55,7 +109,43 @@ enum {
   TC_SIM_TRANSPOSE = 0x200,
   TC_SIM_ZERO_FILL = 0x400,
   TC_SIM_SATURATE = 0x800,
+  TC_SIM_COUNTED = 0x1000,
+  TC_SIM_ARRIVE = 0x2000,
+  TC_SIM_EXPECT = 0x4000,
+  TC_SIM_MULTICAST = 0x8000,
+  TC_SIM_MIXED = 0x10000,
 };
+
+// TC_SIM_WGMMA's modifier holds N / 8, the inputs' tc_sim_types and these
+// flags. TC_SIM_TRANSPOSE applies to b.
+typedef enum {
+  TC_SIM_WGMMA_A_TYPE_SHIFT = 16,
+  TC_SIM_WGMMA_B_TYPE_SHIFT = 20,
+  TC_SIM_WGMMA_TYPE_MASK = 0xf,
+  TC_SIM_WGMMA_TRANSPOSE_A = 1 << 24,
+  TC_SIM_WGMMA_A_IN_REGISTERS = 1 << 25,
+  TC_SIM_WGMMA_NEGATE = 1 << 26,
+} tc_sim_wgmma;
+
+typedef enum {
+  TC_SIM_F32,
+  TC_SIM_TF32,
+  TC_SIM_F16,
+  TC_SIM_BF16,
+  TC_SIM_I8,
+  TC_SIM_U8,
+  TC_SIM_E4M3,
+  TC_SIM_E5M2,
+  TC_SIM_E4M3_FNUZ,
+  TC_SIM_E5M2_FNUZ,
+} tc_sim_type;
+
+typedef enum {
+  TC_SIM_VOTE_ALL,
+  TC_SIM_VOTE_ANY,
+  TC_SIM_VOTE_UNIFORM,
+  TC_SIM_VOTE_BALLOT,
+} tc_sim_vote;
 
 // Each may carry TC_SIM_FLUSH_TO_ZERO.
 typedef enum {
@@ -67,6 +157,7 @@ typedef enum {
   TC_SIM_DIVIDE,
   TC_SIM_FMA,
   TC_SIM_ROUND_TO_TF32,  // ties away from zero
+  TC_SIM_MEDIAN,
 } tc_sim_math;
 
 typedef enum {
@@ -76,7 +167,8 @@ typedef enum {
   TC_SIM_SHUFFLE_INDEX,
 } tc_sim_shuffle;
 
-// The integer ones may carry TC_SIM_SATURATE.
+// The integer ones may carry TC_SIM_SATURATE, and the 8-bit floats
+// TC_SIM_MIXED if b has the other such type.
 typedef enum {
   TC_SIM_MMA_16X8X16_F16,
   TC_SIM_MMA_16X8X16_BF16,
@@ -90,6 +182,16 @@ typedef enum {
   TC_SIM_MFMA_32X32X8_BF16,
   TC_SIM_MFMA_16X16X32_I8,
   TC_SIM_MFMA_32X32X16_I8,
+  TC_SIM_MFMA_16X16X16_I8,
+  TC_SIM_MFMA_32X32X8_I8,
+  TC_SIM_MFMA_16X16X8_TF32,
+  TC_SIM_MFMA_32X32X4_TF32,
+  TC_SIM_MMA_16X8X32_E4M3,
+  TC_SIM_MMA_16X8X32_E5M2,
+  TC_SIM_MFMA_16X16X32_E4M3,  // the FNUZ types
+  TC_SIM_MFMA_32X32X16_E4M3,
+  TC_SIM_MFMA_16X16X32_E5M2,
+  TC_SIM_MFMA_32X32X16_E5M2,
 } tc_sim_matrix;
 
 // Checks an access and returns the host memory behind it, for immediate use.
@@ -112,6 +214,7 @@ typedef enum {
   TC_SIM_DYNAMIC_SHARED,  // sized by the launch
   TC_SIM_PRIVATE,
   TC_SIM_CONSTANT,
+  TC_SIM_PARAMETER,  // a grid constant
 } tc_sim_space;
 
 typedef struct {
@@ -119,7 +222,13 @@ typedef struct {
   uint64_t size;
   uint64_t alignment;
   const char* name;
-  void* data;  // a constant's value, never written
+  union {
+    void* data;          // a constant's value, never written
+    uint64_t parameter;  // a grid constant's place among the parameters
+    // Added to a shared array's address, so that the low 18 bits, which are all
+    // that a matrix descriptor holds, tell the arrays apart.
+    uint64_t displacement;
+  };
 } tc_sim_variable;
 
 // Kernels never see a host address. Each variable lies in the middle of its own
@@ -149,10 +258,18 @@ typedef struct {
 } tc_sim_kernel;
 
 typedef struct {
+  uint64_t cluster[3];          // zeros if not declared
+  uint64_t max_registers;       // of a thread; 0 if not declared
+  uint64_t min_blocks;          // on a multiprocessor; 0 if not declared
+  const uint8_t* in_main_loop;  // for each site
+} tc_sim_kernel_details;
+
+typedef struct {
   uint64_t abi_version;
   const char* architecture;
   uint64_t kernel_count;
   const tc_sim_kernel* kernels;
+  const tc_sim_kernel_details* details;  // for each kernel, since version 3
 } tc_sim_image;
 
 #endif  // TC_SIMULATOR_ABI_H_

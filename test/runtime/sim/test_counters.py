@@ -55,6 +55,8 @@ def test_whole_line(count):
         "shared_bytes_written": 1280 * 4,
         "shared_requests": 20 * 2,
         "bank_conflicts": 0,
+        "main_loop_shared_requests": 0,
+        "main_loop_bank_conflicts": 0,
     }
 
 

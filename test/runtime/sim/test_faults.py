@@ -219,13 +219,12 @@ def test_too_much_static_shared_memory():
 @pytest.mark.parametrize(
     ("arch", "body", "name"),
     [
-        (NVIDIA, "call void @llvm.nvvm.bar.warp.sync(i32 -1)", "nvvm.bar.warp.sync"),
+        (NVIDIA, "call i32 @llvm.nvvm.activemask()", "nvvm.activemask"),
         (NVIDIA, 'call void asm sideeffect "exit;", ""()', "assembly 'exit;'"),
         (NVIDIA, "call void @llvm.amdgcn.s.barrier()", "llvm.amdgcn.s.barrier"),
         (NVIDIA, "call float @__nv_expf(float 1.0)", "__nv_expf"),
         (NVIDIA, "store i32 0, ptr @mutable", "global 'mutable'"),
         (AMD, MFMA.format(1), "llvm.amdgcn.mfma.f32.16x16x4f32"),
-        (AMD, SWIZZLE.format(0x8000), "llvm.amdgcn.ds.swizzle"),
     ],
 )
 def test_what_is_not_modelled_is_named(arch, body, name):

@@ -66,7 +66,7 @@ def test_double_buffering_needs_each_barrier(arch):
 
 ACCESS = {
     "read": load("%byte", "i8", "%tile", "1"),
-    "write": "store i32 1, ptr addrspace(3) @tile",
+    "write": "store i32 %tid, ptr addrspace(3) @tile",
 }
 
 
