@@ -53,7 +53,7 @@ def _attention(
     loops = "(d0, d1, d2, d3, d4, d5)"
     spelled = (f"affine_map<{loops} -> ({x})>" for x in [*maps, "d0, d1, d2, d5"])
     out = f.empty(q.shape, q.element)
-    op = f"""iree_linalg_ext.attention {{indexing_maps = [{", ".join(spelled)}]}}
+    op = f"""iree_linalg_ext.attention <indexing_maps = [{", ".join(spelled)}]>
       ins({", ".join(names)} : {", ".join(types)}) outs({typed(out)})
       {f.region(["f32"], "%a : f32", "iree_linalg_ext")} -> {out.type}"""
     return f.like([out], op)[0]
