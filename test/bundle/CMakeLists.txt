@@ -6,4 +6,4 @@ add_custom_target(gpu-bundle
           ${CMAKE_CURRENT_SOURCE_DIR}/make_bundle.py
           ${PROJECT_SOURCE_DIR}/gpu-bundle
   USES_TERMINAL VERBATIM)
-add_dependencies(gpu-bundle tc-compile tc-run tc_sim)
+add_dependencies(gpu-bundle tc-compile tc-dump tc-run tc_sim)

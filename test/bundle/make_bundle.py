@@ -1,8 +1,12 @@
 """Makes a folder that checks and times tc on a machine with a GPU and no MLIR."""
 
 import argparse
+import concurrent.futures
+import fnmatch
 import itertools
 import json
+import os
+import re
 import shutil
 import sys
 import tempfile
@@ -12,33 +16,26 @@ from typing import Any
 
 import numpy as np
 
+import bundle_programs
+from bundle_programs import Program
+from bundle_session import Record, module_path
+from candidates import candidates_for
 from tctest import compare, paths
-from tctest.builder import Case, module_text, plain_matmul
+from tctest.builder import Case, module_text
 from tctest.cases import make_case
+from tctest.gpu_problems import PROBLEMS, Problem, configured
 from tctest.kinds import KINDS
+from tctest.runtime import identity
 from tctest.tensors import TensorType
-from tctest.tools import compile_program
+from tctest.tools import ToolError, call, compile_program
 
 MAX_BUNDLE_BYTES = 40 << 20
-# The timed matmuls cover large sizes, with data made where they run.
 _MAX_CASE_ELEMENTS = 100_000
-
-_DEFAULT_TARGETS = ["rocm:gfx942", "cpu:x86-64-v3"]
-_CUDA_TARGETS = ["cuda:sm_80", "cuda:sm_90a"]
-_DEFAULT_SHAPES = [
-    "1024x1024x1024",
-    "4096x4096x4096",
-    "1025x1023x1027",
-    "128x3072x768",
-    "197x768x768",
-    "1x4096x4096",
-]
-_MATMUL_TYPES = [("f16", "f16"), ("bf16", "bf16"), ("f32", "f32"), ("i8", "i32")]
-# If this does not run, the device is missing: no kernel can be at fault.
-_PROBE = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
-  return %x : tensor<4xf32>
-}
-"""
+_REFERENCE = "cpu:x86-64-v3"
+# A GPU tunes the first of these that it runs.
+_CUDA_TARGETS = ["cuda:sm_90a", "cuda:sm_80"]
+_OTHER_TARGETS = ["rocm:gfx942", _REFERENCE]
+_SHIPPED_SCRIPTS = ["checks", "data", "peer", "session", "timing"]
 
 
 def _small_cases(seed: int) -> Iterator[Case]:
@@ -50,9 +47,9 @@ def _small_cases(seed: int) -> Iterator[Case]:
             yield case
 
 
-def _save_case(case: Case, folder: Path) -> dict[str, Any]:
+def _save_case(case: Case, folder: Path) -> Record:
     """Inputs are raw bytes, because NumPy alone has no bf16."""
-    arrays: dict[str, Any] = {}
+    arrays: Record = {}
     for i, array in enumerate(case.inputs):
         arrays[f"input{i}"] = np.frombuffer(array.tobytes(), np.uint8)
     for i, result in enumerate(case.results):
@@ -66,76 +63,172 @@ def _save_case(case: Case, folder: Path) -> dict[str, Any]:
     }
 
 
-def _matmuls(shapes: Sequence[str]) -> list[dict[str, Any]]:
-    return [
+def _describe(program: Program) -> Record:
+    inputs = [
         {
-            "name": f"matmul_{shape}_{element}",
-            "shape": [int(extent) for extent in shape.split("x")],
-            "element": element,
-            "result_element": result_element,
+            "type": tensor.short,
+            "width": tensor.dtype.itemsize,
+            "values": values.astype(np.float32).astype(tensor.dtype).tobytes().hex(),
         }
-        for element, result_element in _MATMUL_TYPES
-        for shape in shapes
+        for tensor, values in program.inputs
     ]
+    return {
+        "name": program.name,
+        "summary": ", ".join(tensor.short for tensor, _ in program.inputs),
+        "inputs": inputs,
+        "results": [tensor.short for tensor in program.results],
+        **{key: getattr(program, key) for key in ("atol", "rtol", "calls")},
+    }
+
+
+class _Maker:
+    """Each program has a module of its own, so one that cannot load spoils no other."""
+
+    def __init__(self, bundle: Path, targets: Sequence[str]) -> None:
+        self.bundle = bundle
+        self.targets = list(dict.fromkeys([*targets, _REFERENCE]))
+        self.pool = concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        self.jobs: list[concurrent.futures.Future[Any]] = []
+
+    def compile(
+        self, name: str, text: str, target: str, flags: Sequence[str] = ()
+    ) -> Path:
+        destination = self.bundle / module_path(name, target)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            module = compile_program(text, Path(scratch), target, flags).path
+            shutil.copy(module, destination)
+        return destination
+
+    def add(self, name: str, text: str, flags: Sequence[str] = ()) -> None:
+        for target in self.targets:
+            self.jobs.append(self.pool.submit(self.compile, name, text, target, flags))
+
+    def add_check(self, check: Case | Program) -> Record:
+        if isinstance(check, Case):
+            self.add(check.name, module_text([check]))
+            return _save_case(check, self.bundle / "cases")
+        self.add(check.name, check.text, check.flags)
+        return _describe(check)
+
+    def compile_variants(
+        self, problem: Problem, program: Program, target: str, out: list[Record]
+    ) -> None:
+        """The cost model's config, then each other candidate that can work."""
+        for config in [None, *candidates_for(problem, target)]:
+            name = program.name + (f"_candidate{len(out)}" if config else "")
+            try:
+                text = configured(problem, target, config) if config else program.text
+                module = self.compile(name, text, target)
+            except ToolError as error:
+                if not config:
+                    raise
+                reason = re.findall("error: (.*)", str(error)) or [error]
+                print(f"note: {name} on {target} leaves out {config}: {reason[0]}")
+                continue
+            listing = call("tc-dump", module).stdout
+            label = "; ".join(re.findall("config: (.*)", listing))
+            if any(variant["config"] == label for variant in out):
+                module.unlink()
+            else:
+                out.append({"name": name, "config": label})
+
+    def add_problem(self, problem: Problem) -> Record:
+        program = bundle_programs.of_problem(problem)
+        variants: dict[str, list[Record]] = {target: [] for target in self.targets}
+        for target, out in variants.items():
+            job = self.pool.submit(self.compile_variants, problem, program, target, out)
+            self.jobs.append(job)
+        figures = {"kind": problem.kind, "flops": problem.flops, "bytes": problem.bytes}
+        return {**_describe(program), **figures, "variants": variants}
+
+    def wait(self) -> None:
+        try:
+            for job in self.jobs:
+                job.result()
+        finally:
+            self.pool.shutdown(cancel_futures=True)
 
 
 def _copy_programs(bundle: Path) -> None:
     libraries = [f"lib/{x.name}" for x in paths.BUILD.glob("lib/libtc_runtime.so*")]
     for name in ["bin/tc-run", "lib/libtc_sim.so", *libraries]:
         shutil.copy(paths.BUILD / name, bundle / name)
-    shutil.copy(Path(__file__).with_name("run_bundle.py"), bundle / "run.py")
+    here = Path(__file__).parent
+    shutil.copy(here / "run_bundle.py", bundle / "run.py")
+    for script in _SHIPPED_SCRIPTS:
+        shutil.copy(here / f"bundle_{script}.py", bundle)
     shutil.copy(compare.__file__, bundle / "tctest")
 
 
 def make_bundle(
-    bundle: Path, targets: Sequence[str], cases: Sequence[Case], shapes: Sequence[str]
+    bundle: Path,
+    targets: Sequence[str],
+    checks: Sequence[Case | Program],
+    problems: Sequence[Problem],
 ) -> None:
-    for folder in ["bin", "lib", "tctest", "cases", "modules"]:
+    for folder in ["bin", "lib", "tctest", "cases"]:
         (bundle / folder).mkdir(parents=True)
     _copy_programs(bundle)
-    matmuls = _matmuls(shapes)
-    programs = {
-        "probe": _PROBE,
-        "cases": module_text(cases),
-        "matmuls": "\n".join(plain_matmul(**matmul) for matmul in matmuls),
-    }
-    for target, (name, text) in itertools.product(targets, programs.items()):
-        with tempfile.TemporaryDirectory() as scratch:
-            module = compile_program(text, Path(scratch), target).path
-            destination = f"modules/{name}-{target.replace(':', '-')}.tcm"
-            shutil.copy(module, bundle / destination)
+    maker = _Maker(bundle, targets)
+    maker.add("copy", identity("main", ["?xi8"]))
     manifest = {
         "targets": targets,
-        "cases": [_save_case(case, bundle / "cases") for case in cases],
-        "matmuls": matmuls,
+        "reference": _REFERENCE,
+        "checks": list(map(maker.add_check, checks)),
+        "problems": list(map(maker.add_problem, problems)),
     }
+    maker.wait()
     (bundle / "manifest.json").write_text(json.dumps(manifest, indent=1))
 
 
+def _chosen_checks(options: argparse.Namespace) -> list[Case | Program]:
+    """Those that are likeliest to differ on hardware come first."""
+
+    def is_chosen(name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in options.kinds)
+
+    programs = [
+        bundle_programs.model(),
+        *map(bundle_programs.of_problem, bundle_programs.ODD_PROBLEMS),
+        *bundle_programs.products(),
+    ]
+    return [
+        *(program for program in programs if is_chosen(program.name)),
+        *(kind.case() for name, kind in KINDS.items() if is_chosen(name)),
+        *itertools.islice(_small_cases(options.seed), options.cases),
+    ]
+
+
+def _problem(name: str) -> Problem:
+    kind, _, shape = name.rpartition("_")
+    if kind not in {problem.kind for problem in PROBLEMS}:
+        raise ValueError(kind)
+    return Problem(kind, tuple(map(int, shape.split("x"))))
+
+
 def main() -> int:
-    targets = _CUDA_TARGETS * paths.FEATURES["ptxas"] + _DEFAULT_TARGETS
+    targets = _CUDA_TARGETS * paths.FEATURES["ptxas"] + _OTHER_TARGETS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="an earlier bundle here is replaced")
-    parser.add_argument("--targets", nargs="+", default=targets)
-    parser.add_argument("--shapes", nargs="+", default=_DEFAULT_SHAPES, metavar="MxNxK")
-    parser.add_argument("--cases", type=int, default=60, help="how many, of the sweep")
-    parser.add_argument(
-        "--kinds", nargs="*", choices=KINDS, default=[*KINDS], metavar="KIND"
-    )
-    parser.add_argument("--seed", type=int, default=1)
+    add = parser.add_argument
+    add("folder", type=Path, help="an earlier bundle here is replaced")
+    add("--targets", nargs="+", default=targets)
+    help_ = "to time, named like matmul_64x64x64"
+    add("--problems", nargs="*", type=_problem, default=PROBLEMS, help=help_)
+    add("--kinds", nargs="*", default=["*"], help="patterns for the programs to check")
+    add("--cases", type=int, default=40, help="how many more to check, of the sweep")
+    add("--seed", type=int, default=1)
     options = parser.parse_args()
     bundle = options.folder
     if bundle.exists() and not (bundle / "manifest.json").exists():
         parser.error(f"{bundle} exists, and is not a bundle")
 
-    cases = list(itertools.islice(_small_cases(options.seed), options.cases))
-    cases += [KINDS[name].case() for name in options.kinds]
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch) / "bundle"
-        make_bundle(draft, options.targets, cases, options.shapes)
+        make_bundle(draft, options.targets, _chosen_checks(options), options.problems)
         size = sum(file.stat().st_size for file in draft.rglob("*"))
         if size > MAX_BUNDLE_BYTES:
-            print(f"error: {size >> 20} MiB is too large; use fewer --cases")
+            print(f"error: {size >> 20} MiB is too large; use fewer --targets")
             return 1
         shutil.rmtree(bundle, ignore_errors=True)
         shutil.move(draft, bundle)

@@ -22,22 +22,26 @@ from tctest.tools import Module, call, compile_program
 Config = Mapping[str, object]
 
 _MATRIX_KERNEL_CONFIG = re.compile(r" config \{([^{}]*\binstruction = [^{}]*)\}")
+_KERNEL_CONFIG = re.compile(r"config \{([^{}]*)\}")
 
 
 def _summed(f: Exporter, op: str, a: Tensor, b: Tensor, shape: Shape) -> Tensor:
     return f.named(op, [a, b], f.fill(shape, 0))
 
 
+def gelu(f: Exporter, x: Tensor) -> Tensor:
+    erf = f.op("math.erf", f.op("arith.mulf", x, math.sqrt(0.5)))
+    return f.op("arith.mulf", x, f.op("arith.mulf", f.op("arith.addf", erf, 1), 0.5))
+
+
 def _matmul(f: Exporter, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     x = _summed(f, "matmul", a, b, (a.shape[0], b.shape[1]))
     if bias:
-        x = f.op("arith.addf", x, f.cast("arith.extf", bias, "f32"))
-        erf = f.op("math.erf", f.op("arith.mulf", x, math.sqrt(0.5)))
-        x = f.op("arith.mulf", x, f.op("arith.mulf", f.op("arith.addf", erf, 1), 0.5))
+        x = gelu(f, f.op("arith.addf", x, f.cast("arith.extf", bias, "f32")))
     return f.cast("arith.truncf", x, a.element)
 
 
-def _attention(
+def attention(
     f: Exporter, q: Tensor, k: Tensor, v: Tensor, causal: bool = False
 ) -> Tensor:
     *_, length, depth = q.shape
@@ -60,7 +64,7 @@ def _attention(
 
 
 def _causal_attention(f: Exporter, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return _attention(f, q, k, v, causal=True)
+    return attention(f, q, k, v, causal=True)
 
 
 def _convolution(f: Exporter, image: Tensor, filters: Tensor) -> Tensor:
@@ -105,7 +109,7 @@ _KINDS = {
         lambda m, n, k: 2 * m * n * k,
     ),
     "attention": _Kind(
-        _attention, lambda *x: [x] * 4, lambda b, h, n, d: 4 * b * h * n * n * d
+        attention, lambda *x: [x] * 4, lambda b, h, n, d: 4 * b * h * n * n * d
     ),
     "causal_attention": _Kind(
         _causal_attention, lambda *x: [x] * 4, lambda b, h, n, d: 2 * b * h * n * n * d
@@ -183,18 +187,22 @@ def matrix_config(kernels: str) -> dict[str, object]:
 
 
 def configured(problem: Problem, target: str, config: Config | None = None) -> str:
-    """The problem's kernels, with `config` on the one that multiplies matrices.
+    """The problem's kernels, with `config` on the one that multiplies, or the first.
 
     A config that names an instruction is whole. Any other amends the cost model's.
+    Its `k_parts` says into how many parts K is split first.
     """
+    config, program = dict(config or {}), problem.mlir()
+    if parts := config.pop("k_parts", None):
+        program = f"module attributes {{tc.k_parts = {parts}}} {{\n{program}}}"
     with tempfile.NamedTemporaryFile("w", suffix=".mlir") as source:
-        source.write(problem.mlir())
+        source.write(program)
         source.flush()
         flags = [f"--target={target}", "--emit=kernels"]
         kernels = call("tc-compile", source.name, *flags).stdout
     if not config:
         return kernels
-    chosen = _MATRIX_KERNEL_CONFIG.search(kernels)
+    chosen = _MATRIX_KERNEL_CONFIG.search(kernels) or _KERNEL_CONFIG.search(kernels)
     if not chosen:
         raise ValueError(f"no kernel of {problem.name} takes a config on {target}")
     entries = {**({} if "instruction" in config else read_config(chosen[1])), **config}
