@@ -188,6 +188,7 @@ add_library(tc_compiler STATIC
   emit/gpu_sort.c
   emit/gpu_tile.c
   emit/gpu_tiling.c
+  emit/gpu_transpose.c
   emit/hopper_sync.c
   emit/hopper_tiles.c
   emit/hopper_tma.c

@@ -2,6 +2,7 @@
 
 #include "emit/config.h"
 #include "emit/evaluate.h"
+#include "emit/gpu_moves.h"
 #include "emit/warp.h"
 
 typedef struct {
@@ -155,7 +156,7 @@ static void multiply_patches(const Team* team) {
       *next++ = fetch(team, m->vectors, row_point(team, k, row));
     }
   }
-  BUILD(b, "tc.schedule_fence");
+  schedule_fence(b);
   for (int patch = 0; patch < m->config.patches; patch++) {
     multiply_patch(team, &fetches[patch * per_patch], counts[patch]);
   }
@@ -301,6 +302,10 @@ bool emit_gpu_matvec(Emitter* e, const Contraction* c) {
   const Matvec* m = &team.m;
   if (!read_matvec(c, e->target.gpu, &team.m)) return false;
   seat_threads(&team);
+  if (e->target.gpu->vendor == NVIDIA) {
+    // Otherwise ptxas delays half of the loads, to save registers.
+    set_attr(e->function, "nvvm.minctasm", i32_attr(b->context, 1));
+  }
   Value row_tiles = tile_count(e, m->rows, m->config.rows);
   Value column_tiles = tile_count(e, m->columns, tile_columns(m));
   Value tiles =

@@ -2,19 +2,13 @@
 
 #include "emit/config.h"
 #include "emit/footprint.h"
-#include "emit/lanes.h"
 #include "emit/order.h"
 #include "emit/shuffles.h"
 #include "emit/streaming.h"
-#include "emit/warp.h"
+#include "emit/transpose_plan.h"
 #include "passes.h"
 
-// The first result is contiguous along COLUMNS, and the turned operands along
-// ROWS.
-enum { PLANES, ROWS, COLUMNS };
-
 enum {
-  MAX_TURNED = 4,
   // x86 shuffles are cheap within this many bytes.
   CPU_SQUARE_BYTES = 16,
   CPU_TILE_SIDE = 64,
@@ -26,21 +20,8 @@ enum {
   CPU_INTERLEAVED_COLUMNS = 7,
   // Scattered lines leave the caches early, so streaming pays soon.
   CPU_STREAMED_BYTES = 4 << 20,
-  MAX_REPEATED_COST = 200,
-  GPU_THREADS = 256,
-  GPU_LEAST_SIDE = 32,
-  GPU_SHORT_SIDE = 64,
-  GPU_MOST_TILE_ELEMENTS = 4096,
+  LEAST_GPU_PLANE = 128,
 };
-
-typedef struct {
-  int64_t tile_rows;
-  int64_t tile_columns;
-  // These three are for a CPU.
-  int64_t lanes;
-  int64_t turned_rows;  // at once; with 1, the operands are read with a stride
-  int64_t prefetch;     // the next tile
-} Config;
 
 static const ConfigField fields[] = {
     CONFIG_FIELD(Config, tile_rows, 1, 1 << 20),
@@ -49,19 +30,6 @@ static const ConfigField fields[] = {
     CONFIG_FIELD(Config, turned_rows, 1, CPU_SQUARE_BYTES),
     CONFIG_FIELD(Config, prefetch, 0, 1),
     {0}};
-
-typedef struct {
-  Emitter* e;
-  const Kernel* kernel;
-  Config config;
-  Space space;
-  Size rows, columns;
-  int64_t cost;
-  int widest;  // of all elements, in bytes
-  int count;
-  Place turned[MAX_TURNED];
-  Value streams;
-} Plan;
 
 // The axis along which the offset grows by `stride`, or -1.
 static int axis_with_stride(const Space* space, const Offset* offset,
@@ -188,66 +156,28 @@ static Config cpu_config(const Plan* p, const CpuModel* cpu) {
   return config;
 }
 
-// An odd stride spreads a row of the result over the banks.
-static int64_t shared_stride(Config config) { return config.tile_rows | 1; }
-
-static int64_t shared_bytes(const Place* turned, Config config) {
-  return round_up(shared_stride(config) * config.tile_columns *
-                      element_bytes(type_of(turned->tensor)),
-                  16);
-}
-
-static bool fits_gpu(const Plan* p, Config config, const GpuModel* gpu) {
-  int64_t bytes = 0;
-  for (int i = 0; i < p->count; i++)
-    bytes += shared_bytes(&p->turned[i], config);
-  return bytes <= gpu->shared_bytes &&
-         config.tile_rows * config.tile_columns <= GPU_MOST_TILE_ELEMENTS;
-}
-
-// A short side is taken whole, so that the tile's runs follow each other in
-// memory.
-static int64_t gpu_side(Size side, Size other, const GpuModel* gpu) {
-  if (estimate(side) <= GPU_SHORT_SIDE) return estimate(side);
-  int64_t filling = ceil_div(4 * (int64_t)GPU_THREADS, estimate(other));
-  return round_up(filling, gpu->warp_size);
-}
-
-static Config gpu_config(const Plan* p, const GpuModel* gpu) {
-  Config config = {gpu_side(p->rows, p->columns, gpu),
-                   gpu_side(p->columns, p->rows, gpu), 1, 1, false};
-  return fits_gpu(p, config, gpu)
-             ? config
-             : (Config){GPU_LEAST_SIDE, GPU_LEAST_SIDE, 1, 1, false};
-}
-
 Attr choose_transpose_config(const Kernel* kernel, const Target* target) {
   Plan p = make_plan(kernel);
   // A plane that leaves most of a block idle is small enough for the caches.
   if (p.count == 0 || estimate(size_times(p.rows, p.columns)) <
-                          (target->gpu ? GPU_THREADS / 2 : 1)) {
+                          (target->gpu ? LEAST_GPU_PLANE : 1)) {
     return mlirAttributeGetNull();
   }
   Config config =
-      target->gpu ? gpu_config(&p, target->gpu) : cpu_config(&p, target->cpu);
+      target->gpu ? gpu_transpose_config(&p, target->gpu) : cpu_config(&p, target->cpu);
   return write_config(context_of(kernel->op), fields, &config, (NamedAttr){0});
 }
 
-typedef struct {
-  Value plane, row, column;
-} Corner;
-
-static Evaluator evaluator_for(const Plan* p, Corner at, int group, int lanes) {
+Evaluator corner_evaluator(const Plan* p, Corner at, int group, int lanes) {
   Evaluator evaluator = evaluator_at(
       p->e, &p->space, (Point){{at.plane, at.row, at.column}, group, lanes, 0});
   evaluator.hoists_loads = !p->e->target.gpu;
   return evaluator;
 }
 
-// `turned` has the lanes of each turned operand, or is null.
-static void finish_point(const Plan* p, Corner at, int lanes,
+void finish_corner(const Plan* p, Corner at, int lanes,
                          const Value* turned) {
-  Evaluator evaluator = evaluator_for(p, at, COLUMNS, lanes);
+  Evaluator evaluator = corner_evaluator(p, at, COLUMNS, lanes);
   evaluator.streams = p->streams;
   for (int i = 0; turned && i < p->count; i++) {
     PUSH(evaluator.known,
@@ -257,8 +187,7 @@ static void finish_point(const Plan* p, Corner at, int lanes,
   free_evaluator(&evaluator);
 }
 
-// The first element of the tile with this number.
-static Corner locate_tile(const Plan* p, Value tile) {
+Corner tile_corner(const Plan* p, Value tile) {
   Emitter* e = p->e;
   Builder* b = &e->b;
   Config config = p->config;
@@ -274,7 +203,7 @@ static Corner locate_tile(const Plan* p, Value tile) {
   return corner;
 }
 
-static Value count_tiles(const Plan* p) {
+Value count_turned_tiles(const Plan* p) {
   Emitter* e = p->e;
   return mul(&e->b, size_value(e, group_extent(&p->space, PLANES)),
              mul(&e->b, tile_count(e, p->rows, p->config.tile_rows),
@@ -294,7 +223,7 @@ typedef struct {
 static void turn_block(const Plan* p, Place place, Corner at, Block block,
                        Value* rows) {
   Builder* b = &p->e->b;
-  Evaluator evaluator = evaluator_for(p, at, ROWS, block.rows);
+  Evaluator evaluator = corner_evaluator(p, at, ROWS, block.rows);
   Point next = {{[COLUMNS] = index_constant(p->e, 1)}, COLUMNS, 1, false};
   next.position[PLANES] = next.position[ROWS] = index_constant(p->e, 0);
   Value stride = offset_value(p->e, &p->space, &place.offset, &next);
@@ -315,7 +244,7 @@ static void turn_block(const Plan* p, Place place, Corner at, Block block,
 
 static void emit_turned_block(const Plan* p, Corner at, Block block) {
   if (block.rows == 1) {
-    finish_point(p, at, block.columns, NULL);
+    finish_corner(p, at, block.columns, NULL);
     return;
   }
   Value rows[MAX_TURNED][CPU_SQUARE_BYTES];
@@ -325,7 +254,7 @@ static void emit_turned_block(const Plan* p, Corner at, Block block) {
   for (int row = 0; row < block.rows; row++) {
     Value turned[MAX_TURNED];
     for (int i = 0; i < p->count; i++) turned[i] = rows[i][row];
-    finish_point(
+    finish_corner(
         p, (Corner){at.plane, add_const(&p->e->b, at.row, row), at.column},
         block.columns, turned);
   }
@@ -354,12 +283,12 @@ static void emit_interleaved_block(const Plan* p, Corner at, Block block) {
   Value columns[CPU_INTERLEAVED_COLUMNS] = {0};
   for (int column = 0; column < block.columns; column++) {
     at.column = index_constant(e, column);
-    Evaluator evaluator = evaluator_for(p, at, ROWS, block.rows);
+    Evaluator evaluator = corner_evaluator(p, at, ROWS, block.rows);
     columns[column] = evaluate_result(&evaluator, p->kernel, 0);
     free_evaluator(&evaluator);
   }
   at.column = index_constant(e, 0);
-  Evaluator evaluator = evaluator_for(p, at, COLUMNS, block.rows);
+  Evaluator evaluator = corner_evaluator(p, at, COLUMNS, block.rows);
   Place place = {.tensor = result(e->kernel, 0),
                  .offset = result_offset(p->kernel, 0)};
   for (int i = 0; i < block.columns; i++) {
@@ -432,8 +361,8 @@ static void prefetch_next(const Plan* p, Corner next, Value first,
 
 static void emit_blocks(const Plan* p, Value number, Block block) {
   Builder* b = &p->e->b;
-  Corner tile = locate_tile(p, number);
-  Corner next = locate_tile(p, add_const(b, number, 1));
+  Corner tile = tile_corner(p, number);
+  Corner next = tile_corner(p, add_const(b, number, 1));
   Emitter* e = p->e;
   Loop rows;
   Loop columns;
@@ -466,7 +395,7 @@ static void emit_for_cpu(Plan* p) {
   Value columns = size_value(e, p->columns);
   Value work = mul(b, min_const(b, rows, p->config.tile_rows),
                    min_const(b, columns, p->config.tile_columns));
-  Loop tiles = begin_cpu_share(e, count_tiles(p), work);
+  Loop tiles = begin_cpu_share(e, count_turned_tiles(p), work);
   bool is_dynamic = !is_known(p->rows) || !is_known(p->columns);
   Value fits = {0};
   if (is_dynamic) {
@@ -484,83 +413,6 @@ static void emit_for_cpu(Plan* p) {
   end_streaming(e, p->streams);
 }
 
-// GPU.
-
-// Threads take the tile's elements in the operand's order.
-static void fill_shared(const Plan* p, Corner tile, const Value* shared) {
-  Emitter* e = p->e;
-  Builder* b = &e->b;
-  Config config = p->config;
-  int64_t count = config.tile_rows * config.tile_columns;
-  for (int64_t first = 0; first < count; first += GPU_THREADS) {
-    Value column = add_const(b, e->thread, first);
-    Value row = take_digit(b, &column, config.tile_rows);
-    Corner at = {tile.plane, add(b, tile.row, row),
-                 add(b, tile.column, column)};
-    Value inside = {0};
-    if (first + GPU_THREADS > count) {
-      inside = compare_const(b, LESS, column, config.tile_columns);
-    }
-    if (!is_multiple(p->rows, config.tile_rows)) {
-      inside =
-          both(b, inside, compare(b, LESS, at.row, size_value(e, p->rows)));
-    }
-    if (!is_multiple(p->columns, config.tile_columns)) {
-      inside = both(b, inside,
-                    compare(b, LESS, at.column, size_value(e, p->columns)));
-    }
-    Branch branch = begin_if(b, inside);
-    Evaluator evaluator = evaluator_for(p, at, ROWS, 1);
-    Value slot = add(b, mul_const(b, column, shared_stride(config)), row);
-    for (int i = 0; i < p->count; i++) {
-      store_array(b, shared[i], slot, load_lanes(&evaluator, &p->turned[i]));
-    }
-    free_evaluator(&evaluator);
-    end_if(b, &branch);
-  }
-}
-
-// Now they take them in the result's order.
-static void drain_shared(const Plan* p, Corner tile, const Value* shared) {
-  Emitter* e = p->e;
-  Builder* b = &e->b;
-  Config config = p->config;
-  Loop each = begin_for(
-      b, e->thread, index_constant(e, config.tile_rows * config.tile_columns),
-      GPU_THREADS);
-  Value row = each.index;
-  Value column = take_digit(b, &row, config.tile_columns);
-  Corner at = {tile.plane, add(b, tile.row, row), add(b, tile.column, column)};
-  Branch inside =
-      begin_if(b, both(b, compare(b, LESS, at.row, size_value(e, p->rows)),
-                       compare(b, LESS, at.column, size_value(e, p->columns))));
-  Value slot = add(b, mul_const(b, column, shared_stride(config)), row);
-  Value turned[MAX_TURNED];
-  for (int i = 0; i < p->count; i++) {
-    turned[i] = load_array(b, element_of(type_of(p->turned[i].tensor)),
-                           shared[i], slot, 1);
-  }
-  finish_point(p, at, 1, turned);
-  end_if(b, &inside);
-  end_for(b, &each);
-}
-
-static void emit_for_gpu(const Plan* p) {
-  Emitter* e = p->e;
-  e->block_size = GPU_THREADS;
-  Value shared[MAX_TURNED];
-  for (int i = 0; i < p->count; i++) {
-    shared[i] = reserve_shared(e, shared_bytes(&p->turned[i], p->config));
-  }
-  Loop tiles = begin_block_share(e, count_tiles(p), MOST_BLOCKS);
-  Corner tile = locate_tile(p, tiles.index);
-  fill_shared(p, tile, shared);
-  barrier(&e->b);
-  drain_shared(p, tile, shared);
-  barrier(&e->b);
-  end_for(&e->b, &tiles);
-}
-
 static bool emit_transpose(Emitter* e) {
   Kernel kernel;
   if (!read_kernel(e->kernel, &kernel)) return false;
@@ -572,21 +424,14 @@ static bool emit_transpose(Emitter* e) {
                     "this kernel is no transpose into new memory; give it the "
                     "hero \"" HERO_NONE "\"");
   }
-  const GpuModel* gpu = e->target.gpu;
   if (!read_config(e->kernel, fields, &plan.config) ||
       !require(e->kernel,
                is_power_of_two(plan.config.lanes * plan.config.turned_rows),
-               "lanes and turned_rows must be powers of two") ||
-      !require(
-          e->kernel, !gpu || fits_gpu(&plan, plan.config, gpu),
-          "a tile has at most 4096 elements, and must fit shared memory")) {
+               "lanes and turned_rows must be powers of two")) {
     return false;
   }
-  if (gpu) {
-    emit_for_gpu(&plan);
-  } else {
-    emit_for_cpu(&plan);
-  }
+  if (e->target.gpu) return emit_gpu_transpose(&plan);
+  emit_for_cpu(&plan);
   return true;
 }
 

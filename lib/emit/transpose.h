@@ -1,5 +1,5 @@
 // Kernels with no reduction that read an operand across its rows. Tiles of it
-// are turned in a CPU's registers, or in a GPU's shared memory.
+// are turned in registers, or in a GPU's shared memory.
 #ifndef TC_EMIT_TRANSPOSE_H_
 #define TC_EMIT_TRANSPOSE_H_
 
