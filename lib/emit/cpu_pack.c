@@ -21,7 +21,7 @@ static Value join_fields(Builder* b, Value elements, int k_per_word) {
   return words;
 }
 
-Value as_words(Builder* b, Value elements, int k_per_word) {
+Value to_words(Builder* b, Value elements, int k_per_word) {
   if (k_per_word == 1) return splat(b, elements, 1);
   Type type = type_of(elements);
   if (is_sub_byte(type)) return join_fields(b, elements, k_per_word);
@@ -56,7 +56,7 @@ Value read_words_along_k(const Operand* operand, Value x, Value word, int count,
     elements = choose(b, lane_mask(operand->e, operand->space, &point),
                       elements, zero(b, type_of(elements)));
   }
-  return as_words(b, elements, operand->k_per_word);
+  return to_words(b, elements, operand->k_per_word);
 }
 
 static Value read_padded_along_x(const Operand* operand, Value x, Value word,
@@ -77,7 +77,7 @@ static Value read_padded_along_x(const Operand* operand, Value x, Value word,
                        zero(b, type_of(rows[i])));
     }
   }
-  return as_words(b, interleave(b, rows, operand->k_per_word),
+  return to_words(b, interleave(b, rows, operand->k_per_word),
                   operand->k_per_word);
 }
 

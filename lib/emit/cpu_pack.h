@@ -19,7 +19,7 @@ typedef struct Operand {
 } Operand;
 
 // Neighbours in K, as one scalar each. A lone element is its own word.
-Value as_words(Builder* b, Value elements, int k_per_word);
+Value to_words(Builder* b, Value elements, int k_per_word);
 
 // Vectors of `count` words from (x, word) on. Past the end of K they are zero;
 // past the end of x they are some value.

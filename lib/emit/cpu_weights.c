@@ -29,7 +29,7 @@ Value read_prepacked(const CpuTask* t, Value offset) {
   Point point = {.lanes = t->lanes * k_per_word};
   Value input = load_at(b, vector_type(point.lanes, t->prepacked.element),
                         t->prepacked.address, mul_const(b, offset, k_per_word));
-  return as_words(b, factor_lanes(t, &t->c->rhs, point, input), k_per_word);
+  return to_words(b, factor_lanes(t, &t->c->rhs, point, input), k_per_word);
 }
 
 int64_t group_length(const Contraction* c) {
