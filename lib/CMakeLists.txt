@@ -229,6 +229,7 @@ add_library(tc_compiler STATIC
   map/instructions.c
   map/wgmma.c
   map/map.c
+  map/widening.c
   map/moves.c
 
   lower/arena.c

@@ -1,5 +1,6 @@
 // Transposes on a GPU. Where both sides take whole vectors, each thread turns a
-// block of them in its registers. Otherwise a tile passes through shared memory.
+// block of them in its registers. Otherwise a tile passes through shared
+// memory.
 #include "emit/config.h"
 #include "emit/gpu_moves.h"
 #include "emit/gpu_tile.h"
@@ -54,8 +55,10 @@ static int vector_side(const Plan* p) {
   int bytes = 0;
   for (int i = 0; i < p->count; i++) {
     Type type = type_of(p->turned[i].tensor);
-    fits &= aligned_lanes(&p->space, &p->turned[i].offset, ROWS, side) == side &&
-            bit_width(type) == 8 * element_bytes(type) && !mlirTypeIsAIndex(element_of(type));
+    fits &=
+        aligned_lanes(&p->space, &p->turned[i].offset, ROWS, side) == side &&
+        bit_width(type) == 8 * element_bytes(type) &&
+        !mlirTypeIsAIndex(element_of(type));
     bytes += side * side * element_bytes(type);
   }
   // A lone vector would use half of a sector.
@@ -68,9 +71,13 @@ static int vector_side(const Plan* p) {
 static Config register_config(const Plan* p, int side) {
   int64_t down = 1;
   int64_t across = 1;
-  while (across < NEIGHBOURS && across * side < estimate(p->columns)) across *= 2;
-  while (down * across < TURNING_THREADS && down * side < estimate(p->rows)) down *= 2;
-  while (down * across < TURNING_THREADS && across * side < estimate(p->columns)) across *= 2;
+  while (across < NEIGHBOURS && across * side < estimate(p->columns))
+    across *= 2;
+  while (down * across < TURNING_THREADS && down * side < estimate(p->rows))
+    down *= 2;
+  while (down * across < TURNING_THREADS &&
+         across * side < estimate(p->columns))
+    across *= 2;
   return (Config){down * side, across * side, side, side, false};
 }
 
@@ -78,7 +85,8 @@ Config gpu_transpose_config(const Plan* p, const GpuModel* gpu) {
   int side = vector_side(p);
   if (side > 1) {
     Config config = register_config(p, side);
-    if (config.tile_rows / side * config.tile_columns / side >= gpu->warp_size) return config;
+    if (config.tile_rows / side * config.tile_columns / side >= gpu->warp_size)
+      return config;
   }
   Config config = {gpu_side(p->rows, p->columns, gpu),
                    gpu_side(p->columns, p->rows, gpu), 1, 1, false};
@@ -182,7 +190,7 @@ static void turn_block(const Plan* p, Corner at) {
     Value turned[MAX_TURNED];
     for (int i = 0; i < p->count; i++) turned[i] = rows[i][row];
     finish_corner(p, (Corner){at.plane, add_const(b, at.row, row), at.column},
-                 side, turned);
+                  side, turned);
   }
 }
 
@@ -214,8 +222,9 @@ bool emit_gpu_transpose(const Plan* p) {
   Op kernel = p->e->kernel;
   Config config = p->config;
   if (config.turned_rows == 1) {
-    if (!require(kernel, fits_gpu(p, config, p->e->target.gpu),
-                 "a tile has at most 4096 elements, and must fit shared memory")) {
+    if (!require(
+            kernel, fits_gpu(p, config, p->e->target.gpu),
+            "a tile has at most 4096 elements, and must fit shared memory")) {
       return false;
     }
     turn_in_shared(p);
@@ -224,11 +233,12 @@ bool emit_gpu_transpose(const Plan* p) {
   int side = vector_side(p);
   if (!require(kernel, config.lanes == side && config.turned_rows == side,
                "lanes and turned_rows must both be a whole, aligned vector") ||
-      !require(kernel,
-               is_power_of_two(config.tile_rows * config.tile_columns) &&
-                   min64(config.tile_rows, config.tile_columns) >= side &&
-                   config.tile_rows * config.tile_columns <= 1024L * side * side,
-               "a tile is a power of two of up to 1024 threads' blocks")) {
+      !require(
+          kernel,
+          is_power_of_two(config.tile_rows * config.tile_columns) &&
+              min64(config.tile_rows, config.tile_columns) >= side &&
+              config.tile_rows * config.tile_columns <= 1024L * side * side,
+          "a tile is a power of two of up to 1024 threads' blocks")) {
     return false;
   }
   turn_in_registers(p);

@@ -113,7 +113,8 @@ static int64_t vector_alignment(const Evaluator* evaluator,
   int64_t bits =
       place->shift_unit | lane_alignment(evaluator->space, &place->offset,
                                          point->lane_group, point->lanes);
-  return min64(GPU_BUFFER_ALIGNMENT, bytes * (bits & -bits));
+  return min64(GPU_BUFFER_ALIGNMENT,
+               storage_bits(type_of(place->tensor)) * (bits & -bits) / 8);
 }
 
 // Whether a result may be stored in the memory of this argument of the kernel.
@@ -214,16 +215,20 @@ static Value load_fields(Evaluator* evaluator, const Place* place) {
                      point->lanes) < per_byte) {
     return lane_by_lane(evaluator, place, load_field);
   }
-  Value bytes = load_whole(
-      evaluator, place, vector_type(point->lanes / per_byte, int_type(b, 8)),
-      div_const(b, first_offset(evaluator, place), per_byte),
-      max64(1, vector_alignment(evaluator, place) / per_byte));
+  // A GPU would have to take each byte out of its register first.
+  int64_t alignment = vector_alignment(evaluator, place);
+  int unit_bits = evaluator->e->target.gpu && alignment >= 4 ? 32 : 8;
+  int per_unit = unit_bits / bit_width(type);
+  Value units = load_whole(
+      evaluator, place,
+      vector_type(point->lanes / per_unit, int_type(b, unit_bits)),
+      div_const(b, first_offset(evaluator, place), per_byte), alignment);
   int64_t mask[MAX_LANES];
-  for (int lane = 0; lane < point->lanes; lane++) mask[lane] = lane / per_byte;
+  for (int lane = 0; lane < point->lanes; lane++) mask[lane] = lane / per_unit;
   Value words =
-      cast(b, "arith.extui", shuffle(b, bytes, bytes, point->lanes, mask),
+      cast(b, "arith.extui", shuffle(b, units, units, point->lanes, mask),
            int_type(b, 32));
-  Value fields = mod_const(b, lane_numbers(b, type_of(words)), per_byte);
+  Value fields = mod_const(b, lane_numbers(b, type_of(words)), per_unit);
   return take_fields(b, words, mul_const(b, fields, bit_width(type)), type);
 }
 

@@ -37,8 +37,7 @@ static int64_t power_reaching(int64_t x, int64_t least, int64_t most) {
   return least;
 }
 
-// Of an element in memory, and of a tally up to 4 bytes.
-static int64_t widest_element(const Rows* rows) {
+static int64_t widest_access(const Rows* rows) {
   int64_t widest = 1;
   for (int i = 0; i < rows->accesses.count; i++) {
     const Access* access = &rows->accesses.items[i];
@@ -49,6 +48,12 @@ static int64_t widest_element(const Rows* rows) {
     }
     widest = max64(widest, element_bytes(type_of(access->tensor)));
   }
+  return widest;
+}
+
+// Of an element in memory, and of a tally up to 4 bytes.
+static int64_t widest_element(const Rows* rows) {
+  int64_t widest = widest_access(rows);
   for (int i = 0; i < rows->reducer_count; i++) {
     const Tallying* how = &rows->reducers[i].how;
     for (int j = 0; j < how->term_size; j++) {
@@ -130,7 +135,7 @@ static RowConfig cpu_config(const Rows* rows, const CpuModel* cpu) {
 }
 
 static int64_t gpu_lanes(const Rows* rows) {
-  int lanes = (int)(GPU_VECTOR_BYTES / widest_element(rows));
+  int lanes = (int)(GPU_VECTOR_BYTES / widest_access(rows));
   if (rows->is_across) return 1;
   while (!is_multiple(group_extent(&rows->space, TERMS), lanes)) lanes /= 2;
   for (int i = 0; i < rows->accesses.count; i++) {
@@ -148,7 +153,9 @@ static RowConfig gpu_config(const Rows* rows, const GpuModel* gpu) {
   int64_t length = ceil_div(estimate(terms), part_count(rows).factor);
   int64_t count = estimate(group_extent(&rows->space, ROWS));
   RowConfig config = {.lanes = gpu_lanes(rows)};
-  int64_t wanted = ceil_div(length, GPU_USUAL_ELEMENTS);
+  // Narrow elements take more, to have as many bytes in flight.
+  int64_t wanted = ceil_div(
+      length, config.lanes > 4 ? GPU_MAX_ELEMENTS : GPU_USUAL_ELEMENTS);
   if (rows->is_across) {
     int64_t width =
         power_reaching(count / part_count(rows).factor, 1, gpu->warp_size);
@@ -215,6 +222,9 @@ static bool emit_rows(Emitter* e) {
   }
   Rows* rows = read_rows(e->kernel, config.online);
   if (!rows) return false;
+  for (int i = 0; e->target.gpu && i < rows->reducer_count; i++) {
+    rows->reducers[i].how.has_float_extremes = e->target.gpu->vendor == NVIDIA;
+  }
   bool emitted = e->target.gpu ? emit_gpu_rows(e, rows, config)
                                : emit_cpu_rows(e, rows, config);
   free_rows(rows);

@@ -75,9 +75,11 @@ static Value float_of_rank(Builder* b, const Ranking* r, Value rank) {
 }
 
 static bool uses_ranks(const Tallying* how) {
-  return how->kind == SELECTED ||
-         (how->kind == COMBINED && how->combiner->seeks != SEEKS_NEITHER &&
-          is_float(how->term_types[0]));
+  if (how->kind != COMBINED) return how->kind == SELECTED;
+  Type type = how->term_types[0];
+  bool is_native = how->has_float_extremes && mlirTypeIsAF32(type) &&
+                   how->combiner->identity != NOT_A_NUMBER;
+  return how->combiner->seeks != SEEKS_NEITHER && is_float(type) && !is_native;
 }
 
 static Ranking ranking_of(const Tallying* how) {

@@ -23,6 +23,9 @@ typedef struct {
   // A term is one scalar, or for SELECTED as many as the tally has.
   int term_size;
   Type term_types[MAX_TALLY_VALUES];
+  // One instruction gives the maximum or minimum of two f32, NaN and -0
+  // included.
+  bool has_float_extremes;
 } Tallying;
 
 typedef struct {

@@ -163,8 +163,8 @@ Attr choose_transpose_config(const Kernel* kernel, const Target* target) {
                           (target->gpu ? LEAST_GPU_PLANE : 1)) {
     return mlirAttributeGetNull();
   }
-  Config config =
-      target->gpu ? gpu_transpose_config(&p, target->gpu) : cpu_config(&p, target->cpu);
+  Config config = target->gpu ? gpu_transpose_config(&p, target->gpu)
+                              : cpu_config(&p, target->cpu);
   return write_config(context_of(kernel->op), fields, &config, (NamedAttr){0});
 }
 
@@ -175,8 +175,7 @@ Evaluator corner_evaluator(const Plan* p, Corner at, int group, int lanes) {
   return evaluator;
 }
 
-void finish_corner(const Plan* p, Corner at, int lanes,
-                         const Value* turned) {
+void finish_corner(const Plan* p, Corner at, int lanes, const Value* turned) {
   Evaluator evaluator = corner_evaluator(p, at, COLUMNS, lanes);
   evaluator.streams = p->streams;
   for (int i = 0; turned && i < p->count; i++) {

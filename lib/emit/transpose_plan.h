@@ -14,8 +14,8 @@ typedef struct {
   int64_t tile_rows;
   int64_t tile_columns;
   int64_t lanes;
-  // At once, in registers. With 1, a CPU reads the operands with a stride, and a
-  // GPU through shared memory.
+  // At once, in registers. With 1, a CPU reads the operands with a stride, and
+  // a GPU through shared memory.
   int64_t turned_rows;
   int64_t prefetch;  // the next tile, on a CPU
 } Config;

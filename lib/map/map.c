@@ -5,6 +5,7 @@
 #include "map/instructions.h"
 #include "map/moves.h"
 #include "map/wgmma.h"
+#include "map/widening.h"
 #include "mlir-c/Dialect/LLVM.h"
 #include "passes.h"
 
@@ -96,6 +97,8 @@ static bool map_ops(Op module, Op shared, const GpuModel* gpu) {
       ok = map_move(op, gpu);
     } else if (op_is(op, "tc.shared_memory") && shared.ptr) {
       replace_op(op, global_address(&b, shared));
+    } else if (gpu->vendor == NVIDIA) {
+      respell_widening(op);
     }
   }
   free(ops.items);
