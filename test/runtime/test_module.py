@@ -113,6 +113,16 @@ def test_bad_update(field, value, tmp_path):
     assert "damaged module: update" in open_error(sealed(editor, tmp_path).read_bytes())
 
 
+@pytest.mark.parametrize(
+    ("word", "value"), [(0, 1), (1, 5), (2, 3), (3, 6), (4, 257), (9, 0), (14, 64)]
+)
+def test_bad_tensor_map(word, value, tmp_path):
+    editor = ModuleEditor(FORMAT_2.with_name("format-4.tcm"))
+    editor.set("I", editor.records(Section.TENSOR_MAPS)[0] + 4 * word, value)
+    message = open_error(sealed(editor, tmp_path).read_bytes())
+    assert "damaged module: tensor_map 0" in message
+
+
 def test_version_1_has_no_dynamic_extents(tmp_path):
     editor = ModuleEditor(FORMAT_2)
     editor.set("I", 16, 1)

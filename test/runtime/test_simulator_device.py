@@ -1,7 +1,11 @@
 """The simulator as the runtime's third vendor."""
 
+import math
+
+import numpy as np
 import pytest
 
+from tctest import paths
 from tctest.module_editor import ModuleEditor, Section
 from tctest.runtime import ADD_WEIGHT, refusal
 from tctest.tools import call, compile_program
@@ -39,3 +43,24 @@ def test_a_fault_reaches_the_user(module, tmp_path):
     shrunk = editor.save(tmp_path / "shrunk.tcm")
     message = refusal("tc-run", shrunk, "--device=sim", "--input=random")
     assert "out-of-bounds" in message
+
+
+@pytest.fixture(scope="module")
+def mapped(tmp_path_factory):
+    source = paths.ROOT / "test/runtime/Inputs/tensor_map.mlir"
+    return compile_program(source, tmp_path_factory.mktemp("mapped"), "sim:sm_90a")
+
+
+@pytest.mark.parametrize(
+    ("shape", "multiprocessors", "blocks"),
+    [((91, 36), 5, 4), ((20, 8), 100, 12), ((1, 5), 1, 2), ((0, 36), 6, 6)],
+)
+def test_a_persistent_kernel_with_a_tensor_map(
+    shape, multiprocessors, blocks, mapped, monkeypatch
+):
+    monkeypatch.setenv("TC_SIM_MULTIPROCESSORS", str(multiprocessors))
+    x = np.arange(1, 1 + math.prod(shape), dtype=np.float32).reshape(shape)
+    sums, counts = mapped.run(x, device="sim", flags=["--calls=2"])
+    padded = np.pad(x, [(0, 96), (0, 32)])[:96, :32]
+    np.testing.assert_array_equal(sums, padded.reshape(12, 8, 32).sum(1))
+    assert (counts == blocks).all()
