@@ -112,6 +112,7 @@ add_library(tc_compiler STATIC
   graph/hoist.c
   graph/in_place.c
   graph/initialized.c
+  graph/k_major.c
   graph/label.c
   graph/lifetime.c
   graph/oracle.c
@@ -189,6 +190,11 @@ add_library(tc_compiler STATIC
   emit/gpu_tile.c
   emit/gpu_tiling.c
   emit/gpu_transpose.c
+  emit/hopper_boxes.c
+  emit/hopper_config.c
+  emit/hopper_contract.c
+  emit/hopper_cost.c
+  emit/hopper_epilogue.c
   emit/hopper_sync.c
   emit/hopper_tiles.c
   emit/hopper_tma.c

@@ -1,6 +1,7 @@
 #include "emit/contract.h"
 
 #include "emit/gpu_matvec.h"
+#include "emit/hopper_config.h"
 #include "emit/prepack.h"
 #include "passes.h"
 
@@ -9,6 +10,9 @@ static bool emit_contraction(Emitter* e) {
   if (!read_contraction(e->kernel, &c)) return false;
   if (e->target.gpu && is_matvec_config(e->config)) {
     return emit_gpu_matvec(e, &c);
+  }
+  if (e->target.gpu && is_hopper_config(e->config)) {
+    return emit_hopper_contraction(e, &c);
   }
   return e->target.gpu ? emit_gpu_contraction(e, &c)
                        : emit_cpu_contraction(e, &c);

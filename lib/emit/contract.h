@@ -6,5 +6,6 @@
 
 bool emit_cpu_contraction(Emitter* e, const Contraction* c);
 bool emit_gpu_contraction(Emitter* e, const Contraction* c);
+bool emit_hopper_contraction(Emitter* e, const Contraction* c);
 
 #endif  // TC_EMIT_CONTRACT_H_

@@ -206,11 +206,27 @@ static bool is_zero(Value lanes) {
                                       : mlirIntegerAttrGetValueInt(value) == 0;
 }
 
+static Value with_init(Evaluator* evaluator, const Contraction* c, Value sum) {
+  Value init = evaluate_init(evaluator, &c->kernel, 0);
+  return is_zero(init) ? sum : add(&evaluator->e->b, init, sum);
+}
+
+Value contraction_result(Emitter* e, const Contraction* c, Point point,
+                         Value sum) {
+  const Kernel* kernel = &c->kernel;
+  Evaluator evaluator = evaluator_at(e, &c->space, point);
+  Coordinates element = operand_coordinates(
+      &kernel->hero, kernel->hero.input_count, &kernel->hero_loops);
+  give_element(&evaluator, result(kernel->hero.op, 0), &element,
+               with_init(&evaluator, c, sum));
+  Value lanes = evaluate_result(&evaluator, kernel, 0);
+  free_evaluator(&evaluator);
+  return lanes;
+}
+
 void finish_contraction(Emitter* e, const Contraction* c, Point point,
                         Value sum) {
   Evaluator evaluator = evaluator_at(e, &c->space, point);
-  Value init = evaluate_init(&evaluator, &c->kernel, 0);
-  if (!is_zero(init)) sum = add(&e->b, init, sum);
-  store_results(&evaluator, &c->kernel, VALUES(sum));
+  store_results(&evaluator, &c->kernel, VALUES(with_init(&evaluator, c, sum)));
   free_evaluator(&evaluator);
 }

@@ -50,6 +50,9 @@ Value evaluate_factor(Emitter* e, const Contraction* c, const Factor* factor,
 // A value of the hero's body. Frees `given`, which has the lanes of others.
 Value evaluate_given(Emitter* e, const Contraction* c, Value wanted,
                      Point point, PointerMap* given);
+// The kernel's first result, as finish_contraction would store it.
+Value contraction_result(Emitter* e, const Contraction* c, Point point,
+                         Value sum);
 // Adds the initial value to the sum of the products, applies the fused
 // epilogue, and stores.
 void finish_contraction(Emitter* e, const Contraction* c, Point point,

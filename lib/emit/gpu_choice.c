@@ -2,6 +2,7 @@
 
 #include "emit/gpu_config.h"
 #include "emit/gpu_matvec.h"
+#include "emit/hopper_cost.h"
 
 enum {
   // A shorter part would not fill a pipeline of slabs.
@@ -16,7 +17,9 @@ static GpuChoice quicker(GpuChoice x, GpuChoice y) {
 
 GpuChoice choose_gpu_kernel(const Contraction* c, const GpuModel* gpu) {
   bool allow_tf32 = inherited_attr(c->kernel.op, "tc.allow_tf32").ptr != NULL;
-  return quicker(choose_matvec(c, gpu), choose_gpu_config(c, gpu, allow_tf32));
+  GpuChoice tiled = choose_hopper_config(c, gpu, allow_tf32);
+  if (!tiled.config.ptr) tiled = choose_gpu_config(c, gpu, allow_tf32);
+  return quicker(choose_matvec(c, gpu), tiled);
 }
 
 // Of one part's results, which are written and then read by a second kernel.

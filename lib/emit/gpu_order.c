@@ -21,7 +21,7 @@ TileNumbers ordered_tile(Emitter* e, Value number, Value tiles_m, Value tiles_n,
   Value first_m = mul_const(b, group, group_m);
   // The last group may be shorter.
   bool all_whole = group_m == 1 || (known_m > 0 && known_m % group_m == 0);
-  Value height = all_whole ? index_constant(e, group_m)
+  Value height = all_whole ? int_constant(b, type_of(number), group_m)
                            : min_const(b, sub(b, tiles_m, first_m), group_m);
   Value m = add(b, first_m, take_dynamic_digit(b, &within, height));
   return (TileNumbers){number, m, within};

@@ -10,6 +10,7 @@
 #include "emit/transpose.h"
 #include "emit/winograd.h"
 #include "graph/graph.h"
+#include "graph/k_major.h"
 #include "passes.h"
 
 // The kernel's operand behind this input of the hero; null where an op within
@@ -105,13 +106,24 @@ static bool configure_winograd(Winograd* w, const CpuModel* cpu) {
   return true;
 }
 
+static bool configure(Op kernel, const Target* target);
+
+static bool configure_gpu_contraction(Contraction* c, const Target* target) {
+  Op kernel = c->kernel.op;
+  OpArray copies = copy_operands_along_k(c, target->gpu);
+  bool ok = copies.count == 0 || read_contraction(kernel, c);
+  for (int i = 0; ok && i < copies.count; i++) {
+    ok = configure(copies.items[i], target);
+  }
+  free(copies.items);
+  if (ok) keep_or_set_config(kernel, choose_gpu_kernel(c, target->gpu).config);
+  return ok;
+}
+
 static bool configure_contraction(Op kernel, const Target* target) {
   Contraction c;
   if (!read_contraction(kernel, &c)) return false;
-  if (target->gpu) {
-    keep_or_set_config(kernel, choose_gpu_kernel(&c, target->gpu).config);
-    return true;
-  }
+  if (target->gpu) return configure_gpu_contraction(&c, target);
   Winograd w;
   if (match_winograd(&c, &w) && takes_winograd(&w, target->cpu)) {
     return configure_winograd(&w, target->cpu);

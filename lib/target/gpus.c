@@ -153,7 +153,7 @@ const GpuModel gpu_models[] = {
      .multiprocessor_threads = 1536,
      .instructions = mma_sync},
     {.arch = "sm_90a",
-     .rates = {1720, 3800, 56, 64, 800, 3000, 128, 1300, 2048},
+     .rates = {1720, 5600, 56, 64, 800, 3000, 128, 1300, 2048},
      NVIDIA_GPU(228),
      .multiprocessors = 132,
      .l2_bytes = 50 << 20,

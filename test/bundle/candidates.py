@@ -12,7 +12,46 @@ _ROWS: list[Config] = [
     {"threads": 512, "batch": 2, "rows": 1},
 ]
 
+
+def _wgmma(tile_m: int, tile_n: int, stages: int, **others: int) -> Config:
+    """Amends the cost model's config, which must be on wgmma too."""
+    sizes = {"tile_m": tile_m, "tile_n": tile_n, "tile_k": 64, "stages": stages}
+    roles = {"warpgroups": 2, "take_turns": 0, "cluster_m": 2, "cluster_n": 1}
+    return sizes | roles | others
+
+
+_WGMMA_LARGE = [
+    _wgmma(128, 256, 4, cluster_m=1, group_m=16),
+    _wgmma(128, 256, 4, group_m=4),
+    _wgmma(128, 256, 4, tma_stores=0),
+    _wgmma(256, 128, 4, cluster_m=1, cluster_n=2),
+    _wgmma(128, 128, 6, take_turns=1),
+    _wgmma(128, 192, 4, take_turns=1),
+]
+_WGMMA_FEW_TILES = [
+    _wgmma(128, 160, 5, cluster_m=1),
+    _wgmma(128, 160, 5, cluster_m=1, cluster_n=2),
+    _wgmma(128, 160, 5, take_turns=1),
+    _wgmma(128, 192, 4),
+    _wgmma(256, 96, 4, cluster_m=1, cluster_n=2),
+    _wgmma(128, 128, 6),
+]
+
 CANDIDATES: dict[tuple[str, str], list[Config]] = {
+    ("matmul", "sm_90a"): _WGMMA_LARGE,
+    ("matmul_2048x1280x5120", "sm_90a"): _WGMMA_FEW_TILES,
+    ("matmul_16x4096x4096", "sm_90a"): [
+        _wgmma(64, 32, 8, tile_k=128, warpgroups=1, cluster_m=1),
+        _wgmma(64, 32, 16, warpgroups=1, cluster_m=1, cluster_n=2),
+        _wgmma(64, 64, 12, warpgroups=1, cluster_m=1),
+    ],
+    ("matmul_1x4096x4096", "sm_90a"): [],
+    ("matmul_bias_gelu", "sm_90a"): [
+        *_WGMMA_LARGE[3:],
+        _wgmma(64, 256, 4, take_turns=1),
+        _wgmma(128, 160, 5, take_turns=1),
+    ],
+    ("convolution", "sm_90a"): _WGMMA_FEW_TILES,
     ("softmax", ""): _ROWS,
     ("layer_norm", ""): _ROWS,
     ("transpose", ""): [

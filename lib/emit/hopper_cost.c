@@ -1,0 +1,222 @@
+#include "emit/hopper_cost.h"
+
+#include <math.h>
+
+#include "emit/hopper_epilogue.h"
+#include "emit/hopper_sync.h"
+#include "emit/hopper_wgmma.h"
+
+enum {
+  // Bytes that shared memory gives wgmma in a cycle, beside TMA's writes.
+  OPERAND_BYTES = 96,
+  SHARED_BYTES = 128,
+  // A slab's waits and signals, which only another warpgroup's products hide.
+  SLAB_CYCLES = 64,
+  CLUSTER_START_CYCLES = 400,
+  // In a matrix. Fewer would leave most of the smallest tile unused.
+  LEAST_RESULTS = 1024,
+  // With more, an epilogue has too few registers left.
+  MOST_SUM_REGISTERS = 160,
+  // Two in use, and at least one on its way.
+  LEAST_STAGES = 3,
+  MOST_STAGES = 16,
+};
+
+typedef struct {
+  const Contraction* c;
+  const GpuModel* gpu;
+  HopperPlan plan;
+  int epilogue_length;
+  // Loads of an element for each result are narrow where the sums lie.
+  bool reads_whole_tensor;
+  HopperConfig best;
+  double least_cycles;
+} Search;
+
+static bool varies_along(const Contraction* c, const Offset* offset,
+                         int group) {
+  Run runs[MAX_DIMS];
+  int count = find_runs(&c->space, offset, group, runs);
+  return count > 0 && !size_is(runs[0].stride, 0);
+}
+
+static bool reads_whole_tensor(const Contraction* c) {
+  if (!op_is(c->kernel.op, "tc.kernel")) return false;
+  AccessArray accesses = find_accesses(&c->kernel);
+  bool reads = false;
+  for (int i = result_count(c->kernel.op); i < accesses.count; i++) {
+    reads |= varies_along(c, &accesses.items[i].offset, GROUP_M) &&
+             varies_along(c, &accesses.items[i].offset, GROUP_N);
+  }
+  free(accesses.items);
+  return reads;
+}
+
+static double slab_cycles(const Search* search) {
+  const HopperConfig* config = &search->plan.config;
+  // The rate is that of 16-bit elements, and holds for the bytes of any other.
+  double multiplying = (double)(WGMMA_ROWS * config->tile_n) * WGMMA_K_BYTES /
+                       2 / search->gpu->rates.warpgroup_products;
+  double reading =
+      (double)(WGMMA_ROWS + config->tile_n) * WGMMA_K_BYTES / OPERAND_BYTES;
+  double count =
+      (double)tile_bytes(&search->plan.lhs.slab) / (WGMMA_ROWS * WGMMA_K_BYTES);
+  double products = count * fmax(multiplying, reading);
+  bool is_alone = config->warpgroups == 1 || config->take_turns;
+  if (search->plan.sums_slabs_apart && is_alone) {
+    return products + SLAB_CYCLES + (double)sum_registers(&search->plan);
+  }
+  return overlapped(products, (is_alone ? 3 : 2) * SLAB_CYCLES);
+}
+
+// For one tile, with each scheduler's warps to hide each other's latencies.
+static double epilogue_cycles(const Search* search) {
+  const HopperPlan* plan = &search->plan;
+  const HopperConfig* config = &plan->config;
+  const GpuRates* rates = &search->gpu->rates;
+  double results = (double)(config->tile_m * config->tile_n);
+  double bytes =
+      results * element_bytes(type_of(result(search->c->kernel.op, 0)));
+  double warps = (double)config->tile_m / (double)plan->warpgroup_rows;
+  double computing = results * (search->epilogue_length + 1) /
+                     rates->vector_products * (1 + (0.5 / warps));
+  double sending = bytes / rates->multiprocessor_bytes;
+  if (config->tma_stores) {
+    double buffered =
+        warps * WARPGROUP_WARPS * (double)hopper_memory(plan).warp_buffer_bytes;
+    return overlapped(computing,
+                      fmax(0, bytes - buffered) / rates->multiprocessor_bytes);
+  }
+  double turning = 2 * results * 4 / SHARED_BYTES;
+  double chunks = results / warps / WGMMA_ROWS / (double)plan->chunk.columns;
+  return overlapped(computing + turning, sending) +
+         (search->reads_whole_tensor ? chunks * rates->memory_latency : 0);
+}
+
+static double fetched_bytes(const HopperOperand* operand, Size extent,
+                            int64_t side) {
+  double inside = fmin(1, (double)estimate(extent) / (double)side);
+  // Each row of a panel is a request to the cache, however short.
+  double waste = operand->slab.panel_bytes < WIDEST_PANEL_BYTES ? 1.25 : 1;
+  return inside * waste * (double)tile_bytes(&operand->slab) /
+         (double)operand->sharing_blocks;
+}
+
+static double config_cycles(const Search* search) {
+  const Contraction* c = search->c;
+  const HopperPlan* plan = &search->plan;
+  const HopperConfig* config = &plan->config;
+  double tiles = (double)estimate(c->batch) *
+                 (double)round_up(estimate_tiles(&plan->tilings[GROUP_M]),
+                                  config->cluster_m) *
+                 (double)round_up(estimate_tiles(&plan->tilings[GROUP_N]),
+                                  config->cluster_n);
+  double rounds = ceil(tiles / search->gpu->multiprocessors);
+  double slabs = (double)estimate_tiles(&plan->tilings[GROUP_K]);
+  double multiplying = slabs * slab_cycles(search);
+  double finishing = epilogue_cycles(search);
+  double period = config->take_turns
+                      ? fmax(multiplying, (multiplying + finishing) / 2)
+                      : multiplying + finishing;
+  double slab_bytes = fetched_bytes(&plan->lhs, c->m, config->tile_m) +
+                      fetched_bytes(&plan->rhs, c->n, config->tile_n);
+  Workload work = {
+      .blocks = tiles / rounds,
+      .memory_bytes = contraction_bytes(c),
+      .threads = (1 + config->warpgroups) * WARPGROUP_THREADS,
+      .registers = sum_registers(plan),
+      .shared_bytes = hopper_memory(plan).end,
+      .busy_cycles = multiplying + ((rounds - 1) * period),
+      .loaded_bytes = rounds * slabs * slab_bytes,
+      .bytes_in_flight = (double)(config->stages - 1) * slab_bytes,
+      .idle_cycles = (2 * search->gpu->rates.memory_latency) + finishing +
+                     (cluster_size(config) > 1 ? CLUSTER_START_CYCLES : 0)};
+  return estimated_cycles(search->gpu, &work);
+}
+
+// Gives it as many stages as fit.
+static void consider(Search* search, HopperConfig config) {
+  HopperPlan* plan = &search->plan;
+  config.stages = LEAST_STAGES;
+  if (apply_hopper_config(search->c, search->gpu, &config, plan) ||
+      sum_registers(plan) > MOST_SUM_REGISTERS) {
+    return;
+  }
+  HopperMemory memory = hopper_memory(plan);
+  int64_t spare = (search->gpu->max_shared_bytes - memory.end) /
+                  (memory.stage_bytes + ring_bytes(1));
+  plan->config.stages = min64(MOST_STAGES, LEAST_STAGES + spare);
+  double cycles = config_cycles(search);
+  if (cycles < search->least_cycles) {
+    search->least_cycles = cycles;
+    search->best = plan->config;
+  }
+}
+
+// What runs at once is then near square.
+static int64_t group_height(const GpuModel* gpu, const HopperConfig* config) {
+  int64_t area = gpu->multiprocessors * config->tile_m * config->tile_n;
+  int64_t rows = config->tile_m * config->cluster_m;
+  int64_t group = 1;
+  while (2 * group * rows * group * rows <= area) group *= 2;
+  return group;
+}
+
+static void consider_roles(Search* search, HopperConfig config) {
+  static const HopperConfig roles[] = {{.warpgroups = 2},
+                                       {.warpgroups = 1},
+                                       {.warpgroups = 2, .take_turns = true}};
+  static const int clusters[][2] = {{1, 1}, {2, 1}, {1, 2}};
+  for (int i = 0; i < COUNT_OF(roles) * COUNT_OF(clusters); i++) {
+    config.warpgroups = roles[i / COUNT_OF(clusters)].warpgroups;
+    config.take_turns = roles[i / COUNT_OF(clusters)].take_turns;
+    config.cluster_m = clusters[i % COUNT_OF(clusters)][0];
+    config.cluster_n = clusters[i % COUNT_OF(clusters)][1];
+    config.group_m = group_height(search->gpu, &config);
+    if (search->gpu->has_clusters || cluster_size(&config) == 1) {
+      consider(search, config);
+    }
+  }
+}
+
+// The widest panel, unless much of it would lie past the end of K's first
+// piece.
+static int64_t slab_depth(const HopperPlan* plan) {
+  int bytes = element_bytes(type_of(plan->lhs.view.tensor));
+  int64_t extent = estimate(plan->tilings[GROUP_K].pieces[0].extent);
+  int64_t depth = WIDEST_PANEL_BYTES / bytes;
+  while (depth * bytes > WGMMA_K_BYTES &&
+         4 * round_up(extent, depth / 2) <= 3 * round_up(extent, depth)) {
+    depth /= 2;
+  }
+  return depth;
+}
+
+GpuChoice choose_hopper_config(const Contraction* c, const GpuModel* gpu,
+                               bool allow_tf32) {
+  static const int rows[] = {128, 256, 64};
+  static const int columns[] = {256, 192, 160, 128, 96, 64, 32};
+  Search search = {.c = c, .gpu = gpu, .least_cycles = INFINITY};
+  if (!gpu->has_warpgroup_mma ||
+      (double)estimate(c->m) * (double)estimate(c->n) < LEAST_RESULTS ||
+      plan_hopper_operands(c, &search.plan) ||
+      (!allow_tf32 && strcmp(search.plan.lhs.type, "tf32") == 0)) {
+    return (GpuChoice){0};
+  }
+  search.epilogue_length = epilogue_length(c);
+  search.reads_whole_tensor = reads_whole_tensor(c);
+  HopperConfig config = {
+      .tile_k = slab_depth(&search.plan),
+      .tma_stores = search.plan.can_store_by_tma && !search.reads_whole_tensor};
+  for (int m = 0; m < COUNT_OF(rows); m++) {
+    for (int n = 0; n < COUNT_OF(columns); n++) {
+      config.tile_m = rows[m];
+      config.tile_n = columns[n];
+      consider_roles(&search, config);
+    }
+  }
+  if (isinf(search.least_cycles)) return (GpuChoice){0};
+  return (GpuChoice){
+      write_hopper_config(context_of(c->kernel.op), &search.best),
+      search.least_cycles};
+}
