@@ -100,6 +100,7 @@ add_library(tc_compiler STATIC
   graph/cse.c
   graph/dequantize.c
   graph/expand_windows.c
+  graph/few_rows.c
   graph/fold.c
   graph/fold_reshapes.c
   graph/monomial.c

@@ -63,6 +63,7 @@ static const PassDefinition* const passes[] = {
     &expand_windows_pass,
     &channels_last_pass,
     &turn_convolutions_pass,
+    &branch_on_rows_pass,
     &fold_batch_norms_pass,
     &emit_windows_pass,
     &direct_reads_pass,
@@ -95,7 +96,8 @@ static const struct {
      "tc-expand-window-operands,tc-channels-last,tc-turn-convolutions,"
      "tc-cse,tc-fuse-attention,"
      "tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
-     "tc-hoist-constants,tc-configure-kernels,cse,tc-plan-in-place,"
+     "tc-hoist-constants,tc-branch-on-rows,"
+     "tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},
     {"tc-graph-O0", "Make each function one kernel of plain loops",
      "tc-wrap-functions,tc-set-stage{stage=kernels}"},

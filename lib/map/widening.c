@@ -42,7 +42,7 @@ void respell_widening(Op op) {
   Type to = element_of(type_of(result(op, 0)));
   if (!mlirTypeIsAVector(from) || bit_width(to) > 32) return;
   Builder b = builder_before(op);
-  if (from_integer && bit_width(from) > 1 && bit_width(from) <= 16) {
+  if (from_integer && bit_width(from) >= 8 && bit_width(from) <= 16) {
     replace_op(op, convert(&b, widen_integer(&b, x, is_signed), to));
   } else if (mlirTypeIsABF16(element_of(from)) && mlirTypeIsAF32(to) &&
              shape_of(from).rank == 1 && element_count(from) % 2 == 0 &&
