@@ -2,8 +2,9 @@
 
 import ctypes
 import functools
+import itertools
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from tctest.tensors import Array
 from tctest.tools import call
 
 NVIDIA = "sm_80"
+HOPPER = "sm_90a"
 AMD = "gfx942"
 LANES = {NVIDIA: 32, AMD: 64}
 BARRIER = {
@@ -56,15 +58,18 @@ def create(name: str, *arguments: object) -> int:
     return handle.value
 
 
-def kernel(arch: str, body: str, name: str = "k", attributes: str = "") -> str:
-    """A kernel of (ptr %in, ptr %out, i64 %n) with %tid and %bid, both i32."""
+def kernel(
+    arch: str, body: str, name: str = "k", attributes: str = "", more: str = ""
+) -> str:
+    """A kernel of (ptr %in, ptr %out, i64 %n, `more`) with %tid and %bid, both i32."""
+    parameters = ", ".join(filter(None, ["ptr %in, ptr %out, i64 %n", more]))
     convention, thread_id, block_id = (
         ("amdgpu_kernel", "amdgcn.workitem.id.x", "amdgcn.workgroup.id.x")
         if arch == AMD
         else ("ptx_kernel", "nvvm.read.ptx.sreg.tid.x", "nvvm.read.ptx.sreg.ctaid.x")
     )
     return f"""
-        define {convention} void @{name}(ptr %in, ptr %out, i64 %n) {attributes} {{
+        define {convention} void @{name}({parameters}) {attributes} {{
         entry:
           %tid = call i32 @llvm.{thread_id}()
           %bid = call i32 @llvm.{block_id}()
@@ -86,6 +91,27 @@ def store(value: str, type_: str, base: str = "%out", index: str = "%tid") -> st
     return f"""
         {place} = getelementptr {type_}, ptr {base}, i32 {index}
         store {type_} {value}, ptr {place}"""
+
+
+_numbers = itertools.count()
+
+
+def fresh(stem: str) -> str:
+    """A name that no other IR has."""
+    return f"{stem}.{next(_numbers)}"
+
+
+def when(condition: str, code: str) -> str:
+    """IR that runs `code` if `icmp condition` holds."""
+    name = fresh("when")
+    return f"""
+        %{name} = icmp {condition}
+        br i1 %{name}, label %{name}.then, label %{name}.end
+      {name}.then:
+        {code}
+        br label %{name}.end
+      {name}.end:
+    """
 
 
 def compile_image(text: str, arch: str) -> bytes:
@@ -116,13 +142,19 @@ class Image:
         grid: Sequence[int] = (1, 1, 1),
         block: Sequence[int] | None = None,
         shared_bytes: int = 0,
+        more: Callable[[int, int], Array] | None = None,
     ) -> Array:
-        """Launches, by default one warp, and returns `out`: a shape and a type."""
+        """Launches, by default one warp, and returns `out`: a shape and a type.
+
+        `more` makes the bytes of a fourth argument from the two buffers' addresses.
+        """
         source = np.ascontiguousarray(np.zeros(1) if data is None else data)
         result: Array = np.empty(*out)
         buffers = [create("MemAlloc", x.nbytes) for x in (source, result)]
         values = [ctypes.c_int64(x) for x in (*buffers, n)]
-        parameters = (ctypes.c_void_p * 3)(*map(ctypes.addressof, values))
+        last = more(*buffers) if more else np.zeros(1)
+        places = [*map(ctypes.addressof, values), last.ctypes.data]
+        parameters = (ctypes.c_void_p * 4)(*places)
         shape = (*grid, *(block or (self.lanes, 1, 1)), shared_bytes)
         try:
             driver("MemcpyHtoDAsync", buffers[0], source.ctypes.data, source.nbytes, 0)

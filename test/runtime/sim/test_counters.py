@@ -88,6 +88,51 @@ def test_bank_conflicts(count, type_, conflicts):
     assert {n: count(image, n=n)["bank_conflicts"] for n in conflicts} == conflicts
 
 
+def test_amd_reads_16_bytes_in_crossed_phases(count):
+    """Lanes 0 to 3 are served with 20 to 23, so the second 16 may not be shifted."""
+    image = strided(
+        f"""
+        store <4 x i32> zeroinitializer, ptr addrspace(3) %shared
+        {BARRIER[AMD]}
+        %row = and i32 %tid, 16
+        %shift = lshr i32 %row, 2
+        %other = xor i32 %tid, %shift
+        %p = getelementptr <4 x i32>, ptr addrspace(3) @tile, i32 %other
+        load <4 x i32>, ptr addrspace(3) %p
+        load <4 x i32>, ptr addrspace(3) %shared
+        {BARRIER[AMD]}
+        store <4 x i32> zeroinitializer, ptr addrspace(3) %p""",
+        AMD,
+    )
+    assert count(image, n=16)["bank_conflicts"] == 8
+
+
+def test_main_loop_is_the_innermost_with_a_barrier(count):
+    conflict = "store i32 0, ptr addrspace(3) %shared"
+
+    def twice(name, code):
+        return f"""
+            br label %{name}.before
+          {name}.before:
+            br label %{name}
+          {name}:
+            %{name}.again = phi i1 [true, %{name}.before], [false, %{name}.end]
+            {code}
+            br label %{name}.end
+          {name}.end:
+            br i1 %{name}.again, label %{name}, label %{name}.after
+          {name}.after:
+        """
+
+    mfma = """call <4 x float> @llvm.amdgcn.mfma.f32.16x16x4f32(
+        float 1.0, float 1.0, <4 x float> zeroinitializer, i32 0, i32 0, i32 0)"""
+    slabs = twice("slabs", f"{conflict}\n{BARRIER[AMD]}{twice('steps', mfma)}")
+    line = count(strided(twice("tiles", slabs + conflict), AMD), n=8)
+    assert (line["shared_requests"], line["bank_conflicts"]) == (6, 12)
+    assert line["main_loop_shared_requests"] == 4
+    assert line["main_loop_bank_conflicts"] == 8
+
+
 def test_asynchronous_copy_and_ldmatrix(count):
     image = strided(f"""
         %from = addrspacecast ptr %global to ptr addrspace(1)

@@ -118,6 +118,7 @@ def test_divergent_barrier(arch):
 SHUFFLE = "call i32 @llvm.nvvm.shfl.sync.bfly.i32(i32 {}, i32 0, i32 1, i32 31)"
 MFMA = """call <4 x float> @llvm.amdgcn.mfma.f32.16x16x4f32(
     float 1.0, float 1.0, <4 x float> zeroinitializer, i32 0, i32 0, i32 {})"""
+WAIT = "wgmma.wait_group.sync.aligned 0;"
 SWIZZLE = "call i32 @llvm.amdgcn.ds.swizzle(i32 0, i32 {})"
 
 
@@ -187,7 +188,7 @@ def test_launch_limits():
 
 
 @pytest.mark.parametrize(
-    ("arch", "limit"), [(NVIDIA, 163 << 10), ("sm_90a", 227 << 10)]
+    ("arch", "limit"), [(NVIDIA, 163 << 10), ("sm_86", 99 << 10), ("sm_90a", 227 << 10)]
 )
 def test_dynamic_shared_memory(arch, limit):
     body = f"""
@@ -221,6 +222,7 @@ def test_too_much_static_shared_memory():
     [
         (NVIDIA, "call i32 @llvm.nvvm.activemask()", "nvvm.activemask"),
         (NVIDIA, 'call void asm sideeffect "exit;", ""()', "assembly 'exit;'"),
+        (NVIDIA, f'call void asm "{WAIT} exit;", ""()', "assembly 'wgmma.wait"),
         (NVIDIA, "call void @llvm.amdgcn.s.barrier()", "llvm.amdgcn.s.barrier"),
         (NVIDIA, "call float @__nv_expf(float 1.0)", "__nv_expf"),
         (NVIDIA, "store i32 0, ptr @mutable", "global 'mutable'"),

@@ -4,7 +4,13 @@ import csv
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import (
+    bfloat16,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+)
 
 from tctest import paths
 from tctest.simulator import AMD, BARRIER, NVIDIA, Image, kernel, load, store
@@ -31,14 +37,15 @@ def multiply(image, layouts, a, b, c):
     return d
 
 
-def check_product(image, layouts, dtype):
+def check_product(image, layouts, dtype, b_dtype=None):
     (m, k), (_, n) = (np.max(layout, axis=(0, 1)) + 1 for layout in layouts[:2])
     # Integers with few bits keep every sum exact, whatever its order.
     random = np.random.default_rng(0)
     a, b, c = (random.integers(-128, 128, s) for s in [(m, k), (k, n), (m, n)])
     sums = np.int32 if dtype == np.int8 else np.float32
-    d = multiply(image, layouts, a.astype(dtype), b.astype(dtype), c.astype(sums))
-    np.testing.assert_array_equal(d, a @ b + c)
+    a, b = a.astype(dtype), b.astype(b_dtype or dtype)
+    d = multiply(image, layouts, a, b, c.astype(sums))
+    np.testing.assert_array_equal(d, a.astype(float) @ b.astype(float) + c)
 
 
 def ptx_layout(count, position):
@@ -96,6 +103,14 @@ def test_mma(signature, layouts, dtype):
     check_product(mma(*signature), layouts, dtype)
 
 
+@pytest.mark.parametrize("b", ["e4m3", "e5m2"])
+@pytest.mark.parametrize("a", ["e4m3", "e5m2"])
+def test_mma_of_8_bit_floats(a, b):
+    types = {"e4m3": float8_e4m3fn, "e5m2": float8_e5m2}
+    image = mma(f"m16n8k32.row.col.f32.{a}.{b}.f32")
+    check_product(image, PTX_8_BIT, types[a], types[b])
+
+
 @pytest.mark.parametrize(
     ("name", "expected"), [("s8", -(2**31) + 31), ("satfinite.s8", 2**31 - 1)]
 )
@@ -144,15 +159,40 @@ def calculator_layouts(instruction):
         ("f32.32x32x8bf16.1k", "f32_32x32x8_f16", "<4 x i16>", bfloat16),
         ("i32.16x16x32.i8", "i32_16x16x32_i8", "i64", np.int8),
         ("i32.32x32x16.i8", "i32_32x32x16_i8", "i64", np.int8),
+        ("i32.16x16x16i8", "f32_16x16x16_f16", "i32", np.int8),
+        ("i32.32x32x8i8", "f32_32x32x8_f16", "i32", np.int8),
     ],
 )
 def test_mfma(intrinsic, listed_as, register, dtype):
-    layouts = calculator_layouts(listed_as)
+    check_mfma(intrinsic, calculator_layouts(listed_as), register, dtype)
+
+
+@pytest.mark.requires("shared")
+@pytest.mark.parametrize("shape", ["16x16x32", "32x32x16"])
+@pytest.mark.parametrize("names", ["fp8.fp8", "fp8.bf8", "bf8.fp8", "bf8.bf8"])
+def test_mfma_of_8_bit_floats(shape, names):
+    types = {"fp8": float8_e4m3fnuz, "bf8": float8_e5m2fnuz}
+    layouts = calculator_layouts(f"i32_{shape}_i8")
+    check_mfma(
+        f"f32.{shape}.{names}", layouts, "i64", *map(types.get, names.split("."))
+    )
+
+
+@pytest.mark.requires("shared")
+@pytest.mark.parametrize(("side", "depth"), [(16, 8), (32, 4)])
+def test_mfma_of_tf32(side, depth):
+    a = [[(n % side, n // side * 2 + i) for i in range(2)] for n in range(64)]
+    b = [[place[::-1] for place in lane] for lane in a]
+    d = calculator_layouts(f"f32_{side}x{side}x{2 * depth}_f16")[2]
+    check_mfma(f"f32.{side}x{side}x{depth}.xf32", [a, b, d], "<2 x float>", np.float32)
+
+
+def check_mfma(intrinsic, layouts, register, dtype, b_dtype=None):
     sums = f"<{len(layouts[2][0])} x {'i32' if dtype == np.int8 else 'float'}>"
     image = matrix_kernel(
         AMD, f"amdgcn.mfma.{intrinsic}", [register, register, sums], sums, ", i32 0" * 3
     )
-    check_product(image, layouts, dtype)
+    check_product(image, layouts, dtype, b_dtype)
 
 
 @pytest.mark.parametrize("transpose", ["", ".trans"])
@@ -175,3 +215,26 @@ def test_ldmatrix(count, transpose):
     for i, matrix in enumerate(rows[::-1].reshape(4, 8, 8)[:count]):
         expected = matrix.T if transpose else matrix
         np.testing.assert_array_equal(got[:, i], expected.reshape(32, 2))
+
+
+@pytest.mark.parametrize(("count", "transpose"), [(1, ""), (2, ".trans"), (4, "")])
+def test_stmatrix(count, transpose):
+    intrinsic = f"llvm.nvvm.stmatrix.sync.aligned.m8n8.x{count}{transpose}.b16.p3"
+    words = "".join(f"%x{i} = extractelement <4 x i32> %x, i32 {i}\n" for i in range(4))
+    body = f"""
+        {load("%x", "<4 x i32>")}
+        {words}
+        %p = getelementptr <8 x i16>, ptr addrspace(3) @rows, i32 %tid
+        call void @{intrinsic}(ptr addrspace(3) %p
+            {"".join(f", i32 %x{i}" for i in range(count))})
+        call void @llvm.nvvm.bar.warp.sync(i32 -1)
+        %written = urem i32 %tid, {8 * count}
+        %rows = addrspacecast ptr addrspace(3) @rows to ptr
+        {load("%row", "<8 x i16>", "%rows", "%written")}
+        {store("%row", "<8 x i16>")}"""
+    shared = "@rows = addrspace(3) global [256 x i16] undef, align 16"
+    lanes = np.arange(256, dtype=np.int16).reshape(32, 4, 2)
+    got = Image(shared + kernel(NVIDIA, body)).run(lanes, ((4, 8, 8), np.int16))
+    for i in range(count):
+        matrix = lanes[:, i].reshape(8, 8)
+        np.testing.assert_array_equal(got[i], matrix.T if transpose else matrix)
