@@ -41,20 +41,6 @@ static int64_t steady_steps(const GpuImage* image) {
   return space->axes.dims[innermost].factor;
 }
 
-// The tensor with the padded one's dimensions, which may be split into groups.
-static Type unpadded_type(const GpuImage* image) {
-  Type source = type_of(image->image.tensor);
-  int64_t dims[MAX_DIMS];
-  for (int dim = 0; dim < image->window.rank; dim++) {
-    Size padded = image->image.padded.dims[dim];
-    dims[dim] = is_known(padded) ? padded.factor - image->image.low[dim] -
-                                       image->image.high[dim]
-                                 : DYNAMIC;
-  }
-  return mlirRankedTensorTypeGet(image->window.rank, dims, element_of(source),
-                                 mlirRankedTensorTypeGetEncoding(source));
-}
-
 bool match_gpu_image(const Contraction* c, const Factor* factor,
                      GpuImage* out) {
   const Generic* hero = &c->kernel.hero;
@@ -72,7 +58,7 @@ bool match_gpu_image(const Contraction* c, const Factor* factor,
     element.dims[dim].constant -= out->image.low[dim];
     bits += tap_bits(out, dim);
   }
-  Type unpadded = unpadded_type(out);
+  Type unpadded = unpadded_type(&out->image);
   out->extents = sizes_of(unpadded);
   out->offset = row_major_offset(unpadded, &element);
   out->lanes = aligned_lanes(&c->space, &out->offset, GROUP_K,

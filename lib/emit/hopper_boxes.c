@@ -238,19 +238,12 @@ static Term term_of(const Tiling* tilings, int axis, int64_t scale) {
 
 bool view_image(const Tiling* tilings, const Window* window, const Image* image,
                 const int spanned[2], View* out) {
-  Sizes source = sizes_of(type_of(image->tensor));
-  if (source.rank != window->rank) return false;
+  Sizes source = sizes_of(unpadded_type(image));
   Dims dims = {0};
   Size stride = known_size(1);
   for (int i = window->rank - 1; i >= 0; i--) {
     const WindowDim* read = &window->dims[i];
     Size padded = image->padded.dims[i];
-    // A pad may read its source through a reshape.
-    if (is_known(padded) &&
-        !size_is(source.dims[i],
-                 padded.factor - image->low[i] - image->high[i])) {
-      return false;
-    }
     Term axis = term_of(tilings, read->axis, read->stride);
     Term tap = term_of(tilings, read->tap, read->dilation);
     ViewDim dim = {source.dims[i], stride, read->first - image->low[i],
