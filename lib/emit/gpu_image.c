@@ -45,9 +45,11 @@ bool match_gpu_image(const Contraction* c, const Factor* factor,
                      GpuImage* out) {
   const Generic* hero = &c->kernel.hero;
   *out = (GpuImage){.c = c, .factor = factor};
+  // Before kernels are formed, any tensor may end up in memory.
+  bool is_in_kernel = op_is(c->kernel.op, "tc.kernel");
   if (factor->reads_more || !match_window(hero, &out->window) ||
       out->window.input != factor->input ||
-      !match_image(hero, &out->window, &out->image) ||
+      (!match_image(hero, &out->window, &out->image) && is_in_kernel) ||
       is_sub_byte(type_of(out->image.tensor))) {
     return false;
   }

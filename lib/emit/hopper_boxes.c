@@ -42,11 +42,26 @@ int64_t estimate_tiles(const Tiling* tiling) {
   return tiles;
 }
 
+// On average, where extents are dynamic. A group of several such pieces is most
+// often a few small images.
+static double likely_tiles(const Tiling* tiling) {
+  enum { LIKELY_SIDE = 48, LIKELY_IMAGES = 2 };
+  double tiles = 1;
+  for (int i = 0; i < tiling->count; i++) {
+    const Piece* piece = &tiling->pieces[i];
+    int64_t extent = i + 1 < tiling->count ? LIKELY_SIDE : LIKELY_IMAGES;
+    tiles *= is_known(piece->extent)
+                 ? (double)ceil_div(piece->extent.factor, piece->box)
+                 : (double)(extent + piece->box - 1) / (double)piece->box;
+  }
+  return tiles;
+}
+
 static void try_boxes(Tiling trial, int at, int64_t left, int64_t least,
                       Tiling* best) {
   if (at == trial.count - 1) {
     trial.pieces[at].box = left;
-    if (estimate_tiles(&trial) < estimate_tiles(best)) *best = trial;
+    if (likely_tiles(&trial) < likely_tiles(best)) *best = trial;
     return;
   }
   for (int64_t box = left; box >= least; box /= 2) {
@@ -236,22 +251,23 @@ static Term term_of(const Tiling* tilings, int axis, int64_t scale) {
   return (Term){0};
 }
 
-bool view_image(const Tiling* tilings, const Window* window, const Image* image,
+bool view_image(const Tiling* tilings, const GpuImage* image,
                 const int spanned[2], View* out) {
-  Sizes source = sizes_of(unpadded_type(image));
   Dims dims = {0};
   Size stride = known_size(1);
-  for (int i = window->rank - 1; i >= 0; i--) {
-    const WindowDim* read = &window->dims[i];
-    Size padded = image->padded.dims[i];
+  for (int i = image->window.rank - 1; i >= 0; i--) {
+    const WindowDim* read = &image->window.dims[i];
     Term axis = term_of(tilings, read->axis, read->stride);
     Term tap = term_of(tilings, read->tap, read->dilation);
-    ViewDim dim = {source.dims[i], stride, read->first - image->low[i],
-                   axis.scale ? axis : tap, axis.scale ? tap : (Term){0}};
-    if (!size_is(padded, 1)) dims.dims[dims.count++] = dim;
-    stride = size_times(stride, source.dims[i]);
+    ViewDim dim = {image->extents.dims[i], stride,
+                   read->first - image->image.low[i], axis.scale ? axis : tap,
+                   axis.scale ? tap : (Term){0}};
+    if (!size_is(dim.extent, 1) || dim.first != 0 || dim.along.scale != 0) {
+      dims.dims[dims.count++] = dim;
+    }
+    stride = size_times(stride, dim.extent);
   }
-  *out = (View){.tensor = image->tensor};
+  *out = (View){.tensor = image->image.tensor};
   return orient(&dims, tilings, spanned, out);
 }
 

@@ -6,9 +6,9 @@
 #ifndef TC_EMIT_HOPPER_BOXES_H_
 #define TC_EMIT_HOPPER_BOXES_H_
 
+#include "emit/gpu_image.h"
 #include "emit/gpu_launch.h"
 #include "emit/hopper_tiles.h"
-#include "emit/window.h"
 
 enum { MAX_PIECES = TC_FILE_MAP_RANK };
 
@@ -78,7 +78,7 @@ typedef struct {
 bool view_tensor(const Space* space, const Tiling* tilings, Value tensor,
                  const Offset* offset, const int spanned[2], View* out);
 // TMA's zeros stand in for the padding.
-bool view_image(const Tiling* tilings, const Window* window, const Image* image,
+bool view_image(const Tiling* tilings, const GpuImage* image,
                 const int spanned[2], View* out);
 
 // Whether one copy can move so many of a tile's rows.

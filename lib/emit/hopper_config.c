@@ -48,18 +48,6 @@ const char* wgmma_factor_type(const Contraction* c, const Factor* factor) {
   return is_plain ? wgmma_type(type_of(element)) : NULL;
 }
 
-static bool is_zero_constant(Value value) {
-  Attr known = constant_attr(value);
-  return known.ptr && mlirAttributeIsAFloat(known)
-             ? mlirFloatAttrGetValueDouble(known) == 0
-             : is_constant(value, 0);
-}
-
-// Before kernels are formed, any tensor may be.
-static bool is_in_memory(const Contraction* c, Value tensor) {
-  return mlirValueIsABlockArgument(tensor) || !op_is(c->kernel.op, "tc.kernel");
-}
-
 static bool is_padded(const Contraction* c, const Factor* factor) {
   Op source = factor_source(c, factor);
   Image image;
@@ -71,17 +59,15 @@ static bool view_factor(const Contraction* c, const Factor* factor,
                         const Tiling* tilings, View* out) {
   const int spanned[] = {GROUP_K, factor->group};
   Value input = factor_input(c, factor);
-  if (!is_padded(c, factor)) {
-    return is_in_memory(c, input) && view_tensor(&c->space, tilings, input,
-                                                 &factor->offset, spanned, out);
+  if (is_padded(c, factor)) {
+    GpuImage image;
+    return match_gpu_image(c, factor, &image) && pads_with_zeros(&image) &&
+           view_image(tilings, &image, spanned, out);
   }
-  Window window;
-  Image image;
-  return match_window(&c->kernel.hero, &window) &&
-         window.input == factor->input &&
-         match_pad(factor_source(c, factor), &image) &&
-         is_in_memory(c, image.tensor) && is_zero_constant(image.padding) &&
-         view_image(tilings, &window, &image, spanned, out);
+  // Before kernels are formed, any tensor may end up in memory.
+  return (mlirValueIsABlockArgument(input) ||
+          !op_is(c->kernel.op, "tc.kernel")) &&
+         view_tensor(&c->space, tilings, input, &factor->offset, spanned, out);
 }
 
 static bool view_result(const Contraction* c, const Tiling* tilings,

@@ -12,6 +12,8 @@ enum {
   SHARED_BYTES = 128,
   // A slab's waits and signals, which only another warpgroup's products hide.
   SLAB_CYCLES = 64,
+  // From the start of a tile's last products until its first sums can be read.
+  DRAIN_CYCLES = 200,
   CLUSTER_START_CYCLES = 400,
   // In a matrix. Fewer would leave most of the smallest tile unused.
   LEAST_RESULTS = 1024,
@@ -114,7 +116,7 @@ static double config_cycles(const Search* search) {
   double rounds = ceil(tiles / search->gpu->multiprocessors);
   double slabs = (double)estimate_tiles(&plan->tilings[GROUP_K]);
   double multiplying = slabs * slab_cycles(search);
-  double finishing = epilogue_cycles(search);
+  double finishing = DRAIN_CYCLES + epilogue_cycles(search);
   double period = config->take_turns
                       ? fmax(multiplying, (multiplying + finishing) / 2)
                       : multiplying + finishing;

@@ -34,7 +34,7 @@ static inline int64_t tile_bytes(const SharedTile* tile) {
   return panel_count(tile) * panel_stride(tile);
 }
 
-// In bytes from the tile's start.
+// In bytes from the tile's start, as an i32.
 Value swizzled_offset(Builder* b, const SharedTile* tile, Value row,
                       Value column);
 

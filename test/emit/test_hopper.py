@@ -1,6 +1,7 @@
 """Contractions on wgmma, in each way that their emitter can take.
 
-TC_HOPPER_COUNT=N adds N random problems with random configs, from TC_HOPPER_SEED.
+TC_HOPPER_COUNT=N adds N random products and convolutions with random configs, from
+TC_HOPPER_SEED.
 """
 
 import json
@@ -11,7 +12,7 @@ import re
 import numpy as np
 import pytest
 
-from tctest.fused_products import Product
+from tctest.fused_products import FusedProduct
 from tctest.tools import Module, call, compile_program
 from tctest.windows import Sliding
 
@@ -35,7 +36,7 @@ THREADS = {"tma_stores": False}
 def product(layouts, *sizes, **options):
     """The sizes are those of the axes in alphabetical order."""
     axes = sorted(set(re.findall(r"\w", layouts)))
-    return Product(layouts, dict(zip(axes, sizes, strict=True)), **options)
+    return FusedProduct(layouts, dict(zip(axes, sizes, strict=True)), **options)
 
 
 def convolution(layouts, shape, filters, element="bf16", **options):
@@ -116,10 +117,14 @@ def configured(function, case):
     return function
 
 
+def uncut(functions):
+    return f"module attributes {{tc.k_parts = 1}} {{ {functions} }}"
+
+
 def dump_cases(cases, target, folder):
     source, dump = folder / "cases.mlir", folder / "kernels.mlir"
     functions = "".join(problem.function(name) for name, (problem, _) in cases.items())
-    source.write_text(f"module attributes {{tc.k_parts = 1}} {{ {functions} }}")
+    source.write_text(uncut(functions))
     text = call("tc-compile", source, f"--target={target}", "--emit=kernels").stdout
     head, *functions = re.split(r"(?=func\.func @)", text)
     names = (re.match(r"func.func @(\w+)", function)[1] for function in functions)
@@ -173,9 +178,9 @@ def test_products_stay_asynchronous(tmp_path):
 def test_weight_is_transposed_once(element, tmp_path):
     """wgmma cannot transpose bytes, nor TMA fetch rows of 131 halves."""
     elements = (element, element)
-    problem = product("mk,kn->mn", 128, 70, 131, elements=elements, constant=True)
+    problem = product("mk,kn->mn", 512, 200, 131, elements=elements, constant=True)
     source = tmp_path / "weight.mlir"
-    source.write_text(problem.function("main"))
+    source.write_text(uncut(problem.function("main")))
     flags = ["--target=sim:sm_90a", "--remarks", "-o", tmp_path / "weight.tcm"]
     transpose, matmul = call("tc-compile", source, *flags).stderr.splitlines()
     assert re.search("kernel transpose.* runs once", transpose)
@@ -194,7 +199,7 @@ def test_tf32_is_rounded_not_truncated(tmp_path):
     assert np.all(got == 32 * (1 + 1 / 1024) ** 2)
 
 
-def random_case(choices):
+def random_product(choices):
     def extent(unit):
         return unit * choices.randint(1, 300 // unit)
 
@@ -209,7 +214,7 @@ def random_case(choices):
     extents = {x: extent(16 if x in aligned else 1) for x in "mnk"}
     extents["b"] = choices.randint(1, 3)
     lhs, rhs = (choices.choice([x, "b" + x, f"{x[0]}b{x[1]}"]) for x in (lhs, rhs))
-    problem = Product(
+    problem = FusedProduct(
         f"{lhs},{rhs}->{'b' * ('b' in lhs + rhs)}{out}",
         extents,
         elements,
@@ -231,9 +236,37 @@ def random_case(choices):
     return problem, config | choices.choice([{}, {"tile_k": 32}])
 
 
+def random_convolution(choices):
+    element = choices.choice(["f16", "bf16", "i8"])
+    spatial = choices.choice(["w", "hw", "hw", "hw", "dhw"])
+    group = choices.choice(["", "", "g"]) if spatial == "hw" else ""
+    filters = choices.choice([f"f{spatial}c"] + [f"{spatial}cf"] * (element != "i8"))
+    result = choices.choice([f"n{spatial}{group}f", f"n{group}f{spatial}"])
+    shape = [choices.randint(1, 3), *(choices.randint(5, 18) for _ in spatial)]
+    problem = convolution(
+        f"n{spatial}{group}c,{group}{filters}->{result}",
+        [*shape, *[2] * len(group), 16 * choices.randint(1, 5)],
+        8 * choices.randint(1, 9),
+        element,
+        size=tuple(choices.randint(1, 3) for _ in spatial),
+        stride=choices.choice([1, 1, 2, 3]),
+        dilation=choices.choice([1, 1, 2]),
+        padding=(choices.randint(1, 2), choices.randint(0, 2)),
+        dynamic=choices.choice(["", "", "n", "nhw"]),
+    )
+    config = choices.choice([{}, {"tile_m": 128, "warpgroups": 2}, TURNS]) | {
+        "tile_n": choices.choice([32, 64]),
+        "tile_k": choices.choice([32, 64]),
+        choices.choice(["cluster_m", "cluster_n"]): choices.randint(1, 2),
+        "tma_stores": result.endswith("f") and choices.random() < 0.5,
+    }
+    return problem, config
+
+
+@pytest.mark.parametrize("make", [random_product, random_convolution])
 @pytest.mark.parametrize("index", range(RANDOM_COUNT))
-def test_random_config(index, tmp_path):
-    case = random_case(random.Random(f"{os.environ.get('TC_HOPPER_SEED')} {index}"))
+def test_random_config(index, make, tmp_path):
+    case = make(random.Random(f"{os.environ.get('TC_HOPPER_SEED')} {index}"))
     print(case)
     (got,) = compile_cases({"main": case}, tmp_path).run(*case[0].inputs, device="sim")
     assert case[0].mismatch(got) == ""

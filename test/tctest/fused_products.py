@@ -25,7 +25,7 @@ _EPILOGUES = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Product:
+class FusedProduct:
     """`layouts` is as in "mk,kn->mn". "ui8" is an i8 that is widened as unsigned."""
 
     layouts: str
