@@ -178,6 +178,7 @@ add_library(tc_compiler STATIC
   emit/gpu_config.c
   emit/gpu_contract.c
   emit/gpu_cost.c
+  emit/gpu_epilogue.c
   emit/gpu_image.c
   emit/gpu_launch.c
   emit/gpu_matvec.c
@@ -185,9 +186,11 @@ add_library(tc_compiler STATIC
   emit/gpu_moves.c
   emit/gpu_operands.c
   emit/gpu_order.c
+  emit/gpu_pipeline.c
   emit/gpu_rows.c
   emit/gpu_slab.c
   emit/gpu_sort.c
+  emit/gpu_source.c
   emit/gpu_tile.c
   emit/gpu_tiling.c
   emit/gpu_transpose.c

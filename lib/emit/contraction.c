@@ -1,7 +1,5 @@
 #include "emit/contraction.h"
 
-#include "emit/evaluate.h"
-
 static Value accumulator_of(const Generic* generic) {
   return argument(body_of(generic->op), generic->input_count);
 }
@@ -224,9 +222,13 @@ Value contraction_result(Emitter* e, const Contraction* c, Point point,
   return lanes;
 }
 
+void finish_sums(Evaluator* evaluator, const Contraction* c, Value sum) {
+  store_results(evaluator, &c->kernel, VALUES(with_init(evaluator, c, sum)));
+}
+
 void finish_contraction(Emitter* e, const Contraction* c, Point point,
                         Value sum) {
   Evaluator evaluator = evaluator_at(e, &c->space, point);
-  store_results(&evaluator, &c->kernel, VALUES(with_init(&evaluator, c, sum)));
+  finish_sums(&evaluator, c, sum);
   free_evaluator(&evaluator);
 }

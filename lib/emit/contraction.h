@@ -4,7 +4,7 @@
 #ifndef TC_EMIT_CONTRACTION_H_
 #define TC_EMIT_CONTRACTION_H_
 
-#include "emit/emitter.h"
+#include "emit/evaluate.h"
 
 enum { BATCH, GROUP_M, GROUP_N, GROUP_K };
 
@@ -57,5 +57,7 @@ Value contraction_result(Emitter* e, const Contraction* c, Point point,
 // epilogue, and stores.
 void finish_contraction(Emitter* e, const Contraction* c, Point point,
                         Value sum);
+// The same, at the point of an evaluator that may know some operands already.
+void finish_sums(Evaluator* evaluator, const Contraction* c, Value sum);
 
 #endif  // TC_EMIT_CONTRACTION_H_

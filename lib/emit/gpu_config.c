@@ -32,14 +32,12 @@ bool read_gpu_config(const Contraction* c, const GpuModel* gpu,
   }
   out->instruction = instruction;
   int64_t threads = out->warps_m * out->warps_n * gpu->warp_size;
-  return require(
-             op,
-             is_power_of_two(out->tile_m * out->tile_n * out->tile_k * threads),
-             "its sizes must be powers of two") &&
+  return require(op, is_power_of_two(out->tile_k * threads),
+                 "tile_k and the warps must be powers of two") &&
          require(op, threads <= 1024, "a block has at most 1024 threads") &&
          require(op,
-                 out->tile_m >= out->warps_m * instruction->m &&
-                     out->tile_n >= out->warps_n * instruction->n &&
+                 out->tile_m % (out->warps_m * instruction->m) == 0 &&
+                     out->tile_n % (out->warps_n * instruction->n) == 0 &&
                      out->tile_k >= instruction->k,
-                 "each warp needs room for one instruction");
+                 "each warp needs room for whole instructions");
 }

@@ -41,7 +41,7 @@ Value load_from_buffer(Builder* b, Type type, Value buffer, Value offset,
                  type);
 }
 
-Value as_words(Builder* b, Value x) {
+Value in_words(Builder* b, Value x) {
   Type type = type_of(x);
   int64_t bits = element_count(type) * bit_width(type);
   if (bit_width(type) >= 32 || bit_width(type) < 8 || bits % 32 != 0) return x;
@@ -77,7 +77,7 @@ void transpose_vectors(Builder* b, const Value* vectors, int count,
   int side = lanes >= per_word && count >= per_word ? per_word : 1;
   Value rows[MAX_LANES];
   for (int i = 0; i < count; i++) {
-    rows[i] = side > 1 ? as_words(b, vectors[i]) : splat(b, vectors[i], 1);
+    rows[i] = side > 1 ? in_words(b, vectors[i]) : splat(b, vectors[i], 1);
   }
   for (int lane = 0; lane < lanes; lane += side) {
     Value columns[WORD_BYTES][MAX_LANES];

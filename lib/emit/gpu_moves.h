@@ -22,7 +22,7 @@ Value load_from_buffer(Builder* b, Type type, Value buffer, Value offset,
 
 // The same bits as 32-bit words, where they fill some. What a loop carries in
 // narrower elements, the back ends would unpack.
-Value as_words(Builder* b, Value x);
+Value in_words(Builder* b, Value x);
 // Turns `count` vectors of `lanes` elements into `lanes` vectors of `count`.
 // Both numbers are powers of two.
 void transpose_vectors(Builder* b, const Value* vectors, int count, Value* out);

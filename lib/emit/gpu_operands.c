@@ -1,10 +1,5 @@
 #include "emit/gpu_operands.h"
 
-static bool is_f8(tc_element_type type) {
-  return type == TC_F8E4M3FN || type == TC_F8E5M2 || type == TC_F8E4M3FNUZ ||
-         type == TC_F8E5M2FNUZ;
-}
-
 static bool is_half(tc_element_type type) {
   return type == TC_F16 || type == TC_BF16;
 }

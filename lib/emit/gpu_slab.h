@@ -1,53 +1,71 @@
-// One operand of a GPU contraction, on its way from global memory, through the
-// block's registers and shared memory, into each warp's fragments. A slab is
-// the block's rows of the operand (x, along M or N) by tile_k steps of K.
+// One operand of a GPU contraction, on its way from global memory into shared
+// memory. A slab is the block's rows of the operand (along M or N) by tile_k
+// steps of K. Each thread moves some pieces of it.
 #ifndef TC_EMIT_GPU_SLAB_H_
 #define TC_EMIT_GPU_SLAB_H_
 
 #include "emit/gpu_config.h"
 
+typedef enum {
+  BY_COPIES,        // asynchronous ones, which pass through no register
+  BY_BUFFER_LOADS,  // and then stores
+  BY_EVALUATION     // loads, any fused arithmetic, and stores
+} Route;
+
+enum { MAX_PIECE_BITS = 20 };
+
 typedef struct {
-  Emitter* e;
   const Contraction* c;
   const Factor* factor;
-  const Fragment* fragment;
-  Type element;
-  int64_t rows, depth;
-  Value batch, first_row;
+  const GpuModel* gpu;
+  tc_element_type input;
+  int64_t rows, depth, threads;
+  Route route;
+  Value stored;  // the tensor to copy or load from, unless BY_EVALUATION
 
-  // Strides in shared memory, in elements; one of the two is 1.
-  int64_t row_stride, k_stride;
-  int64_t bytes;
+  GpuTile tile;
+  bool rows_are_k;  // in the tile
+  // Of as many instructions as one read feeds, and the rows between a warp's.
+  Fragment fragment;
+  int64_t spacing;
 
-  // Each thread moves pieces of `lines` vectors of `lanes` elements. Lines are
-  // for transposing: elsewhere there is one.
+  // A piece is `lines` vectors of `lanes` elements. Lines are for transposing:
+  // elsewhere there is one.
   int lanes, lines;
   bool transposes;
+  // How far, in rows and K, each bit of a piece's number moves it.
+  Step piece_steps[MAX_PIECE_BITS];
+
+  // These are set by place_slab.
+  Emitter* e;
+  Value batch, first_row;
+  Position own;  // of the thread's first piece
+  Value own_offset;  // the same, in the tile
 } Slab;
 
-Slab plan_slab(Emitter* e, const Contraction* c, const GpuConfig* config,
-               const Factor* factor, Value batch, Value first_row);
+// How many instructions along K one read of fragments feeds.
+int instructions_per_read(const Contraction* c, const GpuModel* gpu,
+                          const GpuConfig* config);
+// Emits nothing.
+Slab plan_slab(const Contraction* c, const GpuModel* gpu,
+               const GpuConfig* config, const Factor* factor);
+void place_slab(Slab* slab, Emitter* e, Value batch, Value first_row);
+FragmentReader slab_reader(const Slab* slab);
+int pieces_per_thread(const Slab* slab);
 
-// Reads this thread's share of the slab that starts at `k`. With `past_k` it
-// may overhang the end of K, and is padded with zeros. The caller frees the
-// items.
-ValueArray fetch_slab(const Slab* slab, Value k, bool past_k);
-void share_slab(const Slab* slab, const ValueArray* fetched, Value shared);
+// Which slab to move.
+typedef struct {
+  Value k;
+  // Null, or whether there is such a slab. If not, what arrives is of no use.
+  Value exists;
+  bool overhangs;  // it may reach past K, and is then padded with zeros
+} SlabStart;
 
-// Reads `count` fragments at step `k` of the slab: the first at `row`, and each
-// next one `row_step` further.
-void read_fragments(const Slab* slab, Value shared, Value row, int64_t row_step,
-                    int64_t k, int count, Value* fragments);
-
-// The offset that the bits of `number` step to, in a matrix with these strides.
-Value step_offset(Builder* b, Value number, const Step* steps, int bits,
-                  int64_t row_stride, int64_t column_stride);
-Step padded_step(const Fragment* fragment, int element);
-// How many of a lane's first elements are neighbours in such a matrix.
-int padded_run(const Fragment* fragment, int64_t row_stride,
-               int64_t column_stride);
-// At `offset` elements into shared memory, aligned to the whole access.
-Value load_shared(Builder* b, Type type, Value shared, Value offset);
-void store_shared(Builder* b, Value value, Value shared, Value offset);
+// The route BY_COPIES takes one call for a piece.
+void copy_piece(const Slab* slab, SlabStart start, int piece, Value shared);
+// The others take two, with a value for each line between them.
+void fetch_piece(const Slab* slab, SlabStart start, int piece, Value* lines);
+void share_piece(const Slab* slab, SlabStart start, int piece,
+                 const Value* lines, Value shared);
 
 #endif  // TC_EMIT_GPU_SLAB_H_

@@ -48,12 +48,10 @@ static int64_t known_offset(const GpuTile* tile, Step at) {
   return panel * panel_bytes(tile) + offset;
 }
 
-static Step sum_steps(const Step* steps, int bits, int number) {
+Step sum_steps(const Step* steps, int bits, int number) {
   Step sum = {0};
   for (int bit = 0; bit < bits; bit++) {
-    if (!(number >> bit & 1)) continue;
-    sum.row += steps[bit].row;
-    sum.column += steps[bit].column;
+    if (number >> bit & 1) sum = add_steps(sum, steps[bit]);
   }
   return sum;
 }
@@ -324,8 +322,7 @@ static Value load_runs(Builder* b, const FragmentReader* reader, Value shared,
   int count = (1 << fragment.element_bits) / run;
   Value runs[1 << MAX_ELEMENT_BITS];
   for (int i = 0; i < count; i++) {
-    Step step = element_step(&fragment, i * run);
-    step = (Step){first.row + step.row, first.column + step.column};
+    Step step = add_steps(first, element_step(&fragment, i * run));
     runs[i] = load(b, vector_type(run, tile->element),
                    tile_address(b, tile, shared, offset, step), run_bytes);
   }

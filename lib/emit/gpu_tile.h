@@ -57,7 +57,11 @@ typedef struct {
   Value row, column;
 } Position;
 
-// The sum of the steps of the low `bits` of `number`.
+static inline Step add_steps(Step x, Step y) {
+  return (Step){x.row + y.row, x.column + y.column};
+}
+// Both sum the steps of the low `bits` of `number`.
+Step sum_steps(const Step* steps, int bits, int number);
 Position step_position(Builder* b, Value number, const Step* steps, int bits);
 Step element_step(const Fragment* fragment, int element);
 Fragment transposed_fragment(const Fragment* fragment);

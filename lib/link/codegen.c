@@ -51,7 +51,7 @@ static LLVMTargetMachineRef kernel_machine(const Target* target) {
   if (!target->gpu) return host_machine(target, LLVMCodeGenLevelDefault);
   bool nvidia = target->gpu->vendor == NVIDIA;
   return create_machine(nvidia ? "nvptx64-nvidia-cuda" : "amdgcn-amd-amdhsa",
-                        target->arch, nvidia ? "+ptx80" : "",
+                        target->arch, nvidia ? target->gpu->ptx_version : "",
                         LLVMCodeGenLevelAggressive);
 }
 

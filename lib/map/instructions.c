@@ -51,6 +51,11 @@ static Attr formatted_attr(MlirContext context, char* text) {
   return attr;
 }
 
+static Attr ptx_type(MlirContext context, const char* name) {
+  return formatted_attr(context, format_string("#nvvm.mma_type<%.*s>",
+                                               (int)strcspn(name, "."), name));
+}
+
 static Value build_mma_sync(Builder* b, Op op,
                             const MatrixInstruction* instruction) {
   MlirContext context = b->context;
@@ -63,9 +68,10 @@ static Value build_mma_sync(Builder* b, Op op,
   for (int i = 0; i < segments[2]; i++) {
     PUSH(registers, extract_lane(b, operand(op, 2), i));
   }
-  Attr input = formatted_attr(
-      context,
-      format_string("#nvvm.mma_type<%s>", strrchr(instruction->name, '.') + 1));
+  // The name ends on the operands' type, or on one for each.
+  const char* lhs = strchr(instruction->name + strlen("mma."), '.') + 1;
+  Attr lhs_input = ptx_type(context, lhs);
+  Attr rhs_input = ptx_type(context, strrchr(instruction->name, '.') + 1);
   Attr shape = formatted_attr(
       context, format_string("#nvvm.shape<m = %d, n = %d, k = %d>",
                              instruction->m, instruction->n, instruction->k));
@@ -79,14 +85,35 @@ static Value build_mma_sync(Builder* b, Op op,
           {"shape", shape}, {"intOverflowBehavior", overflow},
           {"layoutA", parse_attr(context, "#nvvm.mma_layout<row>")},
           {"layoutB", parse_attr(context, "#nvvm.mma_layout<col>")},
-          {"multiplicandAPtxType", input}, {"multiplicandBPtxType", input},
+          {"multiplicandAPtxType", lhs_input}, {"multiplicandBPtxType", rhs_input},
           {"operandSegmentSizes", i32_array_attr(context, 3, segments)}));
   free(registers.items);
   return registers_as_vector(b, summed, sums);
 }
 
+static const char* f8_name(tc_element_type type) {
+  return type == TC_F8E4M3FNUZ ? "fp8" : "bf8";
+}
+
+static Value build_f8_mfma(Builder* b, Op op,
+                           const MatrixInstruction* instruction) {
+  char* name = format_string("llvm.amdgcn.mfma.f32.%dx%dx%d.%s.%s",
+                             instruction->m, instruction->n, instruction->k,
+                             f8_name(instruction->input),
+                             f8_name(rhs_input_of(instruction)));
+  Value lhs = bitcast(b, operand(op, 0), int_type(b, 64));
+  Value rhs = bitcast(b, operand(op, 1), int_type(b, 64));
+  Value none = zero(b, int_type(b, 32));  // no broadcasts between lanes
+  Value sums =
+      call_intrinsic(b, name, type_of(result(op, 0)),
+                     VALUES(lhs, rhs, operand(op, 2), none, none, none));
+  free(name);
+  return sums;
+}
+
 static Value build_mfma(Builder* b, Op op,
                         const MatrixInstruction* instruction) {
+  if (is_f8(instruction->input)) return build_f8_mfma(b, op, instruction);
   Value inputs[2];
   for (int i = 0; i < 2; i++) {
     inputs[i] = operand(op, i);
@@ -105,10 +132,11 @@ static Value build_mfma(Builder* b, Op op,
 static bool takes_operands(Op op, const MatrixInstruction* instruction) {
   const Fragment* fragments[] = {instruction->lhs, instruction->rhs,
                                  instruction->acc};
+  tc_element_type input = is_f8(instruction->input) ? TC_I8 : instruction->input;
   for (int i = 0; i < COUNT_OF(fragments); i++) {
     Type type = type_of(operand(op, i));
     if (element_count(type) != 1 << fragments[i]->element_bits ||
-        (i < 2 && buffer_element_type(type) != instruction->input)) {
+        (i < 2 && buffer_element_type(type) != input)) {
       return false;
     }
   }

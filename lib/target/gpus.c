@@ -40,6 +40,18 @@ static const Fragment mma_acc = {QUAD_LANES(2), 2, {COLUMN(1), ROW(8)}};
 
 static const MatrixInstruction mma_sync[] = {AMPERE_MMA, {0}};
 
+#define F8_MMA(spelling, left, right) \
+  MMA(spelling, left, 32, 8, .rhs_input = (right), .sums_coarsely = true)
+
+static const MatrixInstruction ada_mma_sync[] = {
+    F8_MMA("mma.m16n8k32.e4m3.e4m3", TC_F8E4M3FN, TC_F8E4M3FN),
+    F8_MMA("mma.m16n8k32.e4m3.e5m2", TC_F8E4M3FN, TC_F8E5M2),
+    F8_MMA("mma.m16n8k32.e5m2.e4m3", TC_F8E5M2, TC_F8E4M3FN),
+    F8_MMA("mma.m16n8k32.e5m2.e5m2", TC_F8E5M2, TC_F8E5M2),
+    AMPERE_MMA,
+    {0},
+};
+
 // AMD: each sixteen lanes hold a run of k from sixteen rows.
 #define MFMA_LANES(run) \
   {ROW(1), ROW(2), ROW(4), ROW(8), COLUMN(run), COLUMN(2 * (run))}
@@ -86,7 +98,14 @@ static const MatrixInstruction cdna2_mfma[] = {
     {0},
 };
 
+#define F8_MFMA(spelling, left, right) \
+  {SQUARE_MFMA(16, mfma_acc, spelling, left, 32, mfma_8), .rhs_input = (right)}
+
 static const MatrixInstruction cdna3_mfma[] = {
+    F8_MFMA("v_mfma_f32_16x16x32_fp8_fp8", TC_F8E4M3FNUZ, TC_F8E4M3FNUZ),
+    F8_MFMA("v_mfma_f32_16x16x32_fp8_bf8", TC_F8E4M3FNUZ, TC_F8E5M2FNUZ),
+    F8_MFMA("v_mfma_f32_16x16x32_bf8_fp8", TC_F8E5M2FNUZ, TC_F8E4M3FNUZ),
+    F8_MFMA("v_mfma_f32_16x16x32_bf8_bf8", TC_F8E5M2FNUZ, TC_F8E5M2FNUZ),
     FLOAT_MFMA,
     MFMA("v_mfma_i32_16x16x32_i8", TC_I8, 32, mfma_8),
     {0},
@@ -131,28 +150,28 @@ static const MatrixInstruction outer_product_of_64 = OUTER_PRODUCT(32);
 // The flagships are the A100, A40, L40S, H100 SXM, one die of the MI250X, and
 // the MI300X.
 const GpuModel gpu_models[] = {
-    {.arch = "sm_80",
+    {.arch = "sm_80", .ptx_version = "+ptx80",
      .rates = {1300, 3600, 48, 64, 700, 3000, 64, 1024, 0},
      NVIDIA_GPU(164),
      .multiprocessors = 108,
      .l2_bytes = 40 << 20,
      .multiprocessor_threads = 2048,
      .instructions = mma_sync},
-    {.arch = "sm_86",
+    {.arch = "sm_86", .ptx_version = "+ptx80",
      .rates = {360, 1400, 48, 64, 700, 3500, 128, 512, 0},
      NVIDIA_GPU(100),
      .multiprocessors = 84,
      .l2_bytes = 6 << 20,
      .multiprocessor_threads = 1536,
      .instructions = mma_sync},
-    {.arch = "sm_89",
+    {.arch = "sm_89", .ptx_version = "+ptx84",
      .rates = {310, 2000, 48, 64, 800, 4500, 128, 512, 0},
      NVIDIA_GPU(100),
      .multiprocessors = 142,
      .l2_bytes = 96 << 20,
      .multiprocessor_threads = 1536,
-     .instructions = mma_sync},
-    {.arch = "sm_90a",
+     .instructions = ada_mma_sync},
+    {.arch = "sm_90a", .ptx_version = "+ptx80",
      .rates = {1720, 5600, 56, 64, 800, 3000, 128, 1300, 2048},
      NVIDIA_GPU(228),
      .multiprocessors = 132,

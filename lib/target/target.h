@@ -57,6 +57,12 @@ typedef struct {
   bool sums_coarsely;
 } MatrixInstruction;
 
+// The IR has such an input as an i8 of its bits.
+static inline bool is_f8(tc_element_type type) {
+  return type == TC_F8E4M3FN || type == TC_F8E5M2 || type == TC_F8E4M3FNUZ ||
+         type == TC_F8E5M2FNUZ;
+}
+
 static inline tc_element_type rhs_input_of(const MatrixInstruction* row) {
   return row->rhs_input ? row->rhs_input : row->input;
 }
@@ -79,6 +85,7 @@ typedef struct {
 typedef struct {
   const char* arch;
   Vendor vendor;
+  const char* ptx_version;  // as LLVM's feature: the least with all that is used
   int warp_size;
   int multiprocessors;  // of the flagship chip
   int chiplets;  // each has its own L2 cache; blocks are dealt to them in turn
