@@ -234,11 +234,15 @@ def Tc_BufferOp : Tc_Op<"buffer", [Pure]> {
 
 def Tc_BufferLoadOp : Tc_Op<"buffer_load"> {
   let summary = "Loads at an unsigned byte offset, or zeros from past the end";
-  let arguments = (ins AnyType:$buffer, I32:$offset);
+  let description = [{
+    `step` is the same in all lanes, and is added after the offset is checked.
+  }];
+  let arguments = (ins AnyType:$buffer, I32:$offset, I32:$step);
   let results = (outs AnyTypeOf<[I8, I16, I32,
       FixedVectorOfLengthAndType<[2, 4], [I32]>]>:$result);
   let assemblyFormat = [{
-    $buffer `[` $offset `]` attr-dict `:` type($buffer) `->` type($result)
+    $buffer `[` $offset `,` $step `]` attr-dict
+    `:` type($buffer) `->` type($result)
   }];
 }
 

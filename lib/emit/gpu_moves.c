@@ -27,8 +27,14 @@ Value open_buffer(Builder* b, Value base, Value valid) {
 
 Value load_from_buffer(Builder* b, Type type, Value buffer, Value offset,
                        Value valid) {
+  return load_past_offset(b, type, buffer, offset, zero(b, type_of(offset)), valid);
+}
+
+Value load_past_offset(Builder* b, Type type, Value buffer, Value offset,
+                       Value step, Value valid) {
   Type i32 = int_type(b, 32);
   offset = mul_const(b, convert(b, offset, i32), element_bytes(type));
+  step = mul_const(b, convert(b, step, i32), element_bytes(type));
   if (valid.ptr) {
     offset = choose(b, valid, offset, int_constant(b, i32, INT32_MIN));
   }
@@ -37,7 +43,7 @@ Value load_from_buffer(Builder* b, Type type, Value buffer, Value offset,
                                    : int_type(b, (int)bytes * 8);
   return bitcast(b,
                  BUILD_VALUE(b, loaded, "tc.buffer_load",
-                             .operands = VALUES(buffer, offset)),
+                             .operands = VALUES(buffer, offset, step)),
                  type);
 }
 

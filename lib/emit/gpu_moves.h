@@ -19,6 +19,10 @@ Value open_buffer(Builder* b, Value base, Value valid);
 // Up to 16 bytes, at `offset` elements; aligned to their size.
 Value load_from_buffer(Builder* b, Type type, Value buffer, Value offset,
                        Value valid);
+// The same, `step` elements further. That is the same in all threads, and so
+// takes none of their registers. Neither it nor `offset` is negative.
+Value load_past_offset(Builder* b, Type type, Value buffer, Value offset,
+                       Value step, Value valid);
 
 // The same bits as 32-bit words, where they fill some. What a loop carries in
 // narrower elements, the back ends would unpack.

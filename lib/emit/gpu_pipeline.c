@@ -148,7 +148,8 @@ static Value operand_part(const Pipeline* p, int side, int repeat, int part) {
                  vector_type(elements, slab->tile.element));
 }
 
-// Goes on with the step, up to so many quarters of it. The order snakes, so
+// Goes on with the step, up to so many quarters of it. It goes row by row,
+// which frees the left fragments' registers for the next step's, and snakes, so
 // that one product shares an operand with the next.
 static void multiply_until(Pipeline* p, int quarters) {
   const Block* block = p->block;
@@ -156,8 +157,8 @@ static void multiply_until(Pipeline* p, int quarters) {
   int end = sum_count(block) * p->depth * quarters / 4;
   Value* parts = NEW(Value, (size_t)fragment_count(block) * p->depth);
   for (; p->multiplied < end; p->multiplied++, p->counts.products++) {
-    int part = p->multiplied / sum_count(block);
-    int row = p->multiplied % sum_count(block) / columns;
+    int row = p->multiplied / columns / p->depth;
+    int part = p->multiplied / columns % p->depth;
     int column = p->multiplied % columns;
     if (row % 2) column = columns - 1 - column;
     Value* lhs = &parts[part * fragment_count(block) + row];

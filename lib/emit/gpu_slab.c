@@ -131,7 +131,7 @@ static Step in_tile(const Slab* slab, Step step) {
   return slab->rows_are_k ? (Step){step.column, step.row} : step;
 }
 
-static int stored_bytes(const Slab* slab) {
+static int store_width(const Slab* slab) {
   return (slab->transposes ? slab->lines : slab->lanes) *
          element_bytes(slab->tile.element);
 }
@@ -148,7 +148,7 @@ void place_slab(Slab* slab, Emitter* e, Value batch, Value first_row) {
   slab->own = first_piece(slab, e->thread);
   FragmentReader reader = slab_reader(slab);
   TileAccess accesses[] = {fragment_access(slab->gpu, &reader),
-                           {.bytes = stored_bytes(slab), .writes = true}};
+                           {.bytes = store_width(slab), .writes = true}};
   for (int bit = 0; bit < MAX_LANE_BITS; bit++) {
     accesses[1].lane[bit] = in_tile(slab, slab->piece_steps[bit]);
   }
@@ -210,7 +210,7 @@ void copy_piece(const Slab* slab, SlabStart start, int piece, Value shared) {
   Value from = advance(slab, address_of(slab->e, slab->stored), source.own);
   from = advance(slab, advance(slab, from, source.uniform), source.step);
   copy_async(b, shared_address(slab, shared, line.step), from,
-             stored_bytes(slab), both(b, start.exists, source.valid));
+             store_width(slab), both(b, start.exists, source.valid));
   end_if(b, &has_piece);
 }
 
@@ -222,9 +222,9 @@ static Value load_line(const Slab* slab, const Line* line) {
   Builder* b = &slab->e->b;
   Source source = locate_line(slab, line);
   Value base = advance(slab, address_of(slab->e, slab->stored), source.uniform);
-  return load_from_buffer(b, line_type(slab, slab->tile.element),
+  return load_past_offset(b, line_type(slab, slab->tile.element),
                           open_buffer(b, base, line->start.exists),
-                          add(b, source.own, source.step), source.valid);
+                          source.own, source.step, source.valid);
 }
 
 // What is evaluated as a line is fetched: the factor's input, so that no
@@ -302,7 +302,7 @@ void share_piece(const Slab* slab, SlabStart start, int piece,
   Step first = line_of(slab, start, piece, 0).step;
   for (int i = 0; i < (slab->transposes ? slab->lanes : 1); i++) {
     Step step = add_steps(first, slab_step(slab, i, 0));
-    store(b, stored[i], shared_address(slab, shared, step), stored_bytes(slab));
+    store(b, stored[i], shared_address(slab, shared, step), store_width(slab));
   }
   end_if(b, &has_piece);
 }

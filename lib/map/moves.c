@@ -65,12 +65,12 @@ static bool map_buffer(Builder* b, Op op, const GpuModel* gpu) {
 }
 
 static bool map_buffer_load(Builder* b, Op op, const GpuModel* gpu) {
-  Value none = word(b, 0);  // no scalar offset, and the default cache policy
+  Value cache_policy = word(b, 0);
   return gpu->has_buffer_loads &&
          give(op, BUILD_VALUE(
                       b, type_of(result(op, 0)), "rocdl.raw.ptr.buffer.load",
                       .operands =
-                          VALUES(operand(op, 0), operand(op, 1), none, none)));
+                          VALUES(operand(op, 0), operand(op, 1), operand(op, 2), cache_policy)));
 }
 
 // v_perm_b32 takes the high word first, and a whole byte for each choice.
