@@ -9,10 +9,8 @@
 #include "emit/shuffles.h"
 #include "emit/warp.h"
 
-// What has been emitted since the last fence.
-typedef struct {
-  int products, reads, stores, loads, permutes;
-} Counts;
+// Places within a step are given in parts of its products.
+enum { STEP_PARTS = 8 };
 
 typedef struct {
   const Block* block;
@@ -32,7 +30,7 @@ typedef struct {
 
   Value* next_fragments;
   int multiplied;  // of this step's products
-  Counts counts;
+  Value turn, next_stage;
 } Pipeline;
 
 int steps_per_slab(const Block* block) {
@@ -92,19 +90,27 @@ static Value stage_after(const Pipeline* p, Value stage) {
                 stage_offset(p, 0), add_const(b, stage, bytes));
 }
 
-static void read_step(Pipeline* p, Value stage, int step, Value* fragments) {
+static bool is_scheduled_here(const Pipeline* p) {
+  return p->block->gpu->vendor == AMD;
+}
+
+static void read_fragments(const Pipeline* p, Value stage, int step, int side,
+                           int first, int count, Value* fragments) {
   const Block* block = p->block;
-  Step first = {0, step * p->depth * block->config.instruction->k};
+  FragmentReader reader = slab_reader(&block->slabs[side]);
+  Step start = {first * (int)reader.spacing,
+                step * p->depth * block->config.instruction->k};
+  fragments += side * block->repeats[LHS] + first;
+  read_tile_fragments(p->e, &reader, tile_in(p, stage, side),
+                      block->warp_rows[side], start, count, fragments);
+  for (int i = 0; i < count; i++) fragments[i] = in_words(p->b, fragments[i]);
+}
+
+static void read_step(const Pipeline* p, Value stage, int step,
+                      Value* fragments) {
   for (int side = 0; side < SIDES; side++) {
-    FragmentReader reader = slab_reader(&block->slabs[side]);
-    read_tile_fragments(p->e, &reader, tile_in(p, stage, side),
-                        block->warp_rows[side], first, block->repeats[side],
-                        fragments);
-    for (int i = 0; i < block->repeats[side]; i++, fragments++) {
-      *fragments = in_words(p->b, *fragments);
-    }
+    read_fragments(p, stage, step, side, 0, p->block->repeats[side], fragments);
   }
-  p->counts.reads += fragment_count(block);
 }
 
 static Value outer_product(Builder* b, Value lhs, Value rhs, Value sums) {
@@ -148,15 +154,18 @@ static Value operand_part(const Pipeline* p, int side, int repeat, int part) {
                  vector_type(elements, slab->tile.element));
 }
 
-// Goes on with the step, up to so many quarters of it. It goes row by row,
-// which frees the left fragments' registers for the next step's, and snakes, so
-// that one product shares an operand with the next.
-static void multiply_until(Pipeline* p, int quarters) {
+static int product_at(const Pipeline* p, int parts) {
+  return sum_count(p->block) * p->depth * parts / STEP_PARTS;
+}
+
+// Goes on with the step's products. They go row by row, which frees the left
+// fragments' registers for the next step's, and snake, so that each shares an
+// operand with the next.
+static void multiply_until(Pipeline* p, int end) {
   const Block* block = p->block;
   int columns = block->repeats[RHS];
-  int end = sum_count(block) * p->depth * quarters / 4;
   Value* parts = NEW(Value, (size_t)fragment_count(block) * p->depth);
-  for (; p->multiplied < end; p->multiplied++, p->counts.products++) {
+  for (; p->multiplied < end; p->multiplied++) {
     int row = p->multiplied / columns / p->depth;
     int part = p->multiplied / columns % p->depth;
     int column = p->multiplied % columns;
@@ -169,46 +178,20 @@ static void multiply_until(Pipeline* p, int quarters) {
     *sums = multiply(block, *lhs, *rhs, *sums);
   }
   free(parts);
-  if (quarters == 4) p->multiplied = 0;
 }
 
-// Item `i` of `count` gets this much of `total`.
-static int share_of(int total, int i, int count) {
-  return total * (i + 1) / count - total * i / count;
+static void finish_step(Pipeline* p) {
+  multiply_until(p, product_at(p, STEP_PARTS));
+  p->multiplied = 0;
 }
 
-// An AMD wave issues in order, so its memory instructions must lie between the
-// matrix instructions that hide them. The last quarter of those has none, and
-// covers their latency.
-static void end_phase(Pipeline* p) {
-  Builder* b = p->b;
-  Counts counts = p->counts;
-  p->counts = (Counts){0};
-  if (p->block->gpu->vendor != AMD) return;
-  int moves = (int)max64(counts.stores, counts.loads);
-  int slots = counts.reads + moves;
-  int products = counts.products - counts.products / 4;
-  bool on_matrices = p->block->config.instruction->k > 1;
-  for (int i = 0; on_matrices && i < slots; i++) {
-    int move = i - counts.reads;
-    if (move < 0) {
-      schedule_group(b, SHARED_LOADS, 1);
-    } else {
-      schedule_group(b, SHARED_STORES, share_of(counts.stores, move, moves));
-      schedule_group(b, GLOBAL_LOADS, share_of(counts.loads, move, moves));
-    }
-    schedule_group(b, MATRIX_INSTRUCTIONS, share_of(products, i, slots));
-  }
-  schedule_fence(b);
-}
-
-static void synchronize(Pipeline* p) {
-  end_phase(p);
+static void synchronize(const Pipeline* p) {
+  if (is_scheduled_here(p)) schedule_fence(p->b);
   barrier(p->b);
-  if (p->block->gpu->vendor == AMD) schedule_fence(p->b);
+  if (is_scheduled_here(p)) schedule_fence(p->b);
 }
 
-static void receive_slab(Pipeline* p) {
+static void receive_slab(const Pipeline* p) {
   if (has_copies(p)) {
     wait_for_copies(p->b, (int)max64(0, p->block->stages - 2));
   }
@@ -219,70 +202,133 @@ static Value* lines_of(const Pipeline* p, int side, int piece) {
   return &p->lines[side][(size_t)piece * p->block->slabs[side].lines];
 }
 
-// Part `part` of `parts` of what a turn moves.
-static void move_pieces(Pipeline* p, Value turn, Value next_stage, int part,
-                        int parts) {
+// The pieces of both operands are numbered together.
+static int side_of_piece(const Pipeline* p, int number) {
+  return number < pieces_per_thread(&p->block->slabs[LHS]) ? LHS : RHS;
+}
+
+static void move_piece(const Pipeline* p, int number) {
   Builder* b = p->b;
   const Block* block = p->block;
-  // With two stages, the copies are needed at the end of this very turn.
-  bool is_urgent = has_copies(p) && block->stages == 2;
-  int on_left = pieces_per_thread(&block->slabs[LHS]);
-  for (int i = 0; i < p->pieces; i++) {
-    if (part != (is_urgent ? 0 : i * parts / p->pieces)) continue;
-    int side = i < on_left ? LHS : RHS;
-    int piece = i - side * on_left;
-    const Slab* slab = &block->slabs[side];
-    if (is_copied(p, side)) {
-      copy_piece(slab, slab_start(p, add_const(b, turn, block->stages - 1)),
-                 piece, tile_in(p, p->stages[1], side));
-      continue;
-    }
+  int side = side_of_piece(p, number);
+  int piece = number - side * pieces_per_thread(&block->slabs[LHS]);
+  const Slab* slab = &block->slabs[side];
+  if (is_copied(p, side)) {
+    copy_piece(slab, slab_start(p, add_const(b, p->turn, block->stages - 1)),
+               piece, tile_in(p, p->stages[1], side));
+  } else {
     Value* lines = lines_of(p, side, piece);
-    share_piece(slab, slab_start(p, add_const(b, turn, 1)), piece, lines,
-                tile_in(p, next_stage, side));
-    fetch_piece(slab, slab_start(p, add_const(b, turn, 2)), piece, lines);
-    p->counts.stores += slab->transposes ? slab->lanes : 1;
-    p->counts.loads += slab->lines;
+    share_piece(slab, slab_start(p, add_const(b, p->turn, 1)), piece, lines,
+                tile_in(p, p->next_stage, side));
+    fetch_piece(slab, slab_start(p, add_const(b, p->turn, 2)), piece, lines);
   }
-  if (has_copies(p) && part == parts - 1) commit_copies(b);
+  if (has_copies(p) && number == p->pieces - 1) commit_copies(b);
+}
+
+// What goes on while products are made.
+typedef struct {
+  int first_piece, end_piece;
+  Value stage;  // null, or where to read the next fragments
+  int step;
+} Work;
+
+static int piece_stores(const Pipeline* p, int number) {
+  const Slab* slab = &p->block->slabs[side_of_piece(p, number)];
+  return slab->transposes ? slab->lanes : 1;
+}
+
+// Ends a few memory instructions, and the products that hide them.
+static void cover(Pipeline* p, int stores, int end) {
+  int products = end - p->multiplied;
+  multiply_until(p, end);
+  for (int i = 0; stores > 1 && i < stores; i++) {
+    schedule_group(p->b, SHARED_STORES, 1);
+    schedule_group(p->b, MATRIX_INSTRUCTIONS,
+                   (products * (i + 1) / stores) - (products * i / stores));
+  }
+  schedule_fence(p->b);
+}
+
+// An AMD wave issues in order, and LLVM, left alone, neither spreads memory
+// instructions among the products nor keeps the order that saves registers.
+static void interleave_work(Pipeline* p, Work work, int end) {
+  int reads = work.stage.ptr ? fragment_count(p->block) : 0;
+  int total = reads;
+  for (int i = work.first_piece; i < work.end_piece; i++) {
+    total += piece_stores(p, i);
+  }
+  int start = p->multiplied;
+  int done = 0;
+  for (int i = work.first_piece; i < work.end_piece; i++) {
+    move_piece(p, i);
+    done += piece_stores(p, i);
+    cover(p, piece_stores(p, i), start + ((end - start) * done / total));
+  }
+  // In the order of their first use.
+  int columns = p->block->repeats[RHS];
+  for (int i = 0; i < reads; i++) {
+    int side = i < columns ? RHS : LHS;
+    read_fragments(p, work.stage, work.step, side, side == RHS ? i : i - columns,
+                   1, p->next_fragments);
+    done++;
+    cover(p, 0, start + ((end - start) * done / total));
+  }
+}
+
+// Does the work along with the step's products, up to so many parts of those.
+static void overlap(Pipeline* p, Work work, int parts) {
+  if (is_scheduled_here(p)) {
+    interleave_work(p, work, product_at(p, parts));
+  } else {
+    if (work.stage.ptr) read_step(p, work.stage, work.step, p->next_fragments);
+    for (int i = work.first_piece; i < work.end_piece; i++) move_piece(p, i);
+  }
+  multiply_until(p, product_at(p, parts));
 }
 
 static void take_next_fragments(Pipeline* p) {
-  multiply_until(p, 4);
+  finish_step(p);
   memcpy(p->fragments, p->next_fragments,
          fragment_count(p->block) * sizeof(Value));
 }
 
 // A slab of one step has no other step's products to hide its reads behind.
-static void multiply_at_once(Pipeline* p, Value turn, Value next_stage) {
+static void multiply_at_once(Pipeline* p) {
   read_step(p, p->stages[0], 0, p->fragments);
   if (p->block->stages == 1) synchronize(p);
-  move_pieces(p, turn, next_stage, 0, 1);
-  multiply_until(p, 4);
+  overlap(p, (Work){.end_piece = p->pieces}, STEP_PARTS - 2);
+  finish_step(p);
   receive_slab(p);
 }
 
-static void multiply_in_steps(Pipeline* p, Value turn, Value next_stage) {
+// The first piece that a step moves. With two stages, copies are needed at the
+// end of the very turn that starts them.
+static int first_piece_of(const Pipeline* p, int step) {
+  if (p->block->stages == 1 || step == 0) return 0;
+  if (has_copies(p) && p->block->stages == 2) return p->pieces;
+  return (int)ceil_div((int64_t)p->pieces * step, p->steps - 1);
+}
+
+static void multiply_in_steps(Pipeline* p) {
+  enum { BEFORE_BARRIER = 6, WHILE_STORING = 5 };
   bool is_in_place = p->block->stages == 1;
-  int last = p->steps - 1;
-  for (int step = 0; step < last; step++) {
-    read_step(p, p->stages[0], step + 1, p->next_fragments);
-    if (!is_in_place) {
-      move_pieces(p, turn, next_stage, step, last);
-    } else if (step == last - 1) {
-      multiply_until(p, 2);
-      synchronize(p);
-      move_pieces(p, turn, next_stage, 0, 1);
-    }
+  for (int step = 1; step < p->steps; step++) {
+    overlap(p,
+            (Work){first_piece_of(p, step - 1), first_piece_of(p, step),
+                   p->stages[0], step},
+            is_in_place ? BEFORE_BARRIER : STEP_PARTS);
     take_next_fragments(p);
-    if (step < last - 1) end_phase(p);
   }
-  // ptxas moves products across the barrier by itself.
-  if (p->block->gpu->vendor == AMD) multiply_until(p, 2);
+  if (is_in_place) {
+    synchronize(p);
+    overlap(p, (Work){.end_piece = p->pieces}, WHILE_STORING - 1);
+    multiply_until(p, product_at(p, WHILE_STORING));
+  } else if (is_scheduled_here(p)) {  // ptxas moves products here by itself
+    multiply_until(p, product_at(p, STEP_PARTS / 2));
+  }
   receive_slab(p);
-  read_step(p, next_stage, 0, p->next_fragments);
+  overlap(p, (Work){.stage = p->next_stage}, STEP_PARTS - 1);
   take_next_fragments(p);
-  end_phase(p);
 }
 
 static void move_slab(Pipeline* p, int turn, bool copies, bool fetches,
@@ -323,7 +369,7 @@ static void run_pipeline(Pipeline* p) {
   if (is_constant(p->slab_count, 1)) {
     for (int step = 0; step < p->steps; step++) {
       read_step(p, p->stages[0], step, p->fragments);
-      multiply_until(p, 4);
+      finish_step(p);
     }
     return;
   }
@@ -332,18 +378,18 @@ static void run_pipeline(Pipeline* p) {
     carried -= fragment_count(p->block);
   } else {
     read_step(p, p->stages[0], 0, p->fragments);
-    p->counts = (Counts){0};
   }
   Loop turn = begin_for_carrying(b, index_constant(p->e, 0), p->slab_count, 1,
                                  carried, p->variables);
-  Value next_stage = stage_after(p, p->stages[0]);
+  p->turn = turn.index;
+  p->next_stage = stage_after(p, p->stages[0]);
   if (p->steps == 1) {
-    multiply_at_once(p, turn.index, next_stage);
+    multiply_at_once(p);
   } else {
-    multiply_in_steps(p, turn.index, next_stage);
+    multiply_in_steps(p);
   }
   p->stages[1] = p->stages[0];
-  p->stages[0] = next_stage;
+  p->stages[0] = p->next_stage;
   end_for(b, &turn);
   if (has_copies(p)) wait_for_copies(b, 0);
 }
