@@ -5,6 +5,7 @@
 #include "emit/contract.h"
 #include "emit/gpu_block.h"
 #include "emit/gpu_order.h"
+#include "emit/gpu_source.h"
 #include "emit/warp.h"
 
 static const MatrixInstruction* find_swapped(const GpuModel* gpu,
@@ -50,9 +51,29 @@ static int64_t registers_for(int64_t elements, Type element) {
   return ceil_div(elements * element_bytes(element), 4);
 }
 
+static int64_t slab_registers(const Block* block, int side) {
+  enum { FOR_ARITHMETIC = 12 };
+  const Slab* slab = &block->slabs[side];
+  Type element = slab->tile.element;
+  int64_t lines = (int64_t)pieces_per_thread(slab) * slab->lines;
+  int64_t registers =
+      block->repeats[side] * registers_for(1 << slab->fragment.element_bits, element);
+  // For AMD, the next step's fragments arrive as this one's are used up.
+  if (steps_per_slab(block) > 1) {
+    registers += block->gpu->vendor == AMD ? registers / 2 : registers;
+  }
+  if (!shares_one_offset(slab)) {
+    registers += lines * (slab->route == BY_BUFFER_LOADS ? 1 : 2);
+  }
+  if (slab->route == BY_COPIES) return registers;
+  if (slab->transposes) registers += slab->lanes;  // the stores' addresses
+  if (slab->route == BY_EVALUATION) registers += FOR_ARITHMETIC + lines;
+  return registers + (lines * registers_for(slab->lanes, element));
+}
+
 GpuNeeds gpu_contraction_needs(const Contraction* c, const GpuModel* gpu,
                                const GpuConfig* config) {
-  enum { ADDRESS_REGISTERS = 24 };
+  enum { ADDRESS_REGISTERS = 14 };
   Block block = plan_block(c, gpu, config);
   int64_t sums = sum_count(&block) << config->instruction->acc->element_bits;
   GpuNeeds needs = {
@@ -61,18 +82,10 @@ GpuNeeds gpu_contraction_needs(const Contraction* c, const GpuModel* gpu,
       .is_copied = true};
   for (int side = 0; side < SIDES; side++) {
     const Slab* slab = &block.slabs[side];
-    Type element = slab->tile.element;
-    int64_t pieces = pieces_per_thread(slab);
-    int64_t lines = pieces * slab->lines;
-    needs.registers +=
-        min64(2, steps_per_slab(&block)) * block.repeats[side] *
-        registers_for(1 << slab->fragment.element_bits, element);
-    needs.moves += lines;
-    needs.registers += lines;  // an offset for each
-    if (slab->route == BY_COPIES) continue;
-    needs.is_copied = false;
-    needs.moves += pieces * (slab->transposes ? slab->lanes : 1);
-    needs.registers += lines * registers_for(slab->lanes, element);
+    int stores = slab->route == BY_COPIES ? 0 : stores_per_piece(slab);
+    needs.registers += slab_registers(&block, side);
+    needs.moves += (int64_t)pieces_per_thread(slab) * (slab->lines + stores);
+    needs.is_copied &= slab->route == BY_COPIES;
   }
   return needs;
 }
@@ -88,15 +101,38 @@ static void locate_block(Block* block) {
   e->block_size = block->slabs[LHS].threads;
   TileNumbers tile = ordered_tile(e, chiplet_order(e, e->task, e->tasks),
                                   tiles_m, tiles_n, config->group_m);
-  place_slab(&block->slabs[LHS], e, tile.batch,
-             mul_const(b, tile.m, config->tile_m));
-  place_slab(&block->slabs[RHS], e, tile.batch,
-             mul_const(b, tile.n, config->tile_n));
+  place_slab(&block->slabs[LHS], e, tile.batch, tile.m);
+  place_slab(&block->slabs[RHS], e, tile.batch, tile.n);
+}
 
-  Value warp = warp_id(e);
+static void locate_warp(Block* block, Value warp) {
+  Builder* b = &block->e->b;
+  const GpuConfig* config = &block->config;
   block->warp_rows[RHS] = mul_const(b, take_digit(b, &warp, config->warps_n),
                                     config->instruction->n);
   block->warp_rows[LHS] = mul_const(b, warp, config->instruction->m);
+}
+
+// On AMD the warp's number waits in a scalar register, and the lane's is asked
+// for again. The epilogue then takes no vector register from the main loop.
+static void multiply_and_store(Block* block) {
+  Emitter* e = block->e;
+  Builder* b = &e->b;
+  bool has_scalar_registers = block->gpu->vendor == AMD;
+  Value warp = warp_id(e);
+  if (has_scalar_registers) {
+    Attr first = parse_attr(b->context, "#gpu<broadcast first_active_lane>");
+    warp = convert(b, warp, int_type(b, 32));
+    warp = BUILD_VALUE(b, type_of(warp), "gpu.subgroup_broadcast", .operands = VALUES(warp), .attrs = ATTRS({"broadcast_type", first}));
+    warp = convert(b, warp, e->index);
+  }
+  locate_warp(block, warp);
+  multiply_slabs(block);
+  if (has_scalar_registers) {
+    Value lane = BUILD_VALUE(b, index_type(b), "gpu.lane_id");
+    e->thread = add(b, mul_const(b, warp, warp_size(e)), convert(b, lane, e->index));
+  }
+  store_tile(block);
 }
 
 bool emit_gpu_contraction(Emitter* e, const Contraction* c) {
@@ -123,8 +159,7 @@ bool emit_gpu_contraction(Emitter* e, const Contraction* c) {
       b, vector_type(1 << config.instruction->acc->element_bits, c->sum_type));
   block.sums = NEW(Value, sum_count(&block));
   for (int i = 0; i < sum_count(&block); i++) block.sums[i] = none;
-  multiply_slabs(&block);
-  store_tile(&block);
+  multiply_and_store(&block);
   free(block.sums);
   return true;
 }

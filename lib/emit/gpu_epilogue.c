@@ -156,11 +156,14 @@ static Piece begin_piece(const Band* band, Value band_m, Value first) {
   point.position[GROUP_M] = add(b, band_m, piece.row);
   point.position[GROUP_N] = add(b, block->slabs[RHS].first_row, piece.column);
   for (int side = 0; side < SIDES; side++) {
-    int group = block->slabs[side].factor->group;
-    Size extent = group_extent(space, group);
-    if (is_multiple(extent, block->slabs[side].rows)) continue;
-    Value* position = &point.position[group];
-    Value end = size_value(e, extent);
+    const Slab* slab = &block->slabs[side];
+    if (is_multiple(row_count(slab), slab->rows)) continue;
+    Value* position = &point.position[slab->factor->group];
+    if (moves_last_tile(slab)) {
+      piece.inside = both(b, piece.inside, compare(b, GREATER_EQUAL, *position, slab->first_result));
+      continue;
+    }
+    Value end = size_value(e, row_count(slab));
     piece.inside = both(b, piece.inside, compare(b, LESS, *position, end));
     if (band->operands.count == 0) continue;
     *position = minimum(b, *position,

@@ -233,8 +233,7 @@ typedef struct {
 } Work;
 
 static int piece_stores(const Pipeline* p, int number) {
-  const Slab* slab = &p->block->slabs[side_of_piece(p, number)];
-  return slab->transposes ? slab->lanes : 1;
+  return stores_per_piece(&p->block->slabs[side_of_piece(p, number)]);
 }
 
 // Ends a few memory instructions, and the products that hide them.

@@ -141,10 +141,13 @@ static Position first_piece(const Slab* slab, Value thread) {
                        log2_of(slab->threads));
 }
 
-void place_slab(Slab* slab, Emitter* e, Value batch, Value first_row) {
+void place_slab(Slab* slab, Emitter* e, Value batch, Value tile_number) {
   slab->e = e;
   slab->batch = batch;
-  slab->first_row = first_row;
+  slab->first_row = slab->first_result = mul_const(&e->b, tile_number, slab->rows);
+  if (moves_last_tile(slab)) {
+    slab->first_row = min_const(&e->b, slab->first_row, row_count(slab).factor - slab->rows);
+  }
   slab->own = first_piece(slab, e->thread);
   FragmentReader reader = slab_reader(slab);
   TileAccess accesses[] = {fragment_access(slab->gpu, &reader),
@@ -300,7 +303,7 @@ void share_piece(const Slab* slab, SlabStart start, int piece,
   Value stored[GPU_ACCESS_BYTES] = {finished[0]};
   if (slab->transposes) transpose_vectors(b, finished, slab->lines, stored);
   Step first = line_of(slab, start, piece, 0).step;
-  for (int i = 0; i < (slab->transposes ? slab->lanes : 1); i++) {
+  for (int i = 0; i < stores_per_piece(slab); i++) {
     Step step = add_steps(first, slab_step(slab, i, 0));
     store(b, stored[i], shared_address(slab, shared, step), store_width(slab));
   }

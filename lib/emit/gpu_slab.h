@@ -38,10 +38,23 @@ typedef struct {
 
   // These are set by place_slab.
   Emitter* e;
-  Value batch, first_row;
+  Value batch;
+  Value first_row, first_result;  // these differ in a tile that was moved
   Position own;  // of the thread's first piece
   Value own_offset;  // the same, in the tile
 } Slab;
+
+static inline Size row_count(const Slab* slab) {
+  return group_extent(&slab->c->space, slab->factor->group);
+}
+
+// Whether the last tile moves back to end with the operand, where it would
+// overhang. Its loads then need no clamp, and it stores only what is new.
+static inline bool moves_last_tile(const Slab* slab) {
+  Size rows = row_count(slab);
+  return is_known(rows) && rows.factor > slab->rows &&
+         !is_multiple(rows, slab->rows);
+}
 
 // How many instructions along K one read of fragments feeds.
 int instructions_per_read(const Contraction* c, const GpuModel* gpu,
@@ -49,9 +62,12 @@ int instructions_per_read(const Contraction* c, const GpuModel* gpu,
 // Emits nothing.
 Slab plan_slab(const Contraction* c, const GpuModel* gpu,
                const GpuConfig* config, const Factor* factor);
-void place_slab(Slab* slab, Emitter* e, Value batch, Value first_row);
+void place_slab(Slab* slab, Emitter* e, Value batch, Value tile_number);
 FragmentReader slab_reader(const Slab* slab);
 int pieces_per_thread(const Slab* slab);
+static inline int stores_per_piece(const Slab* slab) {
+  return slab->transposes ? slab->lanes : 1;
+}
 
 // Which slab to move.
 typedef struct {

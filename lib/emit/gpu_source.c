@@ -14,8 +14,12 @@ static bool is_even(const Slab* slab, int group) {
 }
 
 static bool rows_overhang(const Slab* slab) {
-  return !is_multiple(group_extent(&slab->c->space, slab->factor->group),
-                      slab->rows);
+  return !is_multiple(row_count(slab), slab->rows) && !moves_last_tile(slab);
+}
+
+bool shares_one_offset(const Slab* slab) {
+  return is_even(slab, GROUP_K) && is_even(slab, slab->factor->group) &&
+         !rows_overhang(slab);
 }
 
 // Where the group's last line begins.

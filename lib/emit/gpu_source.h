@@ -26,6 +26,8 @@ typedef struct {
 } Source;
 
 Source locate_line(const Slab* slab, const Line* line);
+// Whether `own` is the same for all of a thread's lines.
+bool shares_one_offset(const Slab* slab);
 // Whether `own` plus `step` is always an offset that a buffer load takes.
 bool fits_buffer(const Slab* slab);
 
