@@ -51,9 +51,11 @@ static Attr formatted_attr(MlirContext context, char* text) {
   return attr;
 }
 
-static Attr ptx_type(MlirContext context, const char* name) {
-  return formatted_attr(context, format_string("#nvvm.mma_type<%.*s>",
-                                               (int)strcspn(name, "."), name));
+// As the intrinsics have it.
+static const char* f8_name(tc_element_type type) {
+  if (type == TC_F8E4M3FN) return "e4m3";
+  if (type == TC_F8E5M2) return "e5m2";
+  return type == TC_F8E4M3FNUZ ? "fp8" : "bf8";
 }
 
 static Value build_mma_sync(Builder* b, Op op,
@@ -68,10 +70,18 @@ static Value build_mma_sync(Builder* b, Op op,
   for (int i = 0; i < segments[2]; i++) {
     PUSH(registers, extract_lane(b, operand(op, 2), i));
   }
-  // The name ends on the operands' type, or on one for each.
-  const char* lhs = strchr(instruction->name + strlen("mma."), '.') + 1;
-  Attr lhs_input = ptx_type(context, lhs);
-  Attr rhs_input = ptx_type(context, strrchr(instruction->name, '.') + 1);
+  if (is_f8(instruction->input)) {  // which nvvm.mma.sync refuses
+    char* name = format_string("llvm.nvvm.mma.m16n8k32.row.col.f32.%s.%s.f32",
+                               f8_name(instruction->input),
+                               f8_name(rhs_input_of(instruction)));
+    Value summed = call_intrinsic(b, name, register_struct(context, sums), VALUES_IN(registers));
+    free(name);
+    free(registers.items);
+    return registers_as_vector(b, summed, sums);
+  }
+  Attr input = formatted_attr(
+      context,
+      format_string("#nvvm.mma_type<%s>", strrchr(instruction->name, '.') + 1));
   Attr shape = formatted_attr(
       context, format_string("#nvvm.shape<m = %d, n = %d, k = %d>",
                              instruction->m, instruction->n, instruction->k));
@@ -85,14 +95,10 @@ static Value build_mma_sync(Builder* b, Op op,
           {"shape", shape}, {"intOverflowBehavior", overflow},
           {"layoutA", parse_attr(context, "#nvvm.mma_layout<row>")},
           {"layoutB", parse_attr(context, "#nvvm.mma_layout<col>")},
-          {"multiplicandAPtxType", lhs_input}, {"multiplicandBPtxType", rhs_input},
+          {"multiplicandAPtxType", input}, {"multiplicandBPtxType", input},
           {"operandSegmentSizes", i32_array_attr(context, 3, segments)}));
   free(registers.items);
   return registers_as_vector(b, summed, sums);
-}
-
-static const char* f8_name(tc_element_type type) {
-  return type == TC_F8E4M3FNUZ ? "fp8" : "bf8";
 }
 
 static Value build_f8_mfma(Builder* b, Op op,
