@@ -80,6 +80,10 @@ GpuNeeds gpu_contraction_needs(const Contraction* c, const GpuModel* gpu,
       .shared_bytes = shared_bytes(&block),
       .registers = ADDRESS_REGISTERS + registers_for(sums, c->sum_type),
       .is_copied = true};
+  // Some instructions' operands or results take a detour through others.
+  if (config->instruction->sums_coarsely || config->instruction->rounds_to_tf32) {
+    needs.registers += needs.registers / 2;
+  }
   for (int side = 0; side < SIDES; side++) {
     const Slab* slab = &block.slabs[side];
     int stores = slab->route == BY_COPIES ? 0 : stores_per_piece(slab);

@@ -24,9 +24,7 @@ FragmentReader slab_reader(const Slab* slab) {
 // Shared memory keeps the operand's own order wherever fragments can be read
 // from that at full width, or that is the price of an asynchronous copy.
 static bool has_k_in_rows(const Slab* slab, Type element) {
-  if (slab->fragment.element_bits > 0 && slab->fragment.element[0].row != 0) {
-    return true;
-  }
+  if (slab->fragment.element[0].row == 1) return true;
   return !slab->factor->k_contiguous && slab->gpu->has_load_matrices &&
          element_bytes(element) > 1;
 }
