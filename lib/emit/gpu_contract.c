@@ -56,8 +56,8 @@ static int64_t slab_registers(const Block* block, int side) {
   const Slab* slab = &block->slabs[side];
   Type element = slab->tile.element;
   int64_t lines = (int64_t)pieces_per_thread(slab) * slab->lines;
-  int64_t registers =
-      block->repeats[side] * registers_for(1 << slab->fragment.element_bits, element);
+  int64_t registers = block->repeats[side] *
+                      registers_for(1 << slab->fragment.element_bits, element);
   // For AMD, the next step's fragments arrive as this one's are used up.
   if (steps_per_slab(block) > 1) {
     registers += block->gpu->vendor == AMD ? registers / 2 : registers;
@@ -81,7 +81,8 @@ GpuNeeds gpu_contraction_needs(const Contraction* c, const GpuModel* gpu,
       .registers = ADDRESS_REGISTERS + registers_for(sums, c->sum_type),
       .is_copied = true};
   // Some instructions' operands or results take a detour through others.
-  if (config->instruction->sums_coarsely || config->instruction->rounds_to_tf32) {
+  if (config->instruction->sums_coarsely ||
+      config->instruction->rounds_to_tf32) {
     needs.registers += needs.registers / 2;
   }
   for (int side = 0; side < SIDES; side++) {
@@ -127,14 +128,17 @@ static void multiply_and_store(Block* block) {
   if (has_scalar_registers) {
     Attr first = parse_attr(b->context, "#gpu<broadcast first_active_lane>");
     warp = convert(b, warp, int_type(b, 32));
-    warp = BUILD_VALUE(b, type_of(warp), "gpu.subgroup_broadcast", .operands = VALUES(warp), .attrs = ATTRS({"broadcast_type", first}));
+    warp = BUILD_VALUE(b, type_of(warp), "gpu.subgroup_broadcast",
+                       .operands = VALUES(warp),
+                       .attrs = ATTRS({"broadcast_type", first}));
     warp = convert(b, warp, e->index);
   }
   locate_warp(block, warp);
   multiply_slabs(block);
   if (has_scalar_registers) {
     Value lane = BUILD_VALUE(b, index_type(b), "gpu.lane_id");
-    e->thread = add(b, mul_const(b, warp, warp_size(e)), convert(b, lane, e->index));
+    e->thread =
+        add(b, mul_const(b, warp, warp_size(e)), convert(b, lane, e->index));
   }
   store_tile(block);
 }

@@ -160,7 +160,9 @@ static Piece begin_piece(const Band* band, Value band_m, Value first) {
     if (is_multiple(row_count(slab), slab->rows)) continue;
     Value* position = &point.position[slab->factor->group];
     if (moves_last_tile(slab)) {
-      piece.inside = both(b, piece.inside, compare(b, GREATER_EQUAL, *position, slab->first_result));
+      piece.inside =
+          both(b, piece.inside,
+               compare(b, GREATER_EQUAL, *position, slab->first_result));
       continue;
     }
     Value end = size_value(e, row_count(slab));
@@ -172,8 +174,9 @@ static Piece begin_piece(const Band* band, Value band_m, Value first) {
   piece.evaluator = evaluator_at(e, space, point);
   for (int i = 0; i < band->operands.count; i++) {
     const Access* access = &band->operands.items[i];
-    Value lanes = load_lanes(&piece.evaluator, &(Place){.tensor = access->tensor,
-                                                        .offset = access->offset});
+    Value lanes = load_lanes(
+        &piece.evaluator,
+        &(Place){.tensor = access->tensor, .offset = access->offset});
     PUSH(piece.evaluator.known,
          (KnownElement){access->tensor, access->offset, lanes});
   }

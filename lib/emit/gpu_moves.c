@@ -27,7 +27,8 @@ Value open_buffer(Builder* b, Value base, Value valid) {
 
 Value load_from_buffer(Builder* b, Type type, Value buffer, Value offset,
                        Value valid) {
-  return load_past_offset(b, type, buffer, offset, zero(b, type_of(offset)), valid);
+  return load_past_offset(b, type, buffer, offset, zero(b, type_of(offset)),
+                          valid);
 }
 
 Value load_past_offset(Builder* b, Type type, Value buffer, Value offset,

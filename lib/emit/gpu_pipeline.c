@@ -267,8 +267,8 @@ static void interleave_work(Pipeline* p, Work work, int end) {
   int columns = p->block->repeats[RHS];
   for (int i = 0; i < reads; i++) {
     int side = i < columns ? RHS : LHS;
-    read_fragments(p, work.stage, work.step, side, side == RHS ? i : i - columns,
-                   1, p->next_fragments);
+    read_fragments(p, work.stage, work.step, side,
+                   side == RHS ? i : i - columns, 1, p->next_fragments);
     done++;
     cover(p, 0, start + ((end - start) * done / total));
   }

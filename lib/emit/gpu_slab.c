@@ -142,9 +142,11 @@ static Position first_piece(const Slab* slab, Value thread) {
 void place_slab(Slab* slab, Emitter* e, Value batch, Value tile_number) {
   slab->e = e;
   slab->batch = batch;
-  slab->first_row = slab->first_result = mul_const(&e->b, tile_number, slab->rows);
+  slab->first_row = slab->first_result =
+      mul_const(&e->b, tile_number, slab->rows);
   if (moves_last_tile(slab)) {
-    slab->first_row = min_const(&e->b, slab->first_row, row_count(slab).factor - slab->rows);
+    slab->first_row =
+        min_const(&e->b, slab->first_row, row_count(slab).factor - slab->rows);
   }
   slab->own = first_piece(slab, e->thread);
   FragmentReader reader = slab_reader(slab);
@@ -224,8 +226,8 @@ static Value load_line(const Slab* slab, const Line* line) {
   Source source = locate_line(slab, line);
   Value base = advance(slab, address_of(slab->e, slab->stored), source.uniform);
   return load_past_offset(b, line_type(slab, slab->tile.element),
-                          open_buffer(b, base, line->start.exists),
-                          source.own, source.step, source.valid);
+                          open_buffer(b, base, line->start.exists), source.own,
+                          source.step, source.valid);
 }
 
 // What is evaluated as a line is fetched: the factor's input, so that no

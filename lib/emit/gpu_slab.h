@@ -40,8 +40,8 @@ typedef struct {
   Emitter* e;
   Value batch;
   Value first_row, first_result;  // these differ in a tile that was moved
-  Position own;  // of the thread's first piece
-  Value own_offset;  // the same, in the tile
+  Position own;                   // of the thread's first piece
+  Value own_offset;               // the same, in the tile
 } Slab;
 
 static inline Size row_count(const Slab* slab) {

@@ -112,8 +112,8 @@ bool fits_buffer(const Slab* slab) {
     }
     if (is_small || count == 0) continue;
     if (!is_even(slab, groups[i]) || !is_known(runs[0].stride)) return false;
-    reach += (double)runs[0].stride.factor *
-             (double)slab_extent(slab, groups[i]);
+    reach +=
+        (double)runs[0].stride.factor * (double)slab_extent(slab, groups[i]);
   }
   return reach * element_bytes(tensor) <= MAX_BUFFER_BYTES;
 }

@@ -74,7 +74,8 @@ static Value build_mma_sync(Builder* b, Op op,
     char* name = format_string("llvm.nvvm.mma.m16n8k32.row.col.f32.%s.%s.f32",
                                f8_name(instruction->input),
                                f8_name(rhs_input_of(instruction)));
-    Value summed = call_intrinsic(b, name, register_struct(context, sums), VALUES_IN(registers));
+    Value summed = call_intrinsic(b, name, register_struct(context, sums),
+                                  VALUES_IN(registers));
     free(name);
     free(registers.items);
     return registers_as_vector(b, summed, sums);
@@ -103,10 +104,10 @@ static Value build_mma_sync(Builder* b, Op op,
 
 static Value build_f8_mfma(Builder* b, Op op,
                            const MatrixInstruction* instruction) {
-  char* name = format_string("llvm.amdgcn.mfma.f32.%dx%dx%d.%s.%s",
-                             instruction->m, instruction->n, instruction->k,
-                             f8_name(instruction->input),
-                             f8_name(rhs_input_of(instruction)));
+  char* name =
+      format_string("llvm.amdgcn.mfma.f32.%dx%dx%d.%s.%s", instruction->m,
+                    instruction->n, instruction->k, f8_name(instruction->input),
+                    f8_name(rhs_input_of(instruction)));
   Value lhs = bitcast(b, operand(op, 0), int_type(b, 64));
   Value rhs = bitcast(b, operand(op, 1), int_type(b, 64));
   Value none = zero(b, int_type(b, 32));  // no broadcasts between lanes
@@ -138,7 +139,8 @@ static Value build_mfma(Builder* b, Op op,
 static bool takes_operands(Op op, const MatrixInstruction* instruction) {
   const Fragment* fragments[] = {instruction->lhs, instruction->rhs,
                                  instruction->acc};
-  tc_element_type input = is_f8(instruction->input) ? TC_I8 : instruction->input;
+  tc_element_type input =
+      is_f8(instruction->input) ? TC_I8 : instruction->input;
   for (int i = 0; i < COUNT_OF(fragments); i++) {
     Type type = type_of(operand(op, i));
     if (element_count(type) != 1 << fragments[i]->element_bits ||

@@ -69,8 +69,8 @@ static bool map_buffer_load(Builder* b, Op op, const GpuModel* gpu) {
   return gpu->has_buffer_loads &&
          give(op, BUILD_VALUE(
                       b, type_of(result(op, 0)), "rocdl.raw.ptr.buffer.load",
-                      .operands =
-                          VALUES(operand(op, 0), operand(op, 1), operand(op, 2), cache_policy)));
+                      .operands = VALUES(operand(op, 0), operand(op, 1),
+                                         operand(op, 2), cache_policy)));
 }
 
 // v_perm_b32 takes the high word first, and a whole byte for each choice.

@@ -85,7 +85,8 @@ typedef struct {
 typedef struct {
   const char* arch;
   Vendor vendor;
-  const char* ptx_version;  // as LLVM's feature: the least with all that is used
+  const char*
+      ptx_version;  // as LLVM's feature: the least with all that is used
   int warp_size;
   int multiprocessors;  // of the flagship chip
   int chiplets;  // each has its own L2 cache; blocks are dealt to them in turn

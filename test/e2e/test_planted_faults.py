@@ -2,12 +2,12 @@
 
 import re
 
-import numpy as np
 import pytest
 
 from tctest import sweep
-from tctest.builder import Function
 from tctest.cases import make_case
+from tctest.gpu_tilings import Tiling, configured
+from tctest.tools import Module, ToolError, call
 
 TARGETS = ["sim:sm_80", "sim:gfx942"]
 # %r = tc.mma "name" %lhs, %rhs, %acc : lhs type, rhs type, acc type
@@ -18,11 +18,7 @@ MMA = re.compile(
 
 @pytest.fixture(scope="module")
 def cases():
-    """The large one has tiles that leave through shared memory in several parts."""
-    function = Function("large")
-    a, b = (function.argument(np.ones(s, np.float16)) for s in [(999, 136), (136, 999)])
-    large = function.finish([function.mps_matmul(a, b)], "large")
-    return [large, *(make_case(1, index) for index in range(24))]
+    return [make_case(1, index) for index in range(24)]
 
 
 def reversed_lanes(name, vector, vector_type):
@@ -52,21 +48,6 @@ def break_fragment(which):
     return lambda text: MMA.sub(replace, text)
 
 
-def remove_barrier(place):
-    """Of each kernel's four: before the main loop, in it, and two in the epilogue."""
-
-    def edit(text):
-        kernels = text.split("func.func")
-        for i, kernel in enumerate(kernels):
-            pieces = kernel.split("gpu.barrier")
-            if len(pieces) == 5:
-                pieces[place : place + 2] = ["".join(pieces[place : place + 2])]
-                kernels[i] = "gpu.barrier".join(pieces)
-        return "func.func".join(kernels)
-
-    return edit
-
-
 @pytest.mark.parametrize("target", TARGETS)
 def test_nothing_planted(cases, target, tmp_path):
     assert sweep.check_edited(cases, target, "vector", str, tmp_path) == []
@@ -82,10 +63,19 @@ def test_wrong_layout(cases, which, target, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("place", "target"), [(place, TARGETS[place % 2]) for place in range(4)]
+    ("arch", "config", "barriers"),
+    [("sm_80", (64, 128, 32, 2, 2, 2), 5), ("gfx942", (64, 128, 64, 2, 2, 1), 6)],
 )
-def test_missing_barrier(cases, place, target, tmp_path):
-    faults = sweep.check_edited(
-        cases, target, "vector", remove_barrier(place), tmp_path
-    )
-    assert any(re.search("race|unwritten", fault) for _, fault in faults)
+def test_missing_barrier(arch, config, barriers, tmp_path):
+    """Before the main loop, in it, after it, and two in the epilogue."""
+    tiling = Tiling("f16", "mk,kn", "m64 n128 k192", config)
+    dump = call("tc-compile", configured(tiling, arch, tmp_path), "--emit=vector")
+    pieces = dump.stdout.split("gpu.barrier")
+    assert len(pieces) == barriers + 1
+    for place in range(1, barriers + 1):
+        halves = pieces[:place], pieces[place:]
+        source, binary = tmp_path / "planted.mlir", tmp_path / "planted.tcm"
+        source.write_text("".join("gpu.barrier".join(half) for half in halves))
+        call("tc-compile", source, "-o", binary)
+        with pytest.raises(ToolError, match=r"race|unwritten"):
+            Module(binary).run(*tiling.arrays(), device="sim")

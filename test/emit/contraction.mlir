@@ -18,9 +18,8 @@
 // AVX2-COUNT-96: vector.fma {{.*}} : vector<8xf32>
 // VNNI-COUNT-96: vector.fma {{.*}} : vector<16xf32>
 // CUDA: tc.shared_memory
+// CUDA: tc.copy_async 16
 // CUDA: gpu.barrier
-// CUDA: scf.for
-// CUDA: llvm.load {{.*}} {alignment = 16 : i64} : !llvm.ptr<1> -> vector<8xf16>
 // CUDA: tc.load_matrices {{.*}} {transposed}
 // CUDA: tc.mma "mma.m16n8k16.f16"
 // CUDA: gpu.barrier
