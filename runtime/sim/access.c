@@ -189,10 +189,32 @@ __attribute__((always_inline)) static inline uint8_t* perform(sim_access a) {
   return data + offset;
 }
 
-void* sim_load(tc_sim_registers* thread, uint64_t address, uint64_t size,
+__attribute__((noinline)) static void* load(sim_thread* thread,
+                                            uint64_t address, uint64_t size,
+                                            uint32_t alignment, uint32_t site) {
+  return perform(access_by(thread, SIM_READ, address, size, alignment, site));
+}
+
+// Settles a faultless read that changes no history at once.
+void* sim_load(tc_sim_registers* registers, uint64_t address, uint64_t size,
                uint32_t alignment, uint32_t site) {
-  return perform(
-      access_by((sim_thread*)thread, SIM_READ, address, size, alignment, site));
+  sim_thread* thread = (sim_thread*)registers;
+  const sim_block* block = thread->block;
+  const sim_function* function = block->launch->function;
+  uint64_t index = sim_variable_index(address);
+  if (is_shared(function, index) && !block->counters && size &&
+      !(address & (alignment - 1))) {
+    uint64_t offset = address - function->addresses[index];
+    uint64_t capacity =
+        sim_variable_size(block->launch, &function->kernel->variables[index]);
+    bool fits = sim_range_fits(offset, size, capacity);
+    offset += function->offsets[index];
+    if (fits && sim_history_has_read(&block->history, offset, size,
+                                     sim_stamp_now(thread, SIM_READ))) {
+      return block->shared_memory + offset;
+    }
+  }
+  return load(thread, address, size, alignment, site);
 }
 
 void* sim_store(tc_sim_registers* thread, uint64_t address, uint64_t size,

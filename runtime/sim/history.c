@@ -3,19 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { COARSEST_SHIFT = 4 };
-
-// Atomic updates count among the reads: they may overlap one another.
-typedef struct sim_cell {
-  sim_stamp write;
-  sim_stamp read;
-} cell;
-
-// Lists are linked by index, and 0 ends them.
-typedef struct sim_read {
-  sim_stamp stamp;
-  uint32_t next;
-} listed_read;
+enum { COARSEST_SHIFT = 4, LINKS_BEFORE_COLLECTING = 1 << 20 };
 
 static uint64_t cell_count(const sim_history* history) {
   return (history->bytes + (1U << history->shift) - 1) >> history->shift;
@@ -26,8 +14,7 @@ bool sim_history_prepare(sim_history* history, uint64_t bytes) {
   if (capacity > history->capacity) {
     sim_history_destroy(history);
     history->cells = malloc(capacity * sizeof *history->cells);
-    history->other_reads = malloc(capacity * sizeof *history->other_reads);
-    if (!history->cells || !history->other_reads) return false;
+    if (!history->cells) return false;
     history->capacity = capacity;
   }
   history->bytes = bytes;
@@ -37,70 +24,46 @@ bool sim_history_prepare(sim_history* history, uint64_t bytes) {
 
 void sim_history_forget(sim_history* history) {
   memset(history->cells, 0, cell_count(history) * sizeof *history->cells);
-  memset(history->other_reads, 0,
-         cell_count(history) * sizeof *history->other_reads);
   history->has_atomics = false;
-  history->read_count = 1;
-  history->free_reads = 0;
+  sim_lists_clear(&history->lists);
+  history->live_links = 0;
 }
 
 void sim_history_destroy(sim_history* history) {
   free(history->cells);
-  free(history->other_reads);
-  free(history->reads);
+  free(history->lists.links);
   *history = (sim_history){0};
 }
 
-static bool push(sim_history* history, uint32_t* list, sim_stamp stamp) {
-  uint32_t index = history->free_reads;
-  if (index) {
-    history->free_reads = history->reads[index].next;
-  } else {
-    if (history->read_count >= history->read_capacity) {
-      uint32_t capacity = (2 * history->read_capacity) + 1024;
-      listed_read* grown =
-          reallocarray(history->reads, capacity, sizeof *grown);
-      if (!grown) return false;
-      history->reads = grown;
-      history->read_capacity = capacity;
-    }
-    index = history->read_count++;
-  }
-  history->reads[index] = (listed_read){stamp, *list};
-  *list = index;
-  return true;
-}
-
 // Halves the cells until `bounds` is a multiple of their size.
-__attribute__((cold)) static bool refine(sim_history* history,
-                                         uint64_t bounds) {
+__attribute__((cold)) static void refine(sim_history* history, uint64_t bounds) {
   for (; bounds & ((1U << history->shift) - 1); history->shift--) {
     for (uint64_t i = cell_count(history); i-- > 0;) {
-      uint32_t list = history->other_reads[i];
-      uint32_t copy = 0;
-      for (uint32_t r = list; r; r = history->reads[r].next) {
-        if (!push(history, &copy, history->reads[r].stamp)) return false;
-      }
       history->cells[2 * i] = history->cells[(2 * i) + 1] = history->cells[i];
-      history->other_reads[2 * i] = list;
-      history->other_reads[(2 * i) + 1] = copy;
     }
   }
-  return true;
 }
 
-static inline bool fit_cells(sim_history* history, uint64_t offset,
-                             uint64_t size) {
-  return !((offset | size) & ((1U << history->shift) - 1)) ||
-         refine(history, offset | size);
+static inline void fit_cells(sim_history* history, uint64_t bounds) {
+  if (bounds & ((1U << history->shift) - 1)) refine(history, bounds);
 }
 
-static inline bool same(sim_stamp x, sim_stamp y) {
-  return memcmp(&x, &y, sizeof x) == 0;
-}
-
-static inline bool same_reader(sim_stamp x, sim_stamp y) {
-  return x.agent == y.agent && x.kind == y.kind;
+// Drops the lists that no cell has any more.
+__attribute__((cold)) static bool collect(sim_history* history) {
+  sim_link* old = history->lists.links;
+  history->lists = (sim_read_lists){.count = 1};
+  bool fits = true;
+  for (uint64_t i = 0; i < cell_count(history); i++) {
+    uint32_t copy = 0;
+    for (uint32_t r = history->cells[i].other_reads; r; r = old[r].rest) {
+      copy = sim_lists_add(&history->lists, copy, old[r].stamp);
+      fits = fits && copy;
+    }
+    history->cells[i].other_reads = copy;
+  }
+  free(old);
+  history->live_links = history->lists.count;
+  return fits;
 }
 
 static sim_verdict blame(sim_history* history, sim_stamp stamp,
@@ -109,33 +72,20 @@ static sim_verdict blame(sim_history* history, sim_stamp stamp,
   return verdict;
 }
 
-// Keeps one entry for each reader.
-static bool set_aside(sim_history* history, uint64_t index, sim_stamp stamp) {
-  uint32_t* list = &history->other_reads[index];
-  for (uint32_t r = *list; r; r = history->reads[r].next) {
-    sim_stamp* old = &history->reads[r].stamp;
-    if (!same_reader(*old, stamp)) continue;
-    if (old->lane != stamp.lane) stamp.lane = SIM_SEVERAL_LANES;
-    *old = stamp;
-    return true;
-  }
-  return push(history, list, stamp);
-}
-
-static bool clashes(const sim_visit* visit, sim_stamp read) {
+static inline bool clashes(const sim_visit* visit, sim_stamp read) {
   bool commute = visit->stamp.kind <= SIM_ATOMIC &&
                  (visit->stamp.kind == SIM_ATOMIC) == (read.kind == SIM_ATOMIC);
   return !commute && !sim_follows(visit, read);
 }
 
-static sim_verdict check_reads(sim_history* history, uint64_t index,
-                               const sim_visit* visit) {
-  sim_stamp latest = history->cells[index].read;
-  if (clashes(visit, latest)) return blame(history, latest, SIM_RACE);
-  for (uint32_t r = history->other_reads[index]; r;
-       r = history->reads[r].next) {
-    sim_stamp read = history->reads[r].stamp;
-    if (clashes(visit, read)) return blame(history, read, SIM_RACE);
+static inline sim_verdict check_reads(sim_history* history, const sim_cell* cell,
+                                      const sim_visit* visit) {
+  if (clashes(visit, cell->read)) return blame(history, cell->read, SIM_RACE);
+  const sim_link* links = history->lists.links;
+  for (uint32_t r = cell->other_reads; r; r = links[r].rest) {
+    if (clashes(visit, links[r].stamp)) {
+      return blame(history, links[r].stamp, SIM_RACE);
+    }
   }
   return SIM_ORDERED;
 }
@@ -154,59 +104,61 @@ static inline sim_verdict check_visible(sim_history* history, sim_stamp write,
   return SIM_ORDERED;
 }
 
+// Neighbours nearly always share a history, and one decision serves them all.
+// Returns the first cell that has another.
+static inline sim_cell* replace_run(sim_cell* cell, const sim_cell* end,
+                                    sim_cell next) {
+  const sim_cell old = *cell;
+  do {
+    *cell++ = next;
+  } while (cell < end && sim_same_stamp(cell->write, old.write) &&
+           sim_same_stamp(cell->read, old.read) &&
+           cell->other_reads == old.other_reads);
+  return cell;
+}
+
 sim_verdict sim_history_read(sim_history* history, uint64_t offset,
                              uint64_t size, const sim_visit* visit) {
-  if (!fit_cells(history, offset, size)) return SIM_NO_ROOM;
-  const sim_stamp stamp = visit->stamp;
-  sim_stamp by_several = stamp;
-  by_several.lane = SIM_SEVERAL_LANES;
-  history->has_atomics |= stamp.kind == SIM_ATOMIC;
-  uint64_t end = (offset + size) >> history->shift;
-  for (uint64_t i = offset >> history->shift; i < end; i++) {
-    cell* c = &history->cells[i];
-    // The commonest case of all, in a tile that many lanes read.
-    if (stamp.kind == SIM_READ && same(c->read, by_several)) continue;
-    sim_verdict verdict = check_visible(history, c->write, visit);
+  fit_cells(history, offset | size);
+  if (history->lists.count > LINKS_BEFORE_COLLECTING + (2 * history->live_links) &&
+      !collect(history)) {
+    return SIM_NO_ROOM;
+  }
+  history->has_atomics |= visit->stamp.kind == SIM_ATOMIC;
+  sim_cell* cell = &history->cells[offset >> history->shift];
+  for (const sim_cell* end = cell + (size >> history->shift); cell < end;) {
+    sim_verdict verdict = check_visible(history, cell->write, visit);
     if (verdict == SIM_ORDERED && history->has_atomics) {
-      verdict = check_reads(history, i, visit);
+      verdict = check_reads(history, cell, visit);
     }
     if (verdict != SIM_ORDERED) return verdict;
-    sim_stamp last = c->read;
+    sim_stamp last = cell->read;
+    sim_stamp stamp = visit->stamp;
+    uint32_t others = cell->other_reads;
     bool superseded = last.kind == SIM_NO_ACCESS ||
                       (last.kind == stamp.kind && sim_follows(visit, last));
-    bool joined = !superseded && same_reader(last, stamp);
-    if (!superseded && !joined && !set_aside(history, i, last)) {
-      return SIM_NO_ROOM;
+    if (!superseded && sim_same_reader(last, stamp)) {
+      stamp.lane = SIM_SEVERAL_LANES;
+    } else if (!superseded) {
+      others = sim_lists_add(&history->lists, others, last);
+      if (!others) return SIM_NO_ROOM;
     }
-    c->read = joined ? by_several : stamp;
+    cell = replace_run(cell, end, (sim_cell){cell->write, stamp, others});
   }
   return SIM_ORDERED;
 }
 
-static void drop_other_reads(sim_history* history, uint64_t index) {
-  uint32_t first = history->other_reads[index];
-  if (!first) return;
-  uint32_t last = first;
-  while (history->reads[last].next) last = history->reads[last].next;
-  history->reads[last].next = history->free_reads;
-  history->free_reads = first;
-  history->other_reads[index] = 0;
-}
-
 sim_verdict sim_history_write(sim_history* history, uint64_t offset,
                               uint64_t size, const sim_visit* visit) {
-  if (!fit_cells(history, offset, size)) return SIM_NO_ROOM;
-  uint64_t end = (offset + size) >> history->shift;
-  for (uint64_t i = offset >> history->shift; i < end; i++) {
-    cell* c = &history->cells[i];
-    if (c->read.kind != SIM_NO_ACCESS) {
-      sim_verdict verdict = check_reads(history, i, visit);
-      if (verdict != SIM_ORDERED) return verdict;
-      drop_other_reads(history, i);
+  fit_cells(history, offset | size);
+  sim_cell* cell = &history->cells[offset >> history->shift];
+  for (const sim_cell* end = cell + (size >> history->shift); cell < end;) {
+    sim_verdict verdict = check_reads(history, cell, visit);
+    if (verdict != SIM_ORDERED) return verdict;
+    if (!sim_follows(visit, cell->write)) {
+      return blame(history, cell->write, SIM_RACE);
     }
-    if (!sim_follows(visit, c->write))
-      return blame(history, c->write, SIM_RACE);
-    *c = (cell){.write = visit->stamp};
+    cell = replace_run(cell, end, (sim_cell){.write = visit->stamp});
   }
   return SIM_ORDERED;
 }

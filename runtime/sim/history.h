@@ -8,28 +8,14 @@
 #include <stdint.h>
 
 #include "clocks.h"
+#include "stamps.h"
 
-typedef enum {
-  SIM_NO_ACCESS,
-  SIM_READ,
-  SIM_WGMMA_READ,
-  SIM_BULK_READ,
-  SIM_REWRITE,  // of the bytes that are there, which is as harmless as a read
-  SIM_ATOMIC,
-  SIM_WRITE,
-  SIM_COPY_IN_FLIGHT,  // from cp.async to its wait
-  SIM_COPY_LANDED,
-  SIM_BULK_WRITE,
-} sim_access_kind;
-
-enum { SIM_SEVERAL_LANES = 0xff };
-
+// Atomic updates count among the reads: they may overlap one another.
 typedef struct {
-  uint32_t time;
-  uint16_t agent;
-  uint8_t lane;
-  uint8_t kind;  // sim_access_kind
-} sim_stamp;
+  sim_stamp write;
+  sim_stamp read;
+  uint64_t other_reads;  // a list of those that `read` does not follow
+} sim_cell;
 
 // An access, and who makes it or sets it going.
 typedef struct {
@@ -50,17 +36,13 @@ typedef enum {
 // It starts zeroed.
 typedef struct {
   // A cell stands for 1 << shift bytes: as many as all accesses so far allow.
-  struct sim_cell* cells;
+  sim_cell* cells;
   uint32_t shift;
   uint64_t bytes;
   uint64_t capacity;
   bool has_atomics;
-  // For each cell, a list of the reads that its latest one does not follow.
-  uint32_t* other_reads;
-  struct sim_read* reads;
-  uint32_t read_count;
-  uint32_t read_capacity;
-  uint32_t free_reads;
+  sim_read_lists lists;
+  uint32_t live_links;  // at the latest collection
   sim_stamp conflict;  // the earlier access behind the latest verdict
 } sim_history;
 
@@ -77,6 +59,20 @@ sim_verdict sim_history_write(sim_history* history, uint64_t offset,
 // Replaces the stamp of a range that was written as a whole.
 void sim_history_restamp(sim_history* history, uint64_t offset, uint64_t size,
                          sim_stamp stamp);
+
+// Whether a read adds nothing, since other lanes of its warp have just made it.
+// That is the commonest case of all.
+static inline bool sim_history_has_read(const sim_history* history,
+                                        uint64_t offset, uint64_t size,
+                                        sim_stamp stamp) {
+  stamp.lane = SIM_SEVERAL_LANES;
+  const sim_cell* cell = &history->cells[offset >> history->shift];
+  const sim_cell* last = &history->cells[(offset + size - 1) >> history->shift];
+  for (; cell <= last; cell++) {
+    if (!sim_same_stamp(cell->read, stamp)) return false;
+  }
+  return true;
+}
 
 static inline bool sim_follows(const sim_visit* visit, sim_stamp earlier) {
   return earlier.time <= visit->clock->of[earlier.agent].known ||

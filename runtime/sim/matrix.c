@@ -211,21 +211,23 @@ static void run_transfer(sim_warp* warp, sim_lanes lanes) {
   bool transpose = threads->modifier & TC_SIM_TRANSPOSE;
   size_t count = threads->modifier & TC_SIM_MODIFIER_VALUE;
   for (size_t matrix = 0; matrix < count; matrix++) {
-    uint8_t* rows[8];
+    uint16_t* rows[8];
     for (size_t row = 0; row < 8; row++) {
       sim_thread* thread = &threads[(8 * matrix) + row];
-      rows[row] = sim_access_for_warp(thread, stores ? SIM_WRITE : SIM_READ,
+      rows[row] = (uint16_t*)sim_access_for_warp(thread, stores ? SIM_WRITE : SIM_READ,
                                       sim_address_operand(thread, 0));
     }
-    for (size_t i = 0; i < 64; i++) {
-      tc_sim_registers* lane = &threads[i / 2].registers;
-      uint8_t* element =
-          transpose ? &rows[i % 8][2 * (i / 8)] : &rows[i / 8][2 * (i % 8)];
-      size_t offset = (4 * matrix) + (2 * (i % 2));
+    for (size_t lane = 0; lane < 32; lane++) {
+      size_t quad = lane / 4;
+      size_t pair = 2 * (lane % 4);
+      uint16_t* low = transpose ? &rows[pair][quad] : &rows[quad][pair];
+      uint16_t* high = transpose ? &rows[pair + 1][quad] : low + 1;
       if (stores) {
-        memcpy(element, &lane->operands[sizeof(uint64_t) + offset], 2);
+        uint32_t word = sim_operand(&threads[lane], 2 + matrix);
+        *low = word;
+        *high = word >> 16;
       } else {
-        memcpy(&lane->results[offset], element, 2);
+        sim_set_result(&threads[lane], matrix, *low | ((uint32_t)*high << 16));
       }
     }
   }
