@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { COARSEST_SHIFT = 4, LINKS_BEFORE_COLLECTING = 1 << 20 };
+enum { COARSEST_SHIFT = 4, LINKS_BEFORE_COLLECTING = 1 << 16 };
 
 static uint64_t cell_count(const sim_history* history) {
   return (history->bytes + (1U << history->shift) - 1) >> history->shift;
@@ -36,7 +36,8 @@ void sim_history_destroy(sim_history* history) {
 }
 
 // Halves the cells until `bounds` is a multiple of their size.
-__attribute__((cold)) static void refine(sim_history* history, uint64_t bounds) {
+__attribute__((cold)) static void refine(sim_history* history,
+                                         uint64_t bounds) {
   for (; bounds & ((1U << history->shift) - 1); history->shift--) {
     for (uint64_t i = cell_count(history); i-- > 0;) {
       history->cells[2 * i] = history->cells[(2 * i) + 1] = history->cells[i];
@@ -78,7 +79,8 @@ static inline bool clashes(const sim_visit* visit, sim_stamp read) {
   return !commute && !sim_follows(visit, read);
 }
 
-static inline sim_verdict check_reads(sim_history* history, const sim_cell* cell,
+static inline sim_verdict check_reads(sim_history* history,
+                                      const sim_cell* cell,
                                       const sim_visit* visit) {
   if (clashes(visit, cell->read)) return blame(history, cell->read, SIM_RACE);
   const sim_link* links = history->lists.links;
@@ -120,7 +122,8 @@ static inline sim_cell* replace_run(sim_cell* cell, const sim_cell* end,
 sim_verdict sim_history_read(sim_history* history, uint64_t offset,
                              uint64_t size, const sim_visit* visit) {
   fit_cells(history, offset | size);
-  if (history->lists.count > LINKS_BEFORE_COLLECTING + (2 * history->live_links) &&
+  if (history->lists.count >
+          LINKS_BEFORE_COLLECTING + (2 * history->live_links) &&
       !collect(history)) {
     return SIM_NO_ROOM;
   }

@@ -43,7 +43,7 @@ typedef struct {
   bool has_atomics;
   sim_read_lists lists;
   uint32_t live_links;  // at the latest collection
-  sim_stamp conflict;  // the earlier access behind the latest verdict
+  sim_stamp conflict;   // the earlier access behind the latest verdict
 } sim_history;
 
 // Returns false if memory runs out.

@@ -214,8 +214,9 @@ static void run_transfer(sim_warp* warp, sim_lanes lanes) {
     uint16_t* rows[8];
     for (size_t row = 0; row < 8; row++) {
       sim_thread* thread = &threads[(8 * matrix) + row];
-      rows[row] = (uint16_t*)sim_access_for_warp(thread, stores ? SIM_WRITE : SIM_READ,
-                                      sim_address_operand(thread, 0));
+      rows[row] =
+          (uint16_t*)sim_access_for_warp(thread, stores ? SIM_WRITE : SIM_READ,
+                                         sim_address_operand(thread, 0));
     }
     for (size_t lane = 0; lane < 32; lane++) {
       size_t quad = lane / 4;

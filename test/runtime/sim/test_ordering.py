@@ -75,6 +75,21 @@ COPY = f"""
     %from = addrspacecast ptr %in to ptr addrspace(1)
     {nvvm(f"cp.async.ca.shared.global.4({tile()}, ptr addrspace(1) %from)")}"""
 COPY_ARRIVES = nvvm(f"cp.async.mbarrier.arrive.noinc.shared({barrier()})")
+OWN_WORD = f"""
+    %lane = and i32 %tid, 31
+    %word = getelementptr i32, {tile()}, i32 %lane"""
+MANY_READS = f"""
+    br label %before
+  before:
+    br label %loop
+  loop:
+    %i = phi i32 [0, %before], [%next, %loop]
+    load i32, ptr addrspace(3) %word
+    {named("sync")}
+    %next = add i32 %i, 1
+    %more = icmp ult i32 %next, 3000
+    br i1 %more, label %loop, label %done
+  done:"""
 SILENT = None
 
 # For three warps.
@@ -110,6 +125,15 @@ BLOCK_CASES = {
         + when("ugt i32 %warp, 0", named("sync"))
         + by(64, WRITE),
         "follows a read by warp 0",
+    ),
+    "read of long ago": (
+        OWN_WORD
+        + by_warp(2, "store i32 0, ptr addrspace(3) %word")
+        + SYNC
+        + "load i32, ptr addrspace(3) %word"
+        + when("ugt i32 %warp, 0", MANY_READS)
+        + by(64, WRITE),
+        r"follows a read by thread \(0,",
     ),
     "too few at a barrier": (
         by_warp(0, named("sync")),
