@@ -33,7 +33,10 @@ def _first_names(tensors: dict[str, torch.Tensor]) -> dict[str, str]:
     """For each name, the first of those that are tied to it."""
     seen: dict[object, str] = {}
     return {
-        name: seen.setdefault((x.data_ptr(), x.shape, x.stride(), x.dtype), name)
+        name: seen.setdefault(
+            (x.untyped_storage(), x.storage_offset(), x.shape, x.stride(), x.dtype),
+            name,
+        )
         for name, x in tensors.items()
     }
 
@@ -131,12 +134,11 @@ def _save(stem: Path, module: Any, entry: Entry) -> None:
     )
     body, _, rest = printed.rpartition("\n}")
     data = {x.key: x.data.detach().contiguous().clone() for x in entry.parameters}
-    with (
-        _replacing(Path(f"{stem}.mlir")) as text,
-        _replacing(Path(f"{stem}.safetensors")) as weights,
-    ):
+    with _replacing(Path(f"{stem}.mlir")) as text:
         text.write_text(f"{body}\n{entry.text()}}}{rest}")
-        weights.write_bytes(safetensors.torch.save(data))
+        if not any(x.is_meta for x in data.values()):
+            with _replacing(Path(f"{stem}.safetensors")) as weights:
+                weights.write_bytes(safetensors.torch.save(data))
 
 
 def export(
@@ -149,6 +151,7 @@ def export(
 ) -> dict[str, torch.Tensor]:
     """Writes STEM.mlir and STEM.safetensors. Neither model nor inputs change.
 
+    A model on the meta device has no weights, and gives only STEM.mlir.
     `inputs` and `dynamic_shapes` are as for torch.export.export. `weights` is the
     format of the f32 matrices that the model multiplies by. Returns those that
     were rounded, by name, as torch.func.functional_call takes them.
