@@ -112,6 +112,18 @@ bool is_free_to_repeat(const Generic* generic) {
          !is_extracted_from(generic->op);
 }
 
+// Such as the bias that a half-precision convolution's sums start from.
+static bool is_widened_broadcast(const Generic* generic) {
+  Op op = generic->op;
+  Op first = mlirBlockGetFirstOperation(body_of(op));
+  Projection read;
+  return generic->input_count == 1 && !generic->has_reduction &&
+         op_is(first, "arith.extf") &&
+         same_op(mlirOperationGetNextInBlock(first), terminator_of(op)) &&
+         match_projection(generic, 0, &read) &&
+         !match_one_to_one(generic, 0, &read) && !is_extracted_from(op);
+}
+
 static int64_t order_of(const Fusion* fusion, Op op) {
   return map_find(fusion->order, op.ptr)->number;
 }
@@ -170,7 +182,8 @@ static void gather_producers(Fusion* fusion) {
     }
     producer.in_step = runs_in_step(fusion, &producer);
     if (producer.in_step || pads_only_windows(op) ||
-        (is_free_to_repeat(&producer.generic) &&
+        ((is_free_to_repeat(&producer.generic) ||
+          is_widened_broadcast(&producer.generic)) &&
          !feeds_a_convolution(fusion, op) &&
          !slices_weight_for_product(fusion, &producer.generic))) {
       add_member(fusion, &producer);

@@ -57,6 +57,22 @@ static bool keeps_extents(const Generic* step, Value input, Projection read) {
   return true;
 }
 
+// `last` makes the step's result from its input `x`.
+static bool match_adjustment(Op last, Value x, Adjustment* step) {
+  step->term = (Value){0};
+  if (op_is(last, "arith.truncf")) {
+    step->name = op_name(last);
+    return same_value(operand(last, 0), x) &&
+           !get_attr(last, "roundingmode").ptr;
+  }
+  if (!op_is(last, "arith.addf") && !op_is(last, "arith.mulf")) return false;
+  int side = same_value(operand(last, 1), x);
+  step->name = op_name(last);
+  step->term = operand(last, 1 - side);
+  return same_value(operand(last, side), x) &&
+         is_made_of_weights(&step->generic, step->term);
+}
+
 static bool take_step(Sibling* sibling) {
   MlirOpOperand use = mlirValueGetFirstUse(sibling->end);
   Adjustment* step = &sibling->steps[sibling->step_count];
@@ -73,14 +89,7 @@ static bool take_step(Sibling* sibling) {
       !keeps_extents(&step->generic, sibling->end, read) ||
       mlirOperationGetBlock(op).ptr !=
           mlirOperationGetBlock(sibling->product.op).ptr ||
-      (!op_is(last, "arith.addf") && !op_is(last, "arith.mulf"))) {
-    return false;
-  }
-  int side = same_value(operand(last, 1), x);
-  step->name = op_name(last);
-  step->term = operand(last, 1 - side);
-  if (!same_value(operand(last, side), x) ||
-      !is_made_of_weights(&step->generic, step->term)) {
+      !match_adjustment(last, x, step)) {
     return false;
   }
   for (int loop = 0; loop < MAX_DIMS; loop++) step->dim[loop] = NO_LOOP;
@@ -165,6 +174,24 @@ static bool differ_in_weights_alone(Op x, Op y) {
                                    mlirOperationGetRegion(y, 0));
 }
 
+// The type that the next rounding from step `*at` on gives, or null.
+static Type next_rounding(const Sibling* sibling, int* at) {
+  while (*at < sibling->step_count) {
+    const Adjustment* step = &sibling->steps[(*at)++];
+    if (!step->term.ptr)
+      return element_of(type_of(result(step->generic.op, 0)));
+  }
+  return (Type){0};
+}
+
+static bool round_alike(const Sibling* x, const Sibling* y) {
+  for (int i = 0, j = 0;;) {
+    Type type = next_rounding(x, &i);
+    if (type.ptr != next_rounding(y, &j).ptr) return false;
+    if (!type.ptr) return true;
+  }
+}
+
 // The first of the result's dimensions along which only the weights vary, so
 // that the stacked ones stay one run. -1 where there is none.
 static int find_stack_dim(const Generic* product) {
@@ -193,7 +220,8 @@ int find_siblings(Op first, Sibling siblings[MAX_SIBLINGS], int* stack_dim) {
        op = mlirOperationGetNextInBlock(op)) {
     seen += op_is(op, "linalg.generic");
     count += differ_in_weights_alone(first, op) &&
-             match_sibling(op, &siblings[count]);
+             match_sibling(op, &siblings[count]) &&
+             round_alike(&siblings[0], &siblings[count]);
   }
   return count;
 }

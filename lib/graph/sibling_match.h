@@ -1,17 +1,18 @@
 // Finds the contractions that multiply one tensor by weights of one shape, and
-// the biases and scales that follow each.
+// the biases, scales and roundings that follow each.
 #ifndef TC_GRAPH_SIBLING_MATCH_H_
 #define TC_GRAPH_SIBLING_MATCH_H_
 
 #include "ir/generic.h"
 
-enum { MAX_SIBLINGS = 4, MAX_STEPS_TAKEN = 4 };
+enum { MAX_SIBLINGS = 4, MAX_STEPS_TAKEN = 6 };
 
-// `x + term` or `x * term`, where the term is made of weights and constants.
+// `x + term` or `x * term`, where the term is made of weights and constants; or
+// a rounding of x to a narrower float.
 typedef struct {
   Generic generic;
   const char* name;
-  Value term;         // in the body
+  Value term;         // in the body; null for a rounding
   int dim[MAX_DIMS];  // of the contraction's result, for each loop; or NO_LOOP
 } Adjustment;
 

@@ -210,14 +210,15 @@ static int stacked_dim(const Merge* m, int dim) {
   return dim + (dim >= m->stack_dim);
 }
 
-// Applies the next step of the first sibling that has one, and those like it.
+// Applies the next step of the first sibling that has one before a rounding,
+// and those like it.
 static bool apply_steps(Merge* m, Value* stacked) {
   const Adjustment* steps[MAX_SIBLINGS] = {0};
   const char* name = NULL;
   for (int i = 0; i < m->count; i++) {
     Sibling* sibling = &m->siblings[i];
     const Adjustment* next = &sibling->steps[sibling->steps_done];
-    if (sibling->steps_done == sibling->step_count ||
+    if (sibling->steps_done == sibling->step_count || !next->term.ptr ||
         (name && strcmp(name, next->name) != 0)) {
       continue;
     }
@@ -245,6 +246,27 @@ static bool apply_steps(Merge* m, Value* stacked) {
       &body);
   linalg_yield(&body, VALUES(binary(&body, name, argument(body.block, 0),
                                     argument(body.block, 1))));
+  *stacked = result(op, 0);
+  return true;
+}
+
+// All siblings have the same roundings, and wait for each other at them.
+static bool apply_rounding(Merge* m, Value* stacked) {
+  const Sibling* first = &m->siblings[0];
+  if (first->steps_done == first->step_count) return false;
+  Op step = first->steps[first->steps_done].generic.op;
+  Type element = element_of(type_of(result(step, 0)));
+  for (int i = 0; i < m->count; i++) m->siblings[i].steps_done++;
+  Builder* b = &m->b;
+  MlirAffineMap same = mlirAffineMapMultiDimIdentityGet(
+      b->context, shape_of(type_of(*stacked)).rank);
+  MlirAffineMap maps[] = {same, same};
+  Value empty = empty_like(b, *stacked, element);
+  Builder body;
+  Op op = build_generic(
+      b, (GenericSpec){VALUES(*stacked), VALUES(empty), maps, NULL}, &body);
+  linalg_yield(&body, VALUES(cast(&body, "arith.truncf",
+                                  argument(body.block, 0), element)));
   *stacked = result(op, 0);
   return true;
 }
@@ -280,7 +302,7 @@ static Op merge_at(Merge* m, Op first) {
   if (m->count < 2) return first;
   m->b = builder_before(first);
   Value stacked = multiply_stacks(m);
-  while (apply_steps(m, &stacked)) continue;
+  while (apply_steps(m, &stacked) || apply_rounding(m, &stacked)) continue;
   for (int i = 0; i < m->count; i++) {
     const Sibling* sibling = &m->siblings[i];
     read_own_part(m, i, stacked);

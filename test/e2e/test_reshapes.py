@@ -95,10 +95,14 @@ class Program:
 
     def binary(self, name, x, y):
         if not isinstance(y, Known):
-            y = Known(y, np.float32(y))
+            y = Known(y, x.array.dtype.type(y))
         function = {"addf": np.add, "mulf": np.multiply, "maximumf": np.maximum}[name]
         tensor = self.e.op(f"arith.{name}", x.tensor, y.tensor)
         return Known(tensor, function(x.array, y.array))
+
+    def halved(self, x):
+        tensor = self.e.cast("arith.truncf", x.tensor, "f16")
+        return Known(tensor, x.array.astype(np.float16))
 
     def add_position(self, x, axis):
         body = f"""%i = linalg.index {axis} : index;
@@ -216,6 +220,16 @@ def plain_projections(name, dynamic, batch=2):
     return p.finish(*(p.sum(p.linear(x, 12, bias=False), 2) for _ in range(2)))
 
 
+def rounded_projections(name, dynamic, batch=2):
+    """The scales make the roundings matter. The last product has none."""
+    p = Program(name)
+    x = p.argument((batch, 5, 8), dynamic)
+    q = p.halved(p.binary("mulf", p.linear(x, 12), 1025))
+    k = p.binary("mulf", p.halved(p.linear(x, 12, bias=False)), 1025)
+    v = p.binary("mulf", p.linear(x, 12), 1025)
+    return p.finish(q, k, v)
+
+
 def gated(name, dynamic, batch=2):
     """Merging these would leave the activation a kernel of its own."""
     p = Program(name)
@@ -243,6 +257,7 @@ HEROES = {
     feed_forward: ["contract", "contract"],
     projections: ["contract", "rows", "rows", "rows"],
     plain_projections: ["contract", "rows", "rows"],
+    rounded_projections: ["contract", "none", "none", "contract"],
     gated: ["contract", "contract"],
     thirds: ["contract", "none"],
 }

@@ -34,3 +34,13 @@ func.func @one_row_is_read(%x: tensor<5x4xf32>, %init: tensor<5x3xf32>) -> tenso
   %row = tensor.extract_slice %y[2, 0] [1, 3] [1, 1] : tensor<5x3xf32> to tensor<3xf32>
   return %row : tensor<3xf32>
 }
+
+// CHECK-LABEL: @bias_of_halves
+// CHECK-NOT: 5x3_f32
+// CHECK: "matmul_5x3x4_f16
+func.func @bias_of_halves(%x: tensor<5x4xf16>, %w: tensor<4x3xf16>, %bias: tensor<3xf16>) -> tensor<5x3xf16> {
+  %empty = tensor.empty() : tensor<5x3xf16>
+  %init = linalg.broadcast ins(%bias : tensor<3xf16>) outs(%empty : tensor<5x3xf16>) dimensions = [0]
+  %y = linalg.matmul ins(%x, %w : tensor<5x4xf16>, tensor<4x3xf16>) outs(%init : tensor<5x3xf16>) -> tensor<5x3xf16>
+  return %y : tensor<5x3xf16>
+}
