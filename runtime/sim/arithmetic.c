@@ -59,7 +59,7 @@ void sim_math(sim_thread* thread) {
 
 static uint32_t pack(tc_sim_type type, float low, float high) {
   return sim_narrow(type, low) |
-         (sim_narrow(type, high) << (8 * sim_type_bytes(type)));
+         (sim_narrow(type, high) << (sim_type_bytes(type) == 1 ? 8 : 16));
 }
 
 static float float_operand(const sim_thread* thread, size_t word) {
