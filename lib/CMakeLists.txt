@@ -95,12 +95,14 @@ add_library(tc_compiler STATIC
   import/winograd.c
 
   graph/configure.c
+  graph/aligned_strides.c
   graph/batch_norms.c
   graph/channels_last.c
   graph/cse.c
   graph/dequantize.c
   graph/expand_windows.c
   graph/few_rows.c
+  graph/variants.c
   graph/fold.c
   graph/fold_reshapes.c
   graph/monomial.c

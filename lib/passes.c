@@ -64,6 +64,7 @@ static const PassDefinition* const passes[] = {
     &channels_last_pass,
     &turn_convolutions_pass,
     &branch_on_rows_pass,
+    &branch_on_strides_pass,
     &fold_batch_norms_pass,
     &emit_windows_pass,
     &direct_reads_pass,
@@ -96,7 +97,7 @@ static const struct {
      "tc-expand-window-operands,tc-channels-last,tc-turn-convolutions,"
      "tc-cse,tc-fuse-attention,"
      "tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
-     "tc-hoist-constants,tc-branch-on-rows,"
+     "tc-hoist-constants,tc-branch-on-rows,tc-branch-on-strides,"
      "tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},
     {"tc-graph-O0", "Make each function one kernel of plain loops",

@@ -37,6 +37,7 @@ extern const PassDefinition expand_windows_pass;
 extern const PassDefinition channels_last_pass;
 extern const PassDefinition turn_convolutions_pass;
 extern const PassDefinition branch_on_rows_pass;
+extern const PassDefinition branch_on_strides_pass;
 extern const PassDefinition fold_batch_norms_pass;
 extern const PassDefinition respell_products_pass;
 extern const PassDefinition inline_dequantization_pass;

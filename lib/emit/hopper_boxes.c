@@ -1,7 +1,7 @@
 #include "emit/hopper_boxes.h"
 
 // cuTensorMapEncodeTiled's limits.
-enum { MAP_ALIGNMENT = 16, MAX_BOX = 256, MAX_STEP = 8, STRIDE_BITS = 40 };
+enum { MAX_BOX = 256, MAX_STEP = 8, STRIDE_BITS = 40 };
 
 static bool continues(const Offset* offset, const Piece* piece, int axis) {
   return same_size(axis_stride(offset, axis),
@@ -176,11 +176,25 @@ static bool is_addressable(const View* view) {
   for (int i = 0; i < view->rank; i++) {
     const ViewDim* dim = &view->dims[i];
     can &= dim->extent.factor > 0 && dim->extent.factor <= INT32_MAX / 2;
-    can &=
-        i == 0 || (dim->stride.factor > 0 && is_aligned(dim->stride, bytes) &&
-                   dim->stride.factor < (1LL << STRIDE_BITS) / bytes);
+    if (i == 0) continue;
+    can &= dim->stride.factor > 0 &&
+           dim->stride.factor < (1LL << STRIDE_BITS) / bytes &&
+           dim->stride.symbols[0] != UNNAMED_SYMBOL &&
+           (!is_known(dim->stride) || is_aligned(dim->stride, bytes));
   }
   return can;
+}
+
+bool has_aligned_strides(const View* view, SizeArray* doubts) {
+  int bytes = element_bytes(type_of(view->tensor));
+  bool aligned = true;
+  for (int i = 1; i < view->rank; i++) {
+    Size stride = view->dims[i].stride;
+    if (is_aligned(stride, bytes)) continue;
+    aligned = false;
+    if (doubts) PUSH(*doubts, size_times(stride, known_size(bytes)));
+  }
+  return aligned;
 }
 
 // A box lands in shared memory in the order of the map's dimensions.
@@ -224,8 +238,9 @@ static bool follows_pieces(const Space* space, const Tiling* tiling,
   return matched == count;
 }
 
-bool view_tensor(const Space* space, const Tiling* tilings, Value tensor,
-                 const Offset* offset, const int spanned[2], View* out) {
+bool view_tensor_if_aligned(const Space* space, const Tiling* tilings,
+                            Value tensor, const Offset* offset,
+                            const int spanned[2], View* out) {
   Dims dims = {0};
   for (int group = 0; group < MAX_GROUPS; group++) {
     if (!follows_pieces(space, &tilings[group], offset, group)) return false;
@@ -240,6 +255,12 @@ bool view_tensor(const Space* space, const Tiling* tilings, Value tensor,
   }
   *out = (View){.tensor = tensor, .start = *offset};
   return orient(&dims, tilings, spanned, out);
+}
+
+bool view_tensor(const Space* space, const Tiling* tilings, Value tensor,
+                 const Offset* offset, const int spanned[2], View* out) {
+  return view_tensor_if_aligned(space, tilings, tensor, offset, spanned, out) &&
+         has_aligned_strides(out, NULL);
 }
 
 static Term term_of(const Tiling* tilings, int axis, int64_t scale) {

@@ -10,7 +10,9 @@
 #include "emit/gpu_launch.h"
 #include "emit/hopper_tiles.h"
 
-enum { MAX_PIECES = TC_FILE_MAP_RANK };
+enum { MAX_PIECES = TC_FILE_MAP_RANK, MAP_ALIGNMENT = 16 };
+
+typedef ARRAY(Size) SizeArray;
 
 typedef struct {
   Size extent;
@@ -77,9 +79,17 @@ typedef struct {
 // either order. They return false where TMA cannot address the tensor.
 bool view_tensor(const Space* space, const Tiling* tilings, Value tensor,
                  const Offset* offset, const int spanned[2], View* out);
+// With the next two, dynamic strides may yet turn out not to be aligned.
+bool view_tensor_if_aligned(const Space* space, const Tiling* tilings,
+                            Value tensor, const Offset* offset,
+                            const int spanned[2], View* out);
 // TMA's zeros stand in for the padding.
 bool view_image(const Tiling* tilings, const GpuImage* image,
                 const int spanned[2], View* out);
+
+// Whether its strides are multiples of MAP_ALIGNMENT on every call. Those that
+// may not be are added to `doubts`, in bytes, unless that is null.
+bool has_aligned_strides(const View* view, SizeArray* doubts);
 
 // Whether one copy can move so many of a tile's rows.
 bool can_copy_rows(const Tiling* tilings, const View* view, int64_t rows);

@@ -18,6 +18,7 @@ static const ConfigField fields[] = {
     CONFIG_FIELD(HopperConfig, cluster_n, 1, 2),
     CONFIG_FIELD(HopperConfig, group_m, 1, 64),
     CONFIG_FIELD(HopperConfig, tma_stores, 0, 1),
+    OPTIONAL_FIELD(HopperConfig, guarded, 0, 1, 0),
     {0}};
 
 enum { WARP_ROWS = 16, LEAST_CHUNK_COLUMNS = 32, MAX_SUM_REGISTERS = 192 };
@@ -67,7 +68,8 @@ static bool view_factor(const Contraction* c, const Factor* factor,
   // Before kernels are formed, any tensor may end up in memory.
   return (mlirValueIsABlockArgument(input) ||
           !op_is(c->kernel.op, "tc.kernel")) &&
-         view_tensor(&c->space, tilings, input, &factor->offset, spanned, out);
+         view_tensor_if_aligned(&c->space, tilings, input, &factor->offset,
+                                spanned, out);
 }
 
 static bool view_result(const Contraction* c, const Tiling* tilings,
@@ -76,16 +78,20 @@ static bool view_result(const Contraction* c, const Tiling* tilings,
   int bits = bit_width(type_of(tensor));
   Offset offset = result_offset(&c->kernel, 0);
   return result_count(c->kernel.op) == 1 && (bits == 16 || bits == 32) &&
-         view_tensor(&c->space, tilings, tensor, &offset,
-                     (int[]){GROUP_N, GROUP_M}, out) &&
-         out->inner == GROUP_N && is_multiple(out->dims[0].extent, 128 / bits);
+         view_tensor_if_aligned(&c->space, tilings, tensor, &offset,
+                                (int[]){GROUP_N, GROUP_M}, out) &&
+         out->inner == GROUP_N &&
+         // Rows then end on 16 bytes, if the strides turn out aligned.
+         (is_multiple(out->dims[0].extent, 8 * MAP_ALIGNMENT / bits) ||
+          same_size(out->dims[0].extent, out->dims[1].stride));
 }
 
 static int operand_bytes(const HopperOperand* operand) {
   return element_bytes(type_of(operand->view.tensor));
 }
 
-const char* plan_hopper_operands(const Contraction* c, HopperPlan* out) {
+const char* plan_hopper_operands(const Contraction* c, bool guarded,
+                                 HopperPlan* out) {
   *out = (HopperPlan){.lhs.type = wgmma_factor_type(c, &c->lhs),
                       .rhs.type = wgmma_factor_type(c, &c->rhs)};
   if (!out->lhs.type || !out->rhs.type) {
@@ -103,7 +109,9 @@ const char* plan_hopper_operands(const Contraction* c, HopperPlan* out) {
                         &c->rhs.offset, &out->tilings[group]);
   }
   if (!viewed || !view_factor(c, &c->lhs, out->tilings, &out->lhs.view) ||
-      !view_factor(c, &c->rhs, out->tilings, &out->rhs.view)) {
+      !view_factor(c, &c->rhs, out->tilings, &out->rhs.view) ||
+      !(guarded || (has_aligned_strides(&out->lhs.view, NULL) &&
+                    has_aligned_strides(&out->rhs.view, NULL)))) {
     return "TMA needs operands of up to 5 dimensions, one contiguous and the "
            "others with strides that are multiples of 16 bytes";
   }
@@ -111,7 +119,8 @@ const char* plan_hopper_operands(const Contraction* c, HopperPlan* out) {
       !(is_k_major(&out->lhs) && is_k_major(&out->rhs))) {
     return "wgmma needs operands of this type to be contiguous along K";
   }
-  out->can_store_by_tma = view_result(c, out->tilings, &out->result);
+  out->can_store_by_tma = view_result(c, out->tilings, &out->result) &&
+                          (guarded || has_aligned_strides(&out->result, NULL));
   out->sums_slabs_apart = element_bytes(lhs) == 1 && is_float(c->sum_type);
   return NULL;
 }
@@ -241,7 +250,7 @@ bool read_hopper_plan(const Contraction* c, const GpuModel* gpu,
       !read_config(kernel, fields, &config)) {
     return false;
   }
-  const char* fault = plan_hopper_operands(c, out);
+  const char* fault = plan_hopper_operands(c, config.guarded, out);
   if (!fault) fault = apply_hopper_config(c, gpu, &config, out);
   return require(kernel, !fault, fault);
 }

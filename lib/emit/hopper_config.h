@@ -22,6 +22,8 @@ typedef struct {
   // The epilogue runs on the sums where they are, and TMA stores the results.
   // Otherwise the sums are turned in shared memory, and threads store vectors.
   int64_t tma_stores;
+  // The host program has tested that dynamic strides suit TMA.
+  int64_t guarded;
 } HopperConfig;
 
 typedef struct {
@@ -72,7 +74,8 @@ int64_t sum_registers(const HopperPlan* plan);
 const char* wgmma_factor_type(const Contraction* c, const Factor* factor);
 
 // These two return null, or the reason why not.
-const char* plan_hopper_operands(const Contraction* c, HopperPlan* out);
+const char* plan_hopper_operands(const Contraction* c, bool guarded,
+                                 HopperPlan* out);
 const char* apply_hopper_config(const Contraction* c, const GpuModel* gpu,
                                 const HopperConfig* config, HopperPlan* plan);
 

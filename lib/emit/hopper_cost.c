@@ -22,6 +22,8 @@ enum {
   // Two in use, and at least one on its way.
   LEAST_STAGES = 3,
   MOST_STAGES = 16,
+  // How many times its estimate a dynamic problem may well be.
+  LARGER = 16,
 };
 
 typedef struct {
@@ -104,11 +106,12 @@ static double fetched_bytes(const HopperOperand* operand, Size extent,
          (double)operand->sharing_blocks;
 }
 
-static double config_cycles(const Search* search) {
+// For a batch of `copies` such problems.
+static double config_cycles(const Search* search, double copies) {
   const Contraction* c = search->c;
   const HopperPlan* plan = &search->plan;
   const HopperConfig* config = &plan->config;
-  double tiles = (double)estimate(c->batch) *
+  double tiles = copies * (double)estimate(c->batch) *
                  (double)round_up(estimate_tiles(&plan->tilings[GROUP_M]),
                                   config->cluster_m) *
                  (double)round_up(estimate_tiles(&plan->tilings[GROUP_N]),
@@ -124,7 +127,7 @@ static double config_cycles(const Search* search) {
                       fetched_bytes(&plan->rhs, c->n, config->tile_n);
   Workload work = {
       .blocks = tiles / rounds,
-      .memory_bytes = contraction_bytes(c),
+      .memory_bytes = copies * contraction_bytes(c),
       .threads = (1 + config->warpgroups) * WARPGROUP_THREADS,
       .registers = sum_registers(plan),
       .shared_bytes = hopper_memory(plan).end,
@@ -148,7 +151,12 @@ static void consider(Search* search, HopperConfig config) {
   int64_t spare = (search->gpu->max_shared_bytes - memory.end) /
                   (memory.stage_bytes + ring_bytes(1));
   plan->config.stages = min64(MOST_STAGES, LEAST_STAGES + spare);
-  double cycles = config_cycles(search);
+  double cycles = config_cycles(search, 1);
+  // A small tile may suit the estimate of a dynamic size, and nothing larger.
+  const Contraction* c = search->c;
+  if (!is_known(c->batch) || !is_known(c->m) || !is_known(c->n)) {
+    cycles = (cycles + (config_cycles(search, LARGER) / LARGER)) / 2;
+  }
   if (cycles < search->least_cycles) {
     search->least_cycles = cycles;
     search->best = plan->config;
@@ -194,31 +202,53 @@ static int64_t slab_depth(const HopperPlan* plan) {
   return depth;
 }
 
-GpuChoice choose_hopper_config(const Contraction* c, const GpuModel* gpu,
-                               bool allow_tf32) {
+// False where it finds no config.
+static bool run_search(Search* search, bool allow_tf32, bool guarded) {
   static const int rows[] = {128, 256, 64};
   static const int columns[] = {256, 192, 160, 128, 96, 64, 32};
-  Search search = {.c = c, .gpu = gpu, .least_cycles = INFINITY};
-  if (!gpu->has_warpgroup_mma ||
+  const Contraction* c = search->c;
+  HopperPlan* plan = &search->plan;
+  if (!search->gpu->has_warpgroup_mma ||
       (double)estimate(c->m) * (double)estimate(c->n) < LEAST_RESULTS ||
-      plan_hopper_operands(c, &search.plan) ||
-      (!allow_tf32 && strcmp(search.plan.lhs.type, "tf32") == 0)) {
-    return (GpuChoice){0};
+      plan_hopper_operands(c, guarded, plan) ||
+      (!allow_tf32 && strcmp(plan->lhs.type, "tf32") == 0)) {
+    return false;
   }
-  search.epilogue_length = epilogue_length(c);
-  search.reads_whole_tensor = reads_whole_tensor(c);
+  search->epilogue_length = epilogue_length(c);
+  search->reads_whole_tensor = reads_whole_tensor(c);
+  search->least_cycles = INFINITY;
+  // Threads store vectors only where they know the rows to be aligned.
   HopperConfig config = {
-      .tile_k = slab_depth(&search.plan),
-      .tma_stores = search.plan.can_store_by_tma && !search.reads_whole_tensor};
+      .tile_k = slab_depth(plan),
+      .tma_stores =
+          plan->can_store_by_tma && (!search->reads_whole_tensor ||
+                                     !has_aligned_strides(&plan->result, NULL)),
+      .guarded = guarded};
   for (int m = 0; m < COUNT_OF(rows); m++) {
     for (int n = 0; n < COUNT_OF(columns); n++) {
       config.tile_m = rows[m];
       config.tile_n = columns[n];
-      consider_roles(&search, config);
+      consider_roles(search, config);
     }
   }
-  if (isinf(search.least_cycles)) return (GpuChoice){0};
+  return !isinf(search->least_cycles);
+}
+
+GpuChoice choose_hopper_config(const Contraction* c, const GpuModel* gpu,
+                               bool allow_tf32) {
+  Search search = {.c = c, .gpu = gpu};
+  if (!run_search(&search, allow_tf32, false)) return (GpuChoice){0};
   return (GpuChoice){
       write_hopper_config(context_of(c->kernel.op), &search.best),
       search.least_cycles};
+}
+
+Attr choose_guarded_hopper_config(const Contraction* c, const GpuModel* gpu,
+                                  bool allow_tf32, SizeArray* doubts) {
+  Search search = {.c = c, .gpu = gpu};
+  if (!run_search(&search, allow_tf32, true)) return mlirAttributeGetNull();
+  has_aligned_strides(&search.plan.lhs.view, doubts);
+  has_aligned_strides(&search.plan.rhs.view, doubts);
+  if (search.best.tma_stores) has_aligned_strides(&search.plan.result, doubts);
+  return write_hopper_config(context_of(c->kernel.op), &search.best);
 }

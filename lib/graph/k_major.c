@@ -82,7 +82,7 @@ OpArray copy_operands_along_k(const Contraction* c, const GpuModel* gpu) {
   HopperPlan plan;
   if (!gpu->has_warpgroup_mma || get_attr(c->kernel.op, "config").ptr ||
       get_attr(c->kernel.op, PREPARE_ATTR).ptr ||
-      !plan_hopper_operands(c, &plan)) {
+      !plan_hopper_operands(c, false, &plan)) {
     return copies;
   }
   const Factor* factors[] = {&c->lhs, &c->rhs};

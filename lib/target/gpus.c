@@ -175,7 +175,7 @@ const GpuModel gpu_models[] = {
      .multiprocessor_threads = 1536,
      .instructions = ada_mma_sync},
     {.arch = "sm_90a",
-     .ptx_version = "+ptx80",
+     .ptx_version = "+ptx84",
      .rates = {1720, 5600, 56, 64, 800, 3000, 128, 1300, 2048},
      NVIDIA_GPU(228),
      .multiprocessors = 132,

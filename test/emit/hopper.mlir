@@ -4,7 +4,7 @@
 
 // A large product of halves takes the largest tile, in clusters of two.
 // KERNELS-LABEL: func.func @large
-// KERNELS: config {cluster_m = 2 : i64, cluster_n = 1 : i64, group_m = 8 : i64, instruction = "wgmma", stages = 4 : i64, take_turns = false, tile_k = 64 : i64, tile_m = 128 : i64, tile_n = 256 : i64, tma_stores = true, warpgroups = 2 : i64}
+// KERNELS: config {cluster_m = 2 : i64, cluster_n = 1 : i64, group_m = 8 : i64, guarded = false, instruction = "wgmma", stages = 4 : i64, take_turns = false, tile_k = 64 : i64, tile_m = 128 : i64, tile_n = 256 : i64, tma_stores = true, warpgroups = 2 : i64}
 
 // CHECK-LABEL: module @matmul_4096x4096x4096_bf16
 // CHECK-SAME: block_size = 384

@@ -113,7 +113,7 @@ def configured(function, case):
     text = ", ".join(f"{key} = {json.dumps(value)}" for key, value in entries.items())
     pattern = r'(hero "contract" .*? config \{).*?\}'
     function, count = re.subn(pattern, rf"\1{text}}}", function)
-    assert count == 1
+    assert count > 0
     return function
 
 
@@ -187,6 +187,22 @@ def test_weight_is_transposed_once(element, tmp_path):
     assert "instruction=wgmma" in matmul
     (got,) = Module(tmp_path / "weight.tcm").run(*problem.inputs, device="sim")
     assert problem.mismatch(got) == ""
+
+
+def test_host_checks_dynamic_strides(tmp_path, monkeypatch):
+    def problem(k, n):
+        return product("mk,kn->mn", k, 70, n, epilogue="residual", dynamic="mnk")
+
+    module = compile_program(problem(8, 8).function("main"), tmp_path, "sim:sm_90a")
+    listing = call("tc-dump", module.path).stdout
+    (guarded,) = re.findall(r"(matmul\w+)(?:(?!matmul).)*guarded=1", listing, re.DOTALL)
+    counters = tmp_path / "counters.jsonl"
+    monkeypatch.setenv("TC_SIM_COUNTERS", str(counters))
+    for k, n in [(72, 40), (0, 40), (68, 40), (72, 44)]:
+        (got,) = module.run(*problem(k, n).inputs, device="sim")
+        assert problem(k, n).mismatch(got) == ""
+    kernels = (json.loads(line)["kernel"] for line in counters.read_text().splitlines())
+    assert [kernel == guarded for kernel in kernels] == [True, True, False, False]
 
 
 def test_tf32_is_rounded_not_truncated(tmp_path):
