@@ -269,6 +269,7 @@ add_library(tc_compiler STATIC
   lower/math_trig.c
 
   link/binary.c
+  link/cache.c
   link/codegen.c
   link/describe.c
   link/file_writer.c
@@ -286,6 +287,8 @@ add_library(tc_compiler STATIC
 target_include_directories(tc_compiler PUBLIC include PRIVATE .)
 # The linker keeps the first copy of each template, and the C API's are optimized.
 target_link_libraries(tc_compiler PRIVATE -lMLIRCAPIIR tc_dialects tc_runtime_base m)
+# The kernel cache tells builds apart by it.
+target_link_options(tc_compiler INTERFACE LINKER:--build-id)
 
 find_file(TC_BUILTINS_ARCHIVE libclang_rt.builtins-x86_64.a REQUIRED
           HINTS ${TC_LLVM_ROOT}/lib/clang/22/lib/linux

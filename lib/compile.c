@@ -229,7 +229,7 @@ static bool write_output(const Compilation* c, tc_sink output) {
   tc_stage emit = c->options.emit;
   if (emit == TC_STAGE_MODULE) {
     return link_module(c->programs.items, c->programs.count, &c->parameters,
-                       output);
+                       &c->options, output);
   }
   Text text = {0};
   bool ok = true;

@@ -6,6 +6,8 @@ from tctest import paths
 
 # The tests already take every core; BLAS threads would only spin against them.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Tests neither read nor fill the user's kernel cache.
+os.environ["TC_CACHE_DIR"] = ""
 
 
 def pytest_configure(config):

@@ -14,6 +14,7 @@ config.test_source_root = str(paths.ROOT / "test")
 config.test_exec_root = str(paths.BUILD / "test")
 
 config.environment["PATH"] = paths.SEARCH_PATH
+config.environment["TC_CACHE_DIR"] = ""
 config.available_features |= {name for name, has in paths.FEATURES.items() if has}
 config.substitutions += [
     (name, f'"{value}"')

@@ -1,5 +1,5 @@
 add_library(tc_tool_common STATIC common/flags.c common/input_file.c
-                                  common/output_file.c)
+                                  common/output_file.c common/progress_bar.c)
 target_include_directories(tc_tool_common PUBLIC .)
 
 add_library(tc_tool_module_file STATIC common/module_file.c)

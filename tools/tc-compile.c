@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 #include "common/flags.h"
 #include "common/input_file.h"
 #include "common/output_file.h"
+#include "common/progress_bar.h"
 #include "tc/compiler.h"
 
 static const char tool[] = "tc-compile";
@@ -27,6 +29,39 @@ static bool write_output(void* data, const void* bytes, size_t size) {
   }
   output->error = errno;
   return false;
+}
+
+static void show_progress(void* bar, size_t done, size_t total) {
+  tc_progress_bar_show(bar, "compiled", done, total);
+  if (done == total) tc_progress_bar_erase(bar);
+}
+
+// The caller frees. Null for no cache.
+static char* find_cache_folder(void) {
+  const char* own = getenv("TC_CACHE_DIR");
+  if (own) return *own ? strdup(own) : NULL;
+  const char* caches = getenv("XDG_CACHE_HOME");
+  bool is_given = caches && *caches == '/';
+  const char* parent = is_given ? caches : getenv("HOME");
+  char* folder = NULL;
+  if (!parent || !*parent ||
+      asprintf(&folder, is_given ? "%s/tc" : "%s/.cache/tc", parent) < 0) {
+    return NULL;
+  }
+  return folder;
+}
+
+static int read_cache_limit(size_t* bytes) {
+  const char* text = getenv("TC_CACHE_MIB");
+  if (!text || !*text) return TC_EXIT_SUCCESS;
+  char* end = NULL;
+  long long mebibytes = strtoll(text, &end, 10);
+  if (*end || mebibytes < 1 || mebibytes > INT_MAX) {
+    return tc_usage_error(
+        tool, "TC_CACHE_MIB must be a positive number, not '%s'", text);
+  }
+  *bytes = (size_t)mebibytes << 20;
+  return TC_EXIT_SUCCESS;
 }
 
 static bool write_message(void* data, const void* bytes, size_t size) {
@@ -130,7 +165,11 @@ int main(int argc, char** argv) {
   tc_word_list targets = {0};
   tc_word_list parameters = {0};
   tc_word_list mlir_flags = {0};
+  bool without_cache = false;
+  tc_progress_bar bar = tc_progress_bar_start();
   tc_compile_options options = {.size = sizeof options,
+                                .progress = show_progress,
+                                .progress_data = &bar,
                                 .messages = {write_message, NULL}};
   const tc_flag flags[] = {
       {"-o", "OUT", "Where to write; text goes to standard output without it",
@@ -159,6 +198,10 @@ int main(int argc, char** argv) {
        .values = &parameters},
       {"--dump-dir", "DIR", "Also write every stage into this folder",
        .value = &dump_folder},
+      {"--no-cache", NULL,
+       "Neither read nor fill the kernel cache, which is in\n"
+       "$TC_CACHE_DIR or ~/.cache/tc",
+       .is_on = &without_cache},
   };
   const tc_command command = {
       .name = tool,
@@ -174,7 +217,10 @@ int main(int argc, char** argv) {
       .unknown_flags = &mlir_flags};
   int code = TC_EXIT_SUCCESS;
   if (tc_parse_flags(&command, argc, argv, &input_path, &code) &&
-      (code = set_mlir_flags(&mlir_flags)) == TC_EXIT_SUCCESS) {
+      (code = set_mlir_flags(&mlir_flags)) == TC_EXIT_SUCCESS &&
+      (code = read_cache_limit(&options.cache_bytes)) == TC_EXIT_SUCCESS) {
+    char* cache_folder = without_cache ? NULL : find_cache_folder();
+    options.cache_folder = cache_folder;
     options.dump = dump_folder ? write_dump : NULL;
     options.dump_data = (void*)&dump_folder;
     options.parameters = parameters.items;
@@ -185,6 +231,7 @@ int main(int argc, char** argv) {
             ? tc_usage_error(
                   tool, "give --target once, with commas between the targets")
             : check_and_compile(&options, stage, input_path, output_path);
+    free(cache_folder);
   }
   free((void*)targets.items);
   free((void*)parameters.items);

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "lld/Common/Driver.h"
+#include "llvm/Support/CachePruning.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
@@ -36,4 +38,16 @@ bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
                                          implied.keys().end());
   for (const llvm::StringRef feature : sorted) on_feature(wrap(feature), data);
   return true;
+}
+
+bool bridge_make_private_folder(const char* path) {
+  return !llvm::sys::fs::create_directories(path, /*IgnoreExisting=*/true,
+                                            llvm::sys::fs::owner_all);
+}
+
+void bridge_prune_cache(const char* folder, uint64_t most_bytes) {
+  llvm::CachePruningPolicy policy;
+  policy.Interval = policy.Expiration = std::chrono::seconds(0);
+  policy.MaxSizeBytes = most_bytes;
+  llvm::pruneCache(folder, policy);
 }

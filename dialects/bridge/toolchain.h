@@ -17,6 +17,13 @@ bool bridge_run_lld(int argc, const char* const* argv,
 bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
                          void* data);
 
+// With its parents, as far as they are missing.
+bool bridge_make_private_folder(const char* path);
+
+// Removes the files "llvmcache-*" that were read longest ago, until the rest
+// fit.
+void bridge_prune_cache(const char* folder, uint64_t most_bytes);
+
 #ifdef __cplusplus
 }
 #endif

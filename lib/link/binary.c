@@ -81,8 +81,8 @@ static char* executable_in(const char* folder, size_t length,
   return NULL;
 }
 
-// The caller frees. CUDA_HOME and CUDA_PATH, where set, replace the default.
-static char* find_ptxas(void) {
+// CUDA_HOME and CUDA_PATH, where set, replace the default.
+char* find_ptxas(void) {
   const char* toolkit = getenv("CUDA_HOME");
   if (!toolkit) toolkit = getenv("CUDA_PATH");
   char* found =

@@ -21,5 +21,7 @@ bool link_host_objects(const Text* objects, int count, MlirLocation loc,
                        Text* out);
 // Says what to install if the target's assembler is missing.
 bool check_assembler(const Target* target, MlirLocation loc);
+// The caller frees. Null where there is none.
+char* find_ptxas(void);
 
 #endif  // TC_LINK_BINARY_H_

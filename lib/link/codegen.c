@@ -114,7 +114,11 @@ bool open_unit(Unit* unit, const Target* target, UnitKind kind, OpArray modules,
     adopt_machine(part, unit->machine);
     if (LLVMLinkModules2(unit->module, part)) return false;
   }
-  if (kind == HOST_PROGRAM) return true;
+  return true;
+}
+
+bool optimize_unit(Unit* unit) {
+  const Target* target = unit->target;
   if (target->gpu && target->gpu->vendor == AMD) set_code_object_version(unit);
   unit->simulated = target->driver == TC_DRIVER_SIM;
   return optimize(unit, target->gpu ? GPU_KERNEL_PASSES : CPU_KERNEL_PASSES);

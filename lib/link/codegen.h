@@ -21,10 +21,12 @@ typedef struct {
 
 // All of these return false after an error.
 
-// Translates the modules into one, and optimizes it. Close the unit either way.
+// Translates the modules into one. Close the unit either way.
 bool open_unit(Unit* unit, const Target* target, UnitKind kind, OpArray modules,
                MlirLocation loc);
 void close_unit(Unit* unit);
+// For kernels, before any of the rest.
+bool optimize_unit(Unit* unit);
 
 void append_llvm_ir(const Unit* unit, Text* out);
 // Each of these ends the unit's use. A simulated GPU's code is the host's; a

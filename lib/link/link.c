@@ -1,9 +1,12 @@
 #include "link/link.h"
 
+#include <pthread.h>
+
 #include "bridge/passes.h"
 #include "emit/config.h"
 #include "emit/gpu_launch.h"
 #include "link/binary.h"
+#include "link/cache.h"
 #include "link/describe.h"
 #include "lower/host.h"
 
@@ -11,7 +14,8 @@ bool link_kernels(const Program* program, tc_stage stage, Text* out) {
   OpArray kernels = kernels_in(program->module);
   Unit unit;
   bool ok = open_unit(&unit, &program->target, KERNELS, kernels,
-                      location_of(program->module));
+                      location_of(program->module)) &&
+            optimize_unit(&unit);
   if (ok && stage == TC_STAGE_LLVM) {
     append_llvm_ir(&unit, out);
   } else if (ok && stage == TC_STAGE_ASM) {
@@ -49,14 +53,42 @@ static void add_jobs(JobArray* jobs, const Program* program) {
   }
 }
 
-static void run_job(size_t index, void* queue) {
-  Job* job = ((Job**)queue)[index];
+typedef struct {
+  Job** jobs;
+  size_t count, done;
+  const tc_compile_options* options;
+  Cache cache;  // with no folder where there is none
+  pthread_mutex_t reporting;
+} Queue;
+
+static bool compile_unit(Unit* unit, Job* job) {
+  return job->kind == KERNELS
+             ? optimize_unit(unit) && build_binary(unit, &job->binary)
+             : append_object(unit, &job->binary.code);
+}
+
+static bool load_or_compile(Unit* unit, Job* job, Cache* cache) {
+  if (!cache->folder) return compile_unit(unit, job);
+  Digest key = cache_key(cache, unit);
+  if (load_binary(cache, key, &job->binary)) return true;
+  if (!compile_unit(unit, job)) return false;
+  store_binary(cache, key, &job->binary);
+  return true;
+}
+
+static void run_job(size_t index, void* data) {
+  Queue* queue = data;
+  Job* job = queue->jobs[index];
   Unit unit;
   job->ok = open_unit(&unit, &job->program->target, job->kind,
                       (OpArray){&job->module, 1}, location_of(job->module)) &&
-            (job->kind == KERNELS ? build_binary(&unit, &job->binary)
-                                  : append_object(&unit, &job->binary.code));
+            load_or_compile(&unit, job, &queue->cache);
   close_unit(&unit);
+  const tc_compile_options* options = queue->options;
+  if (!options->progress) return;
+  pthread_mutex_lock(&queue->reporting);
+  options->progress(options->progress_data, ++queue->done, queue->count);
+  pthread_mutex_unlock(&queue->reporting);
 }
 
 static int longest_first(const void* left, const void* right) {
@@ -64,17 +96,23 @@ static int longest_first(const void* left, const void* right) {
 }
 
 // The short ones come last, so that the threads end together.
-static void run_jobs(JobArray jobs, MlirContext context) {
-  Job** queue = NEW(Job*, jobs.count);
+static void run_jobs(JobArray jobs, MlirContext context,
+                     const tc_compile_options* options) {
+  Queue queue = {.jobs = NEW(Job*, jobs.count),
+                 .count = jobs.count,
+                 .options = options,
+                 .reporting = PTHREAD_MUTEX_INITIALIZER};
   for (int i = 0; i < jobs.count; i++) {
     OpArray ops = collect_ops(jobs.items[i].module, NULL);
-    queue[i] = &jobs.items[i];
-    queue[i]->op_count = ops.count;
+    queue.jobs[i] = &jobs.items[i];
+    queue.jobs[i]->op_count = ops.count;
     free(ops.items);
   }
-  qsort((void*)queue, jobs.count, sizeof *queue, longest_first);
-  bridge_parallel_for(context, jobs.count, run_job, (void*)queue);
-  free((void*)queue);
+  qsort((void*)queue.jobs, jobs.count, sizeof *queue.jobs, longest_first);
+  open_cache(&queue.cache, options->cache_folder, options->cache_bytes);
+  bridge_parallel_for(context, jobs.count, run_job, &queue);
+  close_cache(&queue.cache);
+  free((void*)queue.jobs);
 }
 
 // Turns the host program's object into a shared one, which on a CPU takes in
@@ -201,10 +239,11 @@ static bool add_target(FileWriter* writer, const Job* kernels, Job* host) {
 }
 
 bool link_module(const Program* programs, int count,
-                 const tc_parameter_files* parameters, tc_sink sink) {
+                 const tc_parameter_files* parameters,
+                 const tc_compile_options* options, tc_sink sink) {
   JobArray jobs = {0};
   for (int i = 0; i < count; i++) add_jobs(&jobs, &programs[i]);
-  run_jobs(jobs, context_of(programs[0].module));
+  run_jobs(jobs, context_of(programs[0].module), options);
   bool ok = true;
   for (int i = 0; i < jobs.count; i++) ok &= jobs.items[i].ok;
 

@@ -17,6 +17,7 @@ typedef struct {
 bool link_kernels(const Program* program, tc_stage stage, Text* out);
 // A .tcm of the same program for each of several targets.
 bool link_module(const Program* programs, int count,
-                 const tc_parameter_files* parameters, tc_sink sink);
+                 const tc_parameter_files* parameters,
+                 const tc_compile_options* options, tc_sink sink);
 
 #endif  // TC_LINK_LINK_H_

@@ -83,7 +83,8 @@ def _saved_inputs(job: Job) -> list[Array]:
 
 def build_tc(job: Job, watch: Stopwatch) -> None:
     with watch.running():
-        call("tc-compile", job.files.path("mlir"), "-o", job.folder / "model.tcm")
+        module = job.folder / "model.tcm"
+        call("tc-compile", "--no-cache", job.files.path("mlir"), "-o", module)
 
 
 def run_tc(job: Job, threads: int) -> Contender:

@@ -45,6 +45,14 @@ typedef struct {
   // named parameter goes from them into the module; otherwise all stay outside.
   const char* const* parameters;
   size_t parameter_count;
+  // Where compiled kernels are kept for later compiles; by default nowhere. It
+  // holds native code, so only trusted users may write to it.
+  const char* cache_folder;
+  size_t cache_bytes;  // its limit; by default 1 GiB
+  // Counts the kernels and host programs that have become machine code. Calls
+  // come from any thread, but one at a time.
+  void (*progress)(void* data, size_t done, size_t total);
+  void* progress_data;
 } tc_compile_options;
 
 typedef enum {
