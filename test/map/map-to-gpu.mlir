@@ -1,4 +1,4 @@
-// RUN: tc-opt %s --tc-import --tc-set-target=target=cuda:sm_90a --tc-graph --tc-emit --tc-map | FileCheck %s --check-prefixes=CHECK,CUDA
+// RUN: tc-opt %s --tc-import --tc-set-target=target=cuda:sm_80 --tc-graph --tc-emit --tc-map | FileCheck %s --check-prefixes=CHECK,CUDA
 // RUN: tc-opt %s --tc-import --tc-set-target=target=rocm:gfx942 --tc-graph --tc-emit --tc-map | FileCheck %s --check-prefixes=CHECK,ROCM
 
 // CHECK: gpu.module @matmul_64x64x64_bf16_trunc
