@@ -37,7 +37,56 @@ _WGMMA_FEW_TILES = [
     _wgmma(128, 128, 6),
 ]
 
+
+def _tiled(instruction: str, *sizes: tuple[int, ...]) -> list[Config]:
+    keys = ["tile_m", "tile_n", "tile_k", "warps_m", "warps_n", "stages", "group_m"]
+    return [
+        {"instruction": f'"{instruction}"', **dict(zip(keys, row, strict=True))}
+        for row in sizes
+    ]
+
+
+_MMA = "mma.m16n8k16.bf16"
+_MMA_LARGE = _tiled(
+    _MMA,
+    (128, 256, 32, 2, 4, 4, 8),
+    (128, 256, 64, 2, 4, 2, 8),
+    (128, 256, 64, 2, 4, 3, 8),
+    (256, 128, 32, 4, 2, 4, 4),
+    (128, 128, 32, 2, 2, 5, 8),
+    (128, 160, 64, 4, 2, 2, 8),
+)
+_MFMA = "v_mfma_f32_16x16x16_bf16"
+_MFMA_LARGE = _tiled(
+    _MFMA,
+    (256, 256, 64, 2, 4, 1, 4),
+    (256, 256, 32, 2, 4, 2, 4),
+    (224, 256, 64, 2, 4, 1, 4),
+    (256, 128, 64, 4, 2, 1, 4),
+    (128, 128, 64, 2, 2, 1, 8),
+    (128, 128, 64, 2, 2, 2, 8),
+)
+
 CANDIDATES: dict[tuple[str, str], list[Config]] = {
+    ("matmul", "sm_80"): _MMA_LARGE,
+    ("matmul_bias_gelu", "sm_80"): _MMA_LARGE[::2],
+    ("matmul_16x4096x4096", "sm_80"): _tiled(
+        _MMA, (16, 32, 128, 1, 2, 6, 1), (16, 64, 128, 1, 4, 4, 1)
+    ),
+    ("matmul_1x4096x4096", "sm_80"): [],
+    ("matmul", "gfx942"): _MFMA_LARGE,
+    ("matmul_bias_gelu", "gfx942"): _MFMA_LARGE[::2],
+    ("matmul_2048x1280x5120", "gfx942"): _tiled(
+        _MFMA,
+        (128, 128, 64, 2, 2, 2, 4),
+        (128, 64, 128, 2, 2, 1, 4),
+        (64, 160, 64, 2, 2, 2, 8),
+        (96, 96, 64, 2, 2, 2, 8),
+    ),
+    ("matmul_16x4096x4096", "gfx942"): _tiled(
+        _MFMA, (16, 64, 128, 1, 4, 2, 1), (16, 32, 256, 1, 2, 2, 1)
+    ),
+    ("matmul_1x4096x4096", "gfx942"): [],
     ("matmul", "sm_90a"): _WGMMA_LARGE,
     ("matmul_2048x1280x5120", "sm_90a"): _WGMMA_FEW_TILES,
     ("matmul_16x4096x4096", "sm_90a"): [

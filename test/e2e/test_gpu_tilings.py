@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tctest.gpu_tilings import INSTRUCTIONS, Tiling, configured
-from tctest.tools import Module, ToolError, call
+from tctest.tools import Module, ToolError, call, compile_program
 
 
 def fault(tiling, arch, folder, monkeypatch):
@@ -111,3 +111,23 @@ def test_random_tilings(arch, tmp_path, monkeypatch):
     faults = ((t, fault(t, arch, tmp_path, monkeypatch)) for t in tilings)
     lines = [f"{t}: {f}" for t, f in faults if f and "more shared memory" not in f]
     assert not lines, "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("arch", "element", "instruction"),
+    [
+        ("sm_80", "f8E5M2FNUZ", "m16n8k16.f16"),
+        ("sm_89", "f8E5M2", "e5m2.e5m2"),
+        ("gfx942", "f8E4M3FNUZ", "fp8_fp8"),
+    ],
+)
+def test_every_f8(arch, element, instruction, tmp_path):
+    """Each row holds one code, subnormals, infinities and NaN included."""
+    tiling = Tiling(element, "mk,nk", "m256 n32 k32", ())
+    lhs, rhs, start, unused = tiling.arrays()
+    lhs[:], rhs[:], start[:] = 0, 1, 0
+    lhs[:, 5] = np.arange(256, dtype=np.uint8).view(lhs.dtype)
+    module = compile_program(tiling.program(), tmp_path, f"sim:{arch}")
+    assert instruction in call("tc-dump", module.path).stdout
+    (got,) = module.run(lhs, rhs, start, unused, device="sim")
+    np.testing.assert_array_equal(got, start + lhs[:, 5:6].astype(np.float32))
