@@ -143,7 +143,7 @@ void sim_check_barriers_complete(const sim_block* block) {
 }
 
 static void run_cluster_arrive(sim_warp* warp, sim_lanes lanes) {
-  const sim_thread* thread = &warp->threads[sim_first_lane(lanes)];
+  sim_thread* thread = &warp->threads[sim_first_lane(lanes)];
   sim_cluster* cluster = warp->block->cluster;
   if (warp->cluster_arrivals != warp->cluster_waits) {
     sim_illegal(thread, "two arrivals at the cluster's barrier with no wait");
@@ -151,6 +151,8 @@ static void run_cluster_arrive(sim_warp* warp, sim_lanes lanes) {
   sim_clock** clock = &cluster->barrier_clocks[warp->cluster_arrivals++ % 2];
   if (!*clock) *clock = sim_new_clock(thread);
   sim_release(warp, *clock);
+  bool relaxed = thread->modifier;
+  if (!relaxed) sim_mbarrier_publish(thread);
   cluster->idle_timeouts = 0;
 }
 

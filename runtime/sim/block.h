@@ -137,6 +137,7 @@ typedef struct sim_mbarrier {
   uint32_t offset;  // in shared memory
   uint32_t agent;
   sim_stamp initialized;
+  bool published;  // to the cluster, by a fence or a release
   uint32_t count;
   uint32_t pending;
   int64_t expected_bytes;

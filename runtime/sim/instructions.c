@@ -86,6 +86,7 @@ static const struct {
     [TC_SIM_COPY_WAIT_ALL] = {.run = sim_copy_land_all},
     [TC_SIM_PROXY_FENCE] = {.run = sim_proxy_fence},
     [TC_SIM_MBARRIER_INIT] = {.run = sim_mbarrier_init},
+    [TC_SIM_MBARRIER_INIT_FENCE] = {.run = sim_mbarrier_publish},
     [TC_SIM_MBARRIER_INVALIDATE] = {.run = sim_mbarrier_invalidate},
     [TC_SIM_MBARRIER_ARRIVE] = {.run = sim_mbarrier_arrive},
     [TC_SIM_MBARRIER_EXPECT] = {.run = sim_mbarrier_expect},

@@ -58,6 +58,7 @@ extern const sim_collective sim_multiply_matrix;
 
 // mbarrier.c
 void sim_mbarrier_init(sim_thread* thread);
+void sim_mbarrier_publish(sim_thread* thread);
 void sim_mbarrier_invalidate(sim_thread* thread);
 void sim_mbarrier_arrive(sim_thread* thread);
 void sim_mbarrier_arrive_after_copies(sim_thread* thread);

@@ -37,6 +37,12 @@ static sim_mbarrier* find(sim_thread* thread, uint64_t address) {
         sim_say("of rank %u is used with no barrier after its initialization",
                 block->rank));
   }
+  if (block != thread->block && !barrier->published) {
+    misuse(thread, place.offset,
+           sim_say("of rank %u is used with no fence.mbarrier_init or release "
+                   "after its initialization",
+                   block->rank));
+  }
   return barrier;
 }
 
@@ -69,11 +75,23 @@ void sim_mbarrier_init(sim_thread* thread) {
   }
   sim_mbarrier* barrier = slot_at(thread, place);
   barrier->initialized = sim_stamp_now(thread, SIM_WRITE);
+  barrier->published = false;
   barrier->count = barrier->pending = count;
   barrier->expected_bytes = barrier->loaded_bytes = 0;
   barrier->initial_time = barrier->time;
   uint64_t value = signature + (barrier - place.block->mbarriers);
   memcpy(place.block->shared_memory + place.offset, &value, sizeof value);
+}
+
+void sim_mbarrier_publish(sim_thread* thread) {
+  sim_block* block = thread->block;
+  for (uint32_t i = 0; i < block->mbarrier_count; i++) {
+    sim_mbarrier* barrier = &block->mbarriers[i];
+    sim_stamp stamp = barrier->initialized;
+    barrier->published |=
+        stamp.agent == thread->warp->agent ||
+        stamp.time <= thread->warp->clock->of[stamp.agent].known;
+  }
 }
 
 void sim_mbarrier_invalidate(sim_thread* thread) {

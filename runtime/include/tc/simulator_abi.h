@@ -77,13 +77,13 @@ typedef enum {
   TC_SIM_WGMMA,
   TC_SIM_WGMMA_FENCE,
   TC_SIM_WGMMA_COMMIT,
-  TC_SIM_WGMMA_WAIT,     // (groups that may stay in flight)
-  TC_SIM_WGMMA_USE,      // (group whose accumulators are about to be read)
-  TC_SIM_CLUSTER_ID,     // axis; () -> id
-  TC_SIM_CLUSTER_COUNT,  // axis; () -> count
-  TC_SIM_ID_IN_CLUSTER,  // axis, or 3 for all of them; () -> id
-  TC_SIM_CLUSTER_SIZE,   // axis, or 3 for all of them; () -> size
-  TC_SIM_CLUSTER_ARRIVE,
+  TC_SIM_WGMMA_WAIT,      // (groups that may stay in flight)
+  TC_SIM_WGMMA_USE,       // (group whose accumulators are about to be read)
+  TC_SIM_CLUSTER_ID,      // axis; () -> id
+  TC_SIM_CLUSTER_COUNT,   // axis; () -> count
+  TC_SIM_ID_IN_CLUSTER,   // axis, or 3 for all of them; () -> id
+  TC_SIM_CLUSTER_SIZE,    // axis, or 3 for all of them; () -> size
+  TC_SIM_CLUSTER_ARRIVE,  // whether it is relaxed
   TC_SIM_CLUSTER_WAIT,
   TC_SIM_MAP_ADDRESS,      // (shared address, rank) -> address
   TC_SIM_PRMT,             // (low, high, selectors of 4 bits) -> bytes
@@ -100,6 +100,7 @@ typedef enum {
   TC_SIM_BUFFER_TO_SHARED,  // (buffer, to, size, offset, scalar, immediate)
   TC_SIM_GLOBAL_TO_SHARED,  // (from, to, size, immediate offset)
   TC_SIM_WAIT_COUNTERS,     // (s_waitcnt's immediate)
+  TC_SIM_MBARRIER_INIT_FENCE,
 } tc_sim_opcode;
 
 // Flags in a modifier; the bits below them hold a number.

@@ -205,7 +205,17 @@ BLOCK_CASES = {
 
 # For a cluster of two such blocks.
 CLUSTER_READY = by(0, init(1)) + SYNC_CLUSTER
+RELAXED = nvvm("barrier.cluster.arrive.relaxed()") + nvvm("barrier.cluster.wait()")
+INIT_FENCE = nvvm("fence.mbarrier_init.release.cluster()")
 CLUSTER_CASES = {
+    "relaxed start": (
+        by(0, init(1) + INIT_FENCE) + RELAXED + arrive_in_peer() + wait(),
+        SILENT,
+    ),
+    "relaxed start, no fence": (
+        by(0, init(1)) + RELAXED + arrive_in_peer() + wait(),
+        "no fence.mbarrier_init",
+    ),
     "remote arrival": (CLUSTER_READY + arrive_in_peer() + wait(), SILENT),
     "peer not initialized": (
         ready() + arrive_in_peer() + wait(),
