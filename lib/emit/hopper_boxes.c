@@ -92,7 +92,7 @@ Corner corner_of_tile(Emitter* e, const Tiling* tiling, Value number) {
     const Piece* piece = &tiling->pieces[i];
     Value digit = number;
     if (i + 1 < tiling->count) {
-      Value tiles = tile_count(e, piece->extent, piece->box);
+      Value tiles = max_const(b, tile_count(e, piece->extent, piece->box), 1);
       digit = take_dynamic_digit(b, &number, convert(b, tiles, type_of(digit)));
     }
     corner.at[i] = mul_const(b, digit, piece->box);
@@ -283,6 +283,12 @@ bool view_image(const Tiling* tilings, const GpuImage* image,
     ViewDim dim = {image->extents.dims[i], stride,
                    read->first - image->image.low[i], axis.scale ? axis : tap,
                    axis.scale ? tap : (Term){0}};
+    // Past the last channel there must be zeros, and no more of the image.
+    if (!axis.scale && tap.scale && tap.piece == 0 &&
+        (dim.first != 0 ||
+         !same_size(dim.extent, tilings[tap.group].pieces[0].extent))) {
+      return false;
+    }
     if (!size_is(dim.extent, 1) || dim.first != 0 || dim.along.scale != 0) {
       dims.dims[dims.count++] = dim;
     }

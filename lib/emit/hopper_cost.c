@@ -34,7 +34,7 @@ typedef struct {
   // Loads of an element for each result are narrow where the sums lie.
   bool reads_whole_tensor;
   HopperConfig best;
-  double least_cycles;
+  double best_cycles, least_score;
 } Search;
 
 static bool varies_along(const Contraction* c, const Offset* offset,
@@ -154,11 +154,12 @@ static void consider(Search* search, HopperConfig config) {
   double cycles = config_cycles(search, 1);
   // A small tile may suit the estimate of a dynamic size, and nothing larger.
   const Contraction* c = search->c;
-  if (!is_known(c->batch) || !is_known(c->m) || !is_known(c->n)) {
-    cycles = (cycles + (config_cycles(search, LARGER) / LARGER)) / 2;
-  }
-  if (cycles < search->least_cycles) {
-    search->least_cycles = cycles;
+  bool is_static = is_known(c->batch) && is_known(c->m) && is_known(c->n);
+  double large = is_static ? cycles : config_cycles(search, LARGER);
+  double score = cycles * large * large * large;
+  if (score < search->least_score) {
+    search->least_score = score;
+    search->best_cycles = cycles;
     search->best = plan->config;
   }
 }
@@ -216,7 +217,7 @@ static bool run_search(Search* search, bool allow_tf32, bool guarded) {
   }
   search->epilogue_length = epilogue_length(c);
   search->reads_whole_tensor = reads_whole_tensor(c);
-  search->least_cycles = INFINITY;
+  search->least_score = INFINITY;
   // Threads store vectors only where they know the rows to be aligned.
   HopperConfig config = {
       .tile_k = slab_depth(plan),
@@ -231,7 +232,7 @@ static bool run_search(Search* search, bool allow_tf32, bool guarded) {
       consider_roles(search, config);
     }
   }
-  return !isinf(search->least_cycles);
+  return !isinf(search->least_score);
 }
 
 GpuChoice choose_hopper_config(const Contraction* c, const GpuModel* gpu,
@@ -240,7 +241,7 @@ GpuChoice choose_hopper_config(const Contraction* c, const GpuModel* gpu,
   if (!run_search(&search, allow_tf32, false)) return (GpuChoice){0};
   return (GpuChoice){
       write_hopper_config(context_of(c->kernel.op), &search.best),
-      search.least_cycles};
+      search.best_cycles};
 }
 
 Attr choose_guarded_hopper_config(const Contraction* c, const GpuModel* gpu,

@@ -163,7 +163,7 @@ def test_config(name, module, tmp_path, monkeypatch):
 @pytest.mark.requires("ptxas")
 def test_products_stay_asynchronous(tmp_path):
     """ptxas reports with a code from C7500 on what it serializes or ignores."""
-    names = CASES if RANDOM_COUNT else ["widest", "turns", "dynamic", "f8"]
+    names = CASES if RANDOM_COUNT else ["widest", "turns", "no_terms", "bytes", "f8"]
     dump = dump_cases({name: CASES[name] for name in names}, "cuda:sm_90a", tmp_path)
     ptx = tmp_path / "cases.ptx"
     call("tc-compile", dump, "--emit=asm", "-o", ptx)
