@@ -51,7 +51,8 @@ static void count_jobs(Block* block) {
   block->jobs = narrowed(b, jobs);
   // An empty K has one slab, of zeros. With a loop that could be skipped, ptxas
   // would run the products one at a time.
-  block->slabs = max_const(b, narrowed(b, count_tiles(e, &tilings[GROUP_K])), 1);
+  block->slabs =
+      max_const(b, narrowed(b, count_tiles(e, &tilings[GROUP_K])), 1);
   block->first_job = narrowed(b, e->task);
   block->rank = take_digit(b, &block->first_job, e->cluster_size);
   block->clusters =
@@ -235,8 +236,7 @@ static void multiply_tile(const Block* block, const Share* share,
   }
   if (apart) return;
   wgmma_wait(b, 0, share->bands, p->sums);
-  ring_release(e, &block->ring, p->last_stage,
-               (Value){0});
+  ring_release(e, &block->ring, p->last_stage, (Value){0});
 }
 
 static Share find_share(const Block* block, Value part) {
