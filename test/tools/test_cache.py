@@ -50,7 +50,7 @@ def test_targets_and_configs_have_entries_of_their_own(cache, tmp_path):
         assert compiled(output, target) == compiled(output, target, "--no-cache")
     text = compiled(dump, "--emit=kernels", target).decode()
     plain = compiled(output, source=dump)
-    dump.write_text(re.sub(r"tile_k = \d+", "tile_k = 16", text))
+    dump.write_text(re.sub(r"tile_n = \d+", "tile_n = 32", text))
     edited = compiled(output, source=dump)
     assert plain != edited == compiled(output, "--no-cache", source=dump)
 
