@@ -110,6 +110,7 @@ add_library(tc_compiler STATIC
   graph/split_loops.c
   graph/fuse.c
   graph/fuse_attention.c
+  graph/attention_parts.c
   graph/fuse_rows.c
   graph/graph.c
   graph/hoist.c
@@ -143,8 +144,18 @@ add_library(tc_compiler STATIC
 
   emit/attention.c
   emit/attention_config.c
+  emit/attention_evaluate.c
+  emit/attention_form.c
   emit/attention_products.c
   emit/attention_scores.c
+  emit/gpu_attention.c
+  emit/gpu_attention_block.c
+  emit/gpu_attention_config.c
+  emit/gpu_attention_factor.c
+  emit/gpu_attention_products.c
+  emit/gpu_attention_results.c
+  emit/gpu_attention_softmax.c
+  emit/gpu_attention_wgmma.c
   emit/body.c
   emit/combiner.c
   emit/config.c

@@ -137,6 +137,21 @@ def Tc_UnpackOp : Tc_LayoutOp<"unpack"> {
   let summary = "Undoes a tc.pack that has the same attributes";
 }
 
+def Tc_AttentionPartsOp : Tc_Op<"attention_parts", [Pure]> {
+  let summary = "What each part of its keys adds to an attention";
+  let description = [{
+    It ends a GPU's attention kernel, and takes what that would have yielded.
+    The result has a row of f32 for each part, head and query: the weighted sums
+    of the values, the total of the weights, and the level that those are taken
+    against. A kernel with the hero `attention_merge` reads it.
+  }];
+  let arguments = (ins AnyRankedTensor:$attention);
+  let results = (outs AnyRankedTensor:$parts);
+  let assemblyFormat = [{
+    $attention attr-dict `:` type($attention) `->` type($parts)
+  }];
+}
+
 def Tc_LaunchOp : Tc_Op<"launch", [Pure]> {
   let summary = "Runs the kernel that the named module holds";
   let description = [{

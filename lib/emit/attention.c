@@ -38,18 +38,6 @@ static bool match_product(const Traced* sum, Traced factors[2],
   return true;
 }
 
-// The axes on which it may depend.
-static unsigned traced_axes(const Traced* x) {
-  Domain domain;
-  for (int axis = 0; axis < MAX_DIMS; axis++) {
-    domain.axes[axis] = (Interval){0, INT32_MAX};
-  }
-  Facts facts = find_facts(&x->generic, &x->loops, &domain);
-  unsigned axes = fact_of(&facts, x->value)->axes;
-  free_facts(&facts);
-  return axes;
-}
-
 // The ops after the second product.
 
 static bool has_contiguous_rows(const Attention* a, const Generic* generic,
@@ -424,17 +412,20 @@ void free_attention(Attention* a) {
 // Whether the evaluator can compute all that the pattern leaves to it.
 static bool is_whole_kernel(const Attention* a, Op kernel) {
   Op yield = terminator_of(kernel);
+  if (operand_count(yield) != 1) return false;
+  Op last = defining_op(operand(yield, 0));
+  Op parts = op_is(last, ATTENTION_PARTS_OP) ? last : (Op){0};
   FOR_EACH_OP(op, body_of(kernel)) {
     Generic generic;
     if (match_generic(op, &generic)
             ? !is_fusable(&generic) ||
                   (generic.has_reduction && !has_op(a->ops, op))
-            : !is_leaf_op(op)) {
+            : !is_leaf_op(op) && !same_op(op, parts)) {
       return false;
     }
   }
-  return operand_count(yield) == 1 &&
-         same_op(defining_op(operand(yield, 0)), a->kernel.root.op);
+  if (parts.ptr) last = defining_op(operand(parts, 0));
+  return same_op(last, a->kernel.root.op);
 }
 
 Attention* read_attention(Op kernel) {

@@ -9,6 +9,15 @@
 #include "emit/softmax_match.h"
 
 #define HERO_ATTENTION "attention"
+// On a GPU the keys may be cut into parts. One kernel then yields this op's
+// result, and one of the other hero finishes from that.
+#define ATTENTION_PARTS_OP "tc.attention_parts"
+#define HERO_ATTENTION_MERGE "attention_merge"
+
+// A key whose score is below the first has no weight beside one above the
+// second, whatever their products, short of 2^98.
+#define MASKED_SCORE (-0x1p101)
+#define UNMASKED_SCORE (-0x1p100)
 
 // The groups of a product's space. Heads that share keys and values are among
 // the queries. CHANNELS are the features of the first product, and the columns

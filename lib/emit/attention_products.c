@@ -24,22 +24,6 @@ Value scratch_element(Builder* b, ScratchRows rows, Value row, Value column) {
   return element_address(b, start, f32_type(b), column);
 }
 
-void give_f32(Evaluator* evaluator, const TensorElement* element, Value lanes) {
-  Type type = element_of(type_of(element->tensor));
-  give_element(evaluator, element->tensor, &element->at,
-               convert(&evaluator->e->b, lanes, type));
-}
-
-Value evaluate_traced(Evaluator* evaluator, const Traced* x) {
-  Builder* b = &evaluator->e->b;
-  PointerMap values = {0};
-  evaluator->hoists_loads = true;
-  evaluate_body(evaluator, &x->generic, &x->loops, VALUES(x->value), &values);
-  Value lanes = mapped_value(&values, x->value);
-  map_free(&values);
-  return convert(b, lanes, f32_type(b));
-}
-
 Value evaluate_padded(Emitter* e, const Space* space, const Traced* x,
                       Point point) {
   Evaluator evaluator = evaluator_at(e, space, point);

@@ -4,8 +4,7 @@
 #ifndef TC_EMIT_ATTENTION_PRODUCTS_H_
 #define TC_EMIT_ATTENTION_PRODUCTS_H_
 
-#include "emit/attention.h"
-#include "emit/evaluate.h"
+#include "emit/attention_evaluate.h"
 
 // Consecutive positions of a group. `first` is a multiple of the lanes, and so
 // is `count` unless it reaches the group's end.
@@ -46,11 +45,7 @@ static inline Value whole_part(Builder* b, Value count, int64_t unit) {
 }
 // The address of a row's element.
 Value scratch_element(Builder* b, ScratchRows rows, Value row, Value column);
-// Rounds `lanes` to the tensor's type.
-void give_f32(Evaluator* evaluator, const TensorElement* element, Value lanes);
-// As f32.
-Value evaluate_traced(Evaluator* evaluator, const Traced* x);
-// The same at a point of its own, with clipped lanes 0.
+// As f32, with clipped lanes 0.
 Value evaluate_padded(Emitter* e, const Space* space, const Traced* x,
                       Point point);
 

@@ -5,11 +5,6 @@
 #include "emit/attention_config.h"
 #include "emit/shuffles.h"
 
-// A key whose score is below the first has no weight beside one above the
-// second, whatever their products, short of 2^98.
-#define MASKED_SCORE (-0x1p101)
-#define UNMASKED_SCORE (-0x1p100)
-
 static Value like(Builder* b, Value x, double value) {
   return float_constant(b, type_of(x), value);
 }

@@ -3,10 +3,10 @@
 // them into weights against a running maximum, and adds the weighted values to
 // its sums, while the scores are in the L1 cache.
 #include <float.h>
-#include <math.h>
 
 #include "emit/attention_config.h"
 #include "emit/attention_scores.h"
+#include "emit/gpu_attention.h"
 #include "passes.h"
 
 enum { MAX_PREFETCHED_KEYS = 4 };
@@ -258,39 +258,17 @@ static void attend_to_block(const Task* t, QueryStrip strip) {
   end_if(b, &needed);
 }
 
-// What a query's sums are multiplied by. Its total is 0 only where every score
-// is -inf, or there is no key.
-static Value final_factor(const Task* t, Value total) {
-  Builder* b = t->b;
-  const Softmax* softmax = &t->a->softmax;
-  Value none = zero(b, t->floats);
-  Value factor = float_constant(b, t->floats, 1);
-  if (softmax->divides) factor = binary(b, "arith.divf", factor, total);
-  Value if_empty = none;
-  if (!softmax->is_safe) {
-    Value keys = size_value(t->e, t->key_extent);
-    if_empty = choose(b, compare_const(b, EQUAL, keys, 0), none,
-                      float_constant(b, t->floats, NAN));
-  }
-  return choose(b, compare(b, EQUAL, total, none), if_empty, factor);
-}
-
 static void finish_strip(const Task* t, const QueryStrip* strip) {
   Builder* b = t->b;
   const Attention* a = t->a;
   Query q = begin_queries(t, strip, NULL);
   Value total = total_in_lanes(b, load_state(t, t->totals, &q));
-  Value factor = final_factor(t, total);
+  Value factor = final_factor(t->e, a, total);
   for (VectorLoop v = channel_loop(t, &a->mixing); next_vectors(b, &v);) {
     Evaluator evaluator =
         evaluator_at(t->e, &a->mixing.space, channel_point(t, &q, &v));
-    if (a->late_sum.tensor.ptr) {
-      give_f32(&evaluator, &a->late_sum, mul(b, total, factor));
-    }
     Value sums = load_at(b, t->floats, row_of(t, t->sums, q.row), v.position);
-    Type element = element_of(type_of(result(a->mixing.op, 0)));
-    store_results(&evaluator, &a->kernel,
-                  VALUES(convert(b, mul(b, sums, factor), element)));
+    store_attention(&evaluator, a, mul(b, sums, factor), mul(b, total, factor));
     free_evaluator(&evaluator);
   }
   end_for(b, &q.loop);
@@ -419,9 +397,11 @@ static void place_task(Task* t) {
 }
 
 static bool emit_attention(Emitter* e) {
-  if (!e->target.cpu) {
+  if (e->target.gpu) return emit_gpu_attention(e);
+  if (op_is(defining_op(operand(terminator_of(e->kernel), 0)),
+            ATTENTION_PARTS_OP)) {
     return error_at(location_of(e->kernel),
-                    "the hero \"" HERO_ATTENTION "\" is for CPUs only");
+                    ATTENTION_PARTS_OP " is for GPUs only");
   }
   Attention* a = read_attention(e->kernel);
   Task t = {.e = e, .b = &e->b, .a = a};
@@ -441,11 +421,12 @@ static bool emit_attention(Emitter* e) {
 }
 
 static bool run(Op root, RunningPass* pass) {
-  return emit_kernels(root, pass, HERO_ATTENTION, emit_attention);
+  return emit_kernels(root, pass, HERO_ATTENTION, emit_attention) &&
+         emit_kernels(root, pass, HERO_ATTENTION_MERGE, emit_attention_merge);
 }
 
 const PassDefinition emit_attention_pass = {
     .name = "tc-emit-attention",
-    .summary = "Emit attention whose scores never leave the cache",
+    .summary = "Emit attention whose scores never reach memory",
     .run = run,
     .dialects = EMITTER_DIALECTS};

@@ -243,9 +243,11 @@ static bool fits_32_bits(Op kernel) {
     fits &= is_static(type) && element_count(type) <= limit;
   }
   FOR_EACH_OP(op, body_of(kernel)) {
+    // An attention's scores have no addresses, and may be more.
+    bool is_fused = has_hero(kernel, "attention") && !op_is(op, "tc.yield");
     for (int i = 0; i < operand_count(op); i++) {
       Type type = type_of(operand(op, i));
-      fits &= is_static(type) && element_count(type) <= limit;
+      fits &= is_static(type) && (is_fused || element_count(type) <= limit);
     }
     Generic generic;
     if (!match_generic(op, &generic)) continue;

@@ -5,7 +5,7 @@
 
 #include "emit/combiner.h"
 
-static bool match_constant(const Traced* x, OpArray* passed, double* out) {
+bool match_traced_constant(const Traced* x, OpArray* passed, double* out) {
   Value value = trace_origin(*x, passed).value;
   int64_t bits;
   if (match_int(value, &bits)) {
@@ -20,7 +20,7 @@ static bool match_constant(const Traced* x, OpArray* passed, double* out) {
 
 bool is_traced_constant(const Traced* x, double wanted, OpArray* passed) {
   double known;
-  return match_constant(x, passed, &known) && known == wanted;
+  return match_traced_constant(x, passed, &known) && known == wanted;
 }
 
 // Where `x` is the op `name` of this constant and something else, moves on to
@@ -94,7 +94,7 @@ static bool match_row_fold(Softmax* s, const Traced* x, const char* name,
   Traced first;
   if (!span_row(s, &yielded) ||
       !match_fold(&yielded, index, name, term, &first) ||
-      !match_constant(&first, &s->ops, start)) {
+      !match_traced_constant(&first, &s->ops, start)) {
     return false;
   }
   add_op_once(&s->ops, generic.op);

@@ -26,6 +26,7 @@ bool is_softmax_sum(const Traced* x, Softmax* softmax);
 bool match_fold(const Traced* yielded, int result_index, const char* name,
                 Traced* term, Traced* start);
 // A condition counts as 0 or 1.
+bool match_traced_constant(const Traced* x, OpArray* passed, double* out);
 bool is_traced_constant(const Traced* x, double wanted, OpArray* passed);
 
 #endif  // TC_EMIT_SOFTMAX_MATCH_H_

@@ -39,6 +39,18 @@ unsigned coordinate_axes(const Coordinates* coordinates) {
   return axes;
 }
 
+unsigned traced_axes(const Traced* x) {
+  if (!defined_inside(x->value, x->generic.op)) return 0;
+  Domain domain;
+  for (int axis = 0; axis < MAX_DIMS; axis++) {
+    domain.axes[axis] = (Interval){0, INT32_MAX};
+  }
+  Facts facts = find_facts(&x->generic, &x->loops, &domain);
+  unsigned axes = fact_of(&facts, x->value)->axes;
+  free_facts(&facts);
+  return axes;
+}
+
 bool same_coordinates(const Coordinates* x, const Coordinates* y) {
   return x->rank == y->rank &&
          memcmp(x->dims, y->dims, x->rank * sizeof x->dims[0]) == 0;

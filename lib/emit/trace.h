@@ -25,6 +25,7 @@ Traced traced_operand(const Traced* x, int index);
 bool match_element(const Traced* x, TensorElement* out);
 // A bit for each axis on which some index depends.
 unsigned coordinate_axes(const Coordinates* coordinates);
+unsigned traced_axes(const Traced* x);
 bool same_coordinates(const Coordinates* x, const Coordinates* y);
 // Whether both are one value at one iteration, or one element of one tensor.
 bool same_traced(const Traced* x, const Traced* y);

@@ -2,17 +2,32 @@
 
 #include "passes.h"
 
-static Value shuffle_word(Emitter* e, Value word, Value lane) {
+static Value shuffle_by(Emitter* e, const char* mode, Value word, Value lane) {
   Builder* b = &e->b;
   Type i32 = int_type(b, 32);
   Value source = convert(b, lane, i32);
   Value width = int_constant(b, i32, warp_size(e));
-  Op op = BUILD(
-      b, "gpu.shuffle", .operands = VALUES(word, source, width),
-      .results = TYPES(i32, int_type(b, 1)),
-      .attrs =
-          ATTRS({"mode", parse_attr(b->context, "#gpu<shuffle_mode idx>")}));
+  Op op = BUILD(b, "gpu.shuffle", .operands = VALUES(word, source, width),
+                .results = TYPES(type_of(word), int_type(b, 1)),
+                .attrs = ATTRS({"mode", parse_attr(b->context, mode)}));
   return result(op, 0);
+}
+
+static Value shuffle_word(Emitter* e, Value word, Value lane) {
+  return shuffle_by(e, "#gpu<shuffle_mode idx>", word, lane);
+}
+
+Value from_partner(Emitter* e, Value x, int distance) {
+  return shuffle_by(e, "#gpu<shuffle_mode xor>", x,
+                    index_constant(e, distance));
+}
+
+Value from_first_lane(Emitter* e, Value x) {
+  if (e->target.gpu->vendor == NVIDIA) {
+    return shuffle_word(e, x, index_constant(e, 0));
+  }
+  return call_intrinsic(&e->b, "llvm.amdgcn.readfirstlane", type_of(x),
+                        VALUES(x));
 }
 
 Value from_lane(Emitter* e, Value x, Value lane) {

@@ -18,5 +18,10 @@ static inline void barrier(Builder* b) { BUILD(b, "gpu.barrier"); }
 // The scalar `x`, of up to 64 bits, as another lane of the warp has it. The
 // whole warp must arrive.
 Value from_lane(Emitter* e, Value x, Value lane);
+// The same for 32 bits, from the lane whose number differs in the bits of
+// `distance`.
+Value from_partner(Emitter* e, Value x, int distance);
+// An i32, which the back end then knows to be the same in all lanes.
+Value from_first_lane(Emitter* e, Value x);
 
 #endif  // TC_EMIT_WARP_H_

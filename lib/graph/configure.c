@@ -9,6 +9,7 @@
 #include "emit/row_config.h"
 #include "emit/transpose.h"
 #include "emit/winograd.h"
+#include "graph/attention_parts.h"
 #include "graph/graph.h"
 #include "graph/k_major.h"
 #include "passes.h"
@@ -175,8 +176,9 @@ static bool configure(Op kernel, const Target* target) {
     return configure_contraction(kernel, target);
   }
   if (has_hero(kernel, HERO_WINDOW)) return configure_window(kernel, target);
-  if (has_hero(kernel, HERO_ATTENTION) && target->cpu) {
-    return configure_attention(kernel, target->cpu);
+  if (has_hero(kernel, HERO_ATTENTION)) {
+    return target->gpu ? configure_gpu_attention(kernel, target->gpu)
+                       : configure_attention(kernel, target->cpu);
   }
   if (has_hero(kernel, HERO_ROWS)) {
     Attr config = choose_row_config(kernel, target);

@@ -1,6 +1,6 @@
 // Makes one kernel of each attention, with the elementwise ops around it that
-// nothing else needs. Only CPUs have an emitter for it.
-#include "emit/attention.h"
+// nothing else needs.
+#include "emit/gpu_attention_config.h"
 #include "graph/graph.h"
 #include "ir/extents.h"
 #include "passes.h"
@@ -9,6 +9,7 @@
 // The emitter repeats a producer's code for many vectors. A mask's is also run
 // again for each head.
 enum { MAX_FACTOR_STEPS = 48, MAX_MASK_STEPS = 16, MAX_KERNEL_OPS = 192 };
+enum { MAX_MASK_DEPTH = 8 };
 
 static int step_count(Op generic) {
   int count = 0;
@@ -51,13 +52,36 @@ static bool is_epilogue(const Generic* generic) {
 typedef struct {
   bool feeds_scores;
   int steps_left;
+  // Whether to repeat what follows from indices alone, though others read it
+  // too. A GPU skips the keys of a causal mask only if it sees the comparison.
+  bool repeats_indices;
 } Budget;
+
+static bool reads_only_indices(Op op, int depth) {
+  Generic generic;
+  if (!match_generic(op, &generic) || depth == 0 || generic.has_reduction ||
+      !is_cheap(op)) {
+    return false;
+  }
+  for (int i = 0; i < operand_count(op); i++) {
+    Value input = operand(op, i);
+    // A vector of positions is as cheap to read as it is to compute.
+    if (shape_of(type_of(input)).rank > 1 &&
+        has_uses(argument(body_of(op), i)) &&
+        !reads_only_indices(defining_op(input), depth - 1)) {
+      return false;
+    }
+  }
+  return true;
+}
 
 static bool should_take(const Generic* producer, OpArray ops, Budget* budget) {
   Op op = producer->op;
   if (is_free_to_repeat(producer)) return true;
   if (producer->has_reduction || !is_fusable(producer) ||
-      result_count(op) != 1 || !is_used_only_by(op, ops) ||
+      result_count(op) != 1 ||
+      !(is_used_only_by(op, ops) ||
+        (budget->repeats_indices && reads_only_indices(op, MAX_MASK_DEPTH))) ||
       is_epilogue(producer) || step_count(op) > budget->steps_left ||
       (budget->feeds_scores && !is_cheap(op))) {
     return false;
@@ -79,17 +103,26 @@ static void take_producers(Op user, OpArray* ops, Budget* budget) {
   }
 }
 
-static OpArray kernel_ops(const Attention* a) {
+// `form` is null for a CPU.
+static OpArray kernel_ops(const Attention* a, const AttentionForm* form) {
   OpArray ops = {0};
   for (int i = 0; i < a->ops.count; i++) PUSH(ops, a->ops.items[i]);
   for (int i = 0; i < a->softmax.ops.count; i++) {
     add_op_once(&ops, a->softmax.ops.items[i]);
   }
-  Budget factors = {false, MAX_FACTOR_STEPS};
-  Budget masks = {true, MAX_MASK_STEPS};
+  for (int i = 0; form && i < form->factor_ops.count; i++) {
+    add_op_once(&ops, form->factor_ops.items[i]);
+  }
+  Budget factors = {.steps_left = MAX_FACTOR_STEPS};
+  Budget masks = {true, MAX_MASK_STEPS, form != NULL};
+  // A GPU would compute keys and values again for each tile of queries.
+  Budget none = {0};
+  bool wants_stored = form && !has_few_queries(form);
   for (int i = 0; i < a->ops.count; i++) {
     Op op = a->ops.items[i];
-    take_producers(op, &ops, has_op(a->softmax.ops, op) ? &masks : &factors);
+    bool is_product = same_op(op, a->scoring.op) || same_op(op, a->mixing.op);
+    Budget* budget = has_op(a->softmax.ops, op) ? &masks : &factors;
+    take_producers(op, &ops, is_product && wants_stored ? &none : budget);
   }
   sort_by_place(ops);
   return ops;
@@ -149,8 +182,10 @@ static Op transpose_for_reader(Op root) {
   return copy;
 }
 
-static void build_attention_kernel(const Attention* a, PointerMap* taken) {
-  OpArray ops = kernel_ops(a);
+static void build_attention_kernel(const Attention* a,
+                                   const AttentionForm* form,
+                                   PointerMap* taken) {
+  OpArray ops = kernel_ops(a, form);
   Op root = transpose_for_reader(a->kernel.root.op);
   add_op_once(&ops, root);
   Builder b = builder_before(root);
@@ -163,7 +198,18 @@ static void build_attention_kernel(const Attention* a, PointerMap* taken) {
   free(ops.items);
 }
 
+static void fuse_for(const Attention* a, const GpuModel* gpu,
+                     PointerMap* taken) {
+  AttentionForm* form = gpu ? find_attention_form(a) : NULL;
+  if (!gpu || gpu_takes_attention(form, gpu)) {
+    build_attention_kernel(a, form, taken);
+  }
+  free_attention_form(form);
+}
+
 static void fuse_block(MlirBlock block) {
+  Target target;
+  target_of(mlirBlockGetParentOperation(block), &target);
   resolve_extents(block);
   erase_unused_ops(block);
   PointerMap taken = {0};
@@ -177,7 +223,7 @@ static void fuse_block(MlirBlock block) {
   for (int i = 0; i < reductions.count; i++) {
     if (map_find(&taken, reductions.items[i].ptr)) continue;
     Attention* a = match_attention(reductions.items[i]);
-    if (a) build_attention_kernel(a, &taken);
+    if (a) fuse_for(a, target.gpu, &taken);
     free_attention(a);
   }
   map_free(&taken);
@@ -187,8 +233,7 @@ static void fuse_block(MlirBlock block) {
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
   Target target;
-  return target_of(module, &target) &&
-         (target.gpu || on_each_block(module, fuse_block));
+  return target_of(module, &target) && on_each_block(module, fuse_block);
 }
 
 const PassDefinition fuse_attention_pass = {

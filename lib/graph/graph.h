@@ -36,6 +36,8 @@ void wrap_serial(Op serial);
 Value add_kernel_input(Op kernel, Value value);
 // Gives the region's dynamic types their symbols; build_kernel calls it.
 void name_extents(Op kernel);
+// The part of that which sets `result_extents`.
+void list_result_extents(Op kernel);
 // Names the kernel after what it computes: matmul_10x64x128_f32_add.
 void label_kernel(Op kernel);
 

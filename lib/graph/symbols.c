@@ -139,7 +139,7 @@ static void encode(Classes* classes, Value tensor) {
                                                    element_of(type), encoding));
 }
 
-static void list_result_extents(Op kernel) {
+void list_result_extents(Op kernel) {
   ARRAY(int32_t) arguments = {0};
   Op yield = terminator_of(kernel);
   for (int i = 0; i < operand_count(yield); i++) {

@@ -1,5 +1,6 @@
 // RUN: tc-compile %s --target=cpu:x86-64-v3 --emit=kernels -o %t.cpu
 // RUN: FileCheck %s < %t.cpu
+// It has no matrix instruction for f32.
 // RUN: tc-compile %s --target=sim:sm_80 --emit=kernels | FileCheck %s --check-prefix=GPU
 // GPU-NOT: hero "attention"
 
@@ -11,7 +12,7 @@
 // RUN: sed 's/math.exp/math.sin/' %t.cpu | not tc-compile - --emit=vector 2>&1 | FileCheck %s --check-prefix=EDITED
 // EDITED: error: these ops are not an attention; give the kernel the hero "loops"
 // RUN: sed 's/cpu:x86-64-v3/sim:sm_80/' %t.cpu | not tc-compile - --emit=vector 2>&1 | FileCheck %s --check-prefix=TARGET
-// TARGET: error: the hero "attention" is for CPUs only
+// TARGET: error: sm_80 cannot fuse an attention of these types and head sizes; give the kernel the hero "loops"
 
 !heads = tensor<2x9x8xf32>
 !scores = tensor<2x9x9xf32>

@@ -6,6 +6,7 @@ queries, keys, features (d) and the values' columns (v).
 
 import dataclasses
 
+import ml_dtypes
 import numpy as np
 
 from tctest.builder import Case
@@ -19,6 +20,20 @@ ROWS = "bhgq"
 LOWEST = float(np.finfo(np.float32).min)
 CAP = 4.0
 SLOPE = 2.0**-4
+# A key is kept if this holds of how far it is ahead of the query, and a number.
+# Otherwise its score is the third.
+LIMITS = {
+    "causal": ("sle", 0, -np.inf),
+    "window": ("sgt", -150, -np.inf),
+    "causal_lowest": ("slt", -3, LOWEST),
+    "future_lowest": ("sge", 2, LOWEST),
+}
+ORDERS = {
+    "sle": np.less_equal,
+    "slt": np.less,
+    "sge": np.greater_equal,
+    "sgt": np.greater,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +49,9 @@ class Attention:
     layouts: str = "bqhgd bkhd bkhv bqhgv"
     element: str = "f32"
     dynamic: str = ""
-    # Changes to the scores, in order: scale, cap, alibi, causal, or a kind of mask
-    # (bias, inf, lowest, bool) with its layout, as in bool:bk.
+    # Changes to the scores, in order: scale, cap, alibi, one of LIMITS, or a kind
+    # of mask (bias, inf, lowest, bool) with its layout, as in bool:bk. The mask of
+    # length:bq is a tensor that says how many keys are kept.
     steps: str = "scale"
     # op, plain, safe, reciprocal, late for a division after the second product, or
     # guarded for such a one in which the maximum and the sum have floors.
@@ -44,6 +60,12 @@ class Attention:
     returns: str = ""
     # So does this: the second product takes all but so many keys, a dynamic slice.
     dropped: int = 0
+    # Queries and keys are each multiplied by this once widened, as PyTorch has it.
+    factor_scale: float = 1
+    # Whether the result stays f32.
+    is_wide: bool = False
+    # Whether the bound allows for a GPU's matrix instructions.
+    on_gpu: bool = False
 
     def case(self, name: str) -> Case:
         return _Writer(self, name).write()
@@ -101,13 +123,15 @@ class _Writer:
         out = self.f.fill(self.shape(ROWS), start, x.element)
         return self.generic(f"{SCORES}->{ROWS}", body, x, out=out)
 
-    def factor(self, layout: str) -> tuple[Tensor, Array]:
+    def factor(self, layout: str, scale: float) -> tuple[Tensor, Array]:
         element = self.spec.element
         x = self.data.reals(tuple(map(int, self.shape(layout))), -1, 1)
         tensor = self.argument(x, layout, element)
         if element != "f32":
             tensor = self.f.cast("arith.extf", tensor, "f32")
-        return tensor, x.astype(DTYPES[element]).astype(np.float64)
+        if scale != 1:
+            tensor = self.f.op("arith.mulf", tensor, scale)
+        return tensor, x.astype(DTYPES[element]).astype(np.float64) * scale
 
     def kept_keys(self, layout: str) -> Array:
         """Rows keep some of their first keys. The second of several keeps none."""
@@ -119,8 +143,21 @@ class _Writer:
             kept.reshape(-1, shape[-1])[1] = False
         return kept
 
+    def shorten(self, layout: str, x: Tensor, exact: Array) -> tuple[Tensor, Array]:
+        shape = tuple(map(int, self.shape(layout)))
+        lengths = (self.data.reals(shape, -0.1, 0.9) * self.spec.k).astype(np.int32)
+        body = f"""%j = linalg.index 4 : index; %n = arith.index_cast %j : index to i32;
+            %m = arith.cmpi sle, %b, %n : i32;
+            %r = arith.select %m, {self.f.scalar(-np.inf)}, %a : f32; %r : f32"""
+        spec, out = f"{SCORES},{layout}->{SCORES}", self.f.empty(x.shape)
+        x = self.generic(spec, body, x, self.argument(lengths, layout, "i32"), out=out)
+        kept = np.arange(self.spec.k) < _spread(lengths, layout, SCORES)
+        return x, np.where(kept, exact, -np.inf)
+
     def mask(self, step: str, x: Tensor, exact: Array) -> tuple[Tensor, Array]:
         kind, layout = step.split(":")
+        if kind == "length":
+            return self.shorten(layout, x, exact)
         kept = self.kept_keys(layout)
         if kind == "bool":
             body = f"%r = arith.select %b, %a, {self.f.scalar(-np.inf)} : f32; %r : f32"
@@ -150,10 +187,12 @@ class _Writer:
         ahead = np.arange(self.spec.k) - np.arange(self.spec.q)[:, None] - past
         body = f"""%i = linalg.index 3 : index; %j = linalg.index 4 : index;
             %p = arith.addi %i, {f.scalar(past, "index")} : index;"""
-        if step == "causal":
-            body += f"""%m = arith.cmpi sle, %j, %p : index;
-                %r = arith.select %m, %a, {f.scalar(-np.inf)} : f32; %r : f32"""
-            return f.map(body, x), np.where(ahead <= 0, exact, -np.inf)
+        if step in LIMITS:
+            order, number, masked = LIMITS[step]
+            body += f"""%n = arith.addi %p, {f.scalar(number, "index")} : index;
+                %m = arith.cmpi {order}, %j, %n : index;
+                %r = arith.select %m, %a, {f.scalar(masked)} : f32; %r : f32"""
+            return f.map(body, x), np.where(ORDERS[order](ahead, number), exact, masked)
         body += f"""%n = arith.subi %j, %p : index;
             %w = arith.index_cast %n : index to i32; %x = arith.sitofp %w : i32 to f32;
             %y = arith.mulf %x, {f.scalar(SLOPE)} : f32;
@@ -209,16 +248,28 @@ class _Writer:
         drift = drift + (exact * drift).sum(-1, keepdims=True)
         roundings = self.spec.k + 4 * documented_ulps()["exp"] + 16
         tiny = float(np.finfo(np.float32).smallest_normal)
+        if self.spec.on_gpu and self.spec.element != "f32":
+            halves = ml_dtypes.finfo(DTYPES[self.spec.element])
+            queries = self.spec.g * self.spec.q
+            rounds = not self.spec.is_wide and (
+                queries > 16 or "q" in self.spec.dynamic
+            )
+            drift += float(halves.eps) / 2 if rounds else 4 * UNIT
+            tiny += float(halves.smallest_subnormal)
         return within(exact, exact * (drift + roundings * UNIT) + 2 * tiny)
 
     @np.errstate(all="ignore")
     def write(self) -> Case:
         f, spec = self.f, self.spec
         layouts = spec.layouts.split()
-        (q, queries), (k, keys), (v, values) = map(self.factor, layouts[:3])
+        (q, queries), (k, keys), (v, values) = map(
+            self.factor, layouts[:3], (spec.factor_scale, spec.factor_scale, 1)
+        )
+        # Matrix instructions may truncate their sums.
+        unit = 2 * UNIT if spec.on_gpu else UNIT
         scoring = f"{layouts[0]},{layouts[1]}->{SCORES}"
         x, exact = self.contract(scoring, q, k), np.einsum(scoring, queries, keys)
-        error = (spec.d + 1) * UNIT * np.einsum(scoring, abs(queries), abs(keys))
+        error = (spec.d + 1) * unit * np.einsum(scoring, abs(queries), abs(keys))
         for step in spec.steps.split():
             x, exact = self.change(step, x, exact)
             error = error + (2 * documented_ulps()["tanh"] + 2) * UNIT * abs(exact)
@@ -238,12 +289,12 @@ class _Writer:
                 %r = arith.divf %a, %m : f32; %r : f32"""
             maps = f"{layouts[3]},{ROWS}->{layouts[3]}"
             result = self.generic(maps, body, result, sums, out=f.empty(result.shape))
-        slack = shares.error + (spec.k + 1) * UNIT * shares.exact
+        slack = shares.error + (spec.k + 1) * unit * shares.exact
         want = within(
             np.einsum(mixing, shares.exact, values),
             np.einsum(mixing, slack, abs(values)),
         )
-        if spec.element != "f32":
+        if spec.element != "f32" and not spec.is_wide:
             result = f.cast("arith.truncf", result, spec.element)
             want = cast(want, spec.element)
         others = {"scores": (x, within(exact, error)), "weights": (weights, shares)}
