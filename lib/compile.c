@@ -268,7 +268,9 @@ static bool compile(Compilation* c, tc_sink output) {
     return false;
   }
   for (int i = 0; i < c->programs.count; i++) {
-    c->programs.items[i].module = mlirOperationClone(input);
+    bool is_last = i + 1 == c->programs.count;
+    c->programs.items[i].module = is_last ? input : mlirOperationClone(input);
+    if (is_last) c->input = (MlirModule){0};
     if (!compile_target(c, i)) return false;
   }
   return write_output(c, output);

@@ -30,8 +30,8 @@ install_debian_packages() {
 # Takes the names of further packages.
 install_toolchain() {
   install_debian_packages cmake g++ ninja-build clang-22 libclang-rt-22-dev \
-    liblld-22-dev libmlir-22-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools \
-    mlir-22-tools zlib1g-dev "$@"
+    liblld-22-dev libmimalloc-dev libmlir-22-dev libzstd-dev lld-22 llvm-22-dev \
+    llvm-22-tools mlir-22-tools zlib1g-dev "$@"
 }
 
 # Takes the name of a dependency group in pyproject.toml, then flags for uv, which
