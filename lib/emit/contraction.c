@@ -165,6 +165,10 @@ Op factor_source(const Contraction* c, const Factor* factor) {
   return defining_op(factor_input(c, factor));
 }
 
+bool may_be_loaded(const Contraction* c, Value tensor) {
+  return mlirValueIsABlockArgument(tensor) || !op_is(c->kernel.op, "tc.kernel");
+}
+
 bool reads_input(const Contraction* c, Value value, int input) {
   const Generic* hero = &c->kernel.hero;
   PointerMap needed = find_needed(hero, VALUES(value));

@@ -41,6 +41,9 @@ Value factor_input(const Contraction* c, const Factor* factor);
 // The op behind that tensor; null where there is none.
 Op factor_source(const Contraction* c, const Factor* factor);
 
+// Before kernels are formed, any tensor may be.
+bool may_be_loaded(const Contraction* c, Value tensor);
+
 // Whether a value of the hero's body is computed from this input.
 bool reads_input(const Contraction* c, Value value, int input);
 

@@ -1,8 +1,6 @@
 #include "emit/gpu_image.h"
 
-#include <math.h>
-
-#include "emit/gpu_config.h"
+#include "emit/gpu_tile.h"
 
 enum { MASK_BITS = 32 };
 
@@ -41,16 +39,39 @@ static int64_t steady_steps(const GpuImage* image) {
   return space->axes.dims[innermost].factor;
 }
 
+bool keeps_tap(const GpuImage* image, int64_t depth) {
+  return steady_steps(image) % depth == 0;
+}
+
+// Of either sign, which a sum of products does not show.
+static bool pads_with_zeros(const Image* image) {
+  Attr known = constant_attr(image->padding);
+  return known.ptr && mlirAttributeIsAFloat(known)
+             ? mlirFloatAttrGetValueDouble(known) == 0
+             : is_constant(image->padding, 0);
+}
+
+// The tensor's, but with the padded dimensions, which may be split into groups.
+static Type unpadded_type(const Image* image) {
+  Type source = type_of(image->tensor);
+  int64_t dims[MAX_DIMS];
+  for (int dim = 0; dim < image->padded.rank; dim++) {
+    Size padded = image->padded.dims[dim];
+    dims[dim] = is_known(padded)
+                    ? padded.factor - image->low[dim] - image->high[dim]
+                    : DYNAMIC;
+  }
+  return mlirRankedTensorTypeGet(image->padded.rank, dims, element_of(source),
+                                 mlirRankedTensorTypeGetEncoding(source));
+}
+
 bool match_gpu_image(const Contraction* c, const Factor* factor,
                      GpuImage* out) {
   const Generic* hero = &c->kernel.hero;
-  *out = (GpuImage){.c = c, .factor = factor};
-  // Before kernels are formed, any tensor may end up in memory.
-  bool is_in_kernel = op_is(c->kernel.op, "tc.kernel");
-  if (factor->reads_more || !match_window(hero, &out->window) ||
-      out->window.input != factor->input ||
-      (!match_image(hero, &out->window, &out->image) && is_in_kernel) ||
-      is_sub_byte(type_of(out->image.tensor))) {
+  out->c = c;
+  if (!match_pad(factor_source(c, factor), &out->image) ||
+      !pads_with_zeros(&out->image) || !may_be_loaded(c, out->image.tensor) ||
+      !match_window(hero, &out->window) || out->window.input != factor->input) {
     return false;
   }
   Coordinates element =
@@ -65,34 +86,8 @@ bool match_gpu_image(const Contraction* c, const Factor* factor,
   out->offset = row_major_offset(unpadded, &element);
   out->lanes = aligned_lanes(&c->space, &out->offset, GROUP_K,
                              GPU_ACCESS_BYTES / element_bytes(unpadded));
-  while (bits > 0 && steady_steps(out) % out->lanes != 0) out->lanes /= 2;
-  // Padding has no element to read in its stead where the image may be empty.
+  while (!keeps_tap(out, out->lanes)) out->lanes /= 2;
   return bits <= MASK_BITS && !size_is(total_size(unpadded), 0);
-}
-
-bool pads_with_zeros(const GpuImage* image) {
-  if (!image->image.padding.ptr) return true;
-  Attr value = constant_attr(image->image.padding);
-  if (!value.ptr) return false;
-  if (!mlirAttributeIsAFloat(value))
-    return is_constant(image->image.padding, 0);
-  double number = mlirFloatAttrGetValueDouble(value);
-  return number == 0 && !signbit(number);
-}
-
-// The offset's terms along K, or else all its others.
-static Offset offset_part(const GpuImage* image, bool along_k) {
-  Offset part = image->offset;
-  for (int i = 0; i < part.count; i++) {
-    Index* index = &part.parts[i].index;
-    for (int axis = 0; axis < MAX_DIMS; axis++) {
-      if (image->c->kernel.hero.is_reduction[axis] != along_k) {
-        index->per_axis[axis] = 0;
-      }
-    }
-    if (along_k) index->constant = 0;
-  }
-  return part;
 }
 
 static Value axis_value(Emitter* e, const GpuImage* image, int axis,
@@ -139,6 +134,8 @@ static Value taps_in_use(Emitter* e, const GpuImage* image,
   for (int i = 0; i < image->window.rank; i++) {
     if (tap_bits(image, i) == 0) continue;
     Value tap = axis_value(e, image, image->window.dims[i].tap, point);
+    // Past the end of K, a shift must still be defined.
+    tap = mod_const(b, tap, MASK_BITS);
     Value bit = binary(b, "arith.shli", mask_constant(b, first_bit),
                        convert(b, tap, int_type(b, MASK_BITS)));
     mask = mask.ptr ? binary(b, "arith.ori", mask, bit) : bit;
@@ -147,31 +144,10 @@ static Value taps_in_use(Emitter* e, const GpuImage* image,
   return mask;
 }
 
-ImageElement locate_in_image(Emitter* e, const GpuImage* image, Value batch,
-                             Value row, Value slab_k, Value k_within,
-                             int64_t depth) {
+Value is_inside_image(Emitter* e, const GpuImage* image, const Point* point) {
   Builder* b = &e->b;
-  const Space* space = &image->c->space;
-  Point point = {.position = {[BATCH] = batch, [GROUP_K] = slab_k}};
-  point.position[image->factor->group] = row;
-  Offset of_row = offset_part(image, false);
-  Offset of_k = offset_part(image, true);
-  Value offset = offset_value(e, space, &of_row, &point);
-  if (steady_steps(image) % depth == 0 && depth > 1) {
-    // The slab lies within one tap, which is then worked out once for a warp.
-    const Group* k = &space->groups[GROUP_K];
-    Size stride = axis_stride(&of_k, k->axes[k->count - 1]);
-    offset = add(b, offset, mul(b, k_within, size_value(e, stride)));
-  } else {
-    point.position[GROUP_K] = add(b, slab_k, k_within);
-  }
-  ImageElement element = {add(b, offset, offset_value(e, space, &of_k, &point)),
-                          {0}};
-  Value in_use = taps_in_use(e, image, &point);
-  if (in_use.ptr) {
-    Value missing =
-        binary(b, "arith.andi", taps_outside(e, image, &point), in_use);
-    element.inside = compare_const(b, EQUAL, missing, 0);
-  }
-  return element;
+  Value in_use = taps_in_use(e, image, point);
+  if (!in_use.ptr) return in_use;
+  Value missing = binary(b, "arith.andi", taps_outside(e, image, point), in_use);
+  return compare_const(b, EQUAL, missing, 0);
 }

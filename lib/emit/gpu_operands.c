@@ -65,19 +65,16 @@ Value multiplied_value(const Factor* factor, tc_element_type input) {
   return is_f8(input) ? operand(find_f8(factor), 0) : factor->value;
 }
 
-Value stored_factor(const Contraction* c, const Factor* factor,
-                    tc_element_type input) {
-  if (factor->input < 0) return (Value){0};
+bool is_plain_factor(const Contraction* c, const Factor* factor,
+                     tc_element_type input) {
+  if (factor->input < 0) return false;
   Value element = argument(body_of(c->kernel.hero.op), factor->input);
-  Value tensor = factor_input(c, factor);
   bool has_type =
       input == TC_NO_ELEMENT_TYPE
           ? same_type(type_of(element), c->sum_type)
           : is_f8(input) || buffer_element_type(type_of(element)) == input;
-  bool is_stored =
-      has_type && mlirValueIsABlockArgument(tensor) &&
-      same_value(unextended(multiplied_value(factor, input)), element);
-  return is_stored ? tensor : (Value){0};
+  return has_type &&
+         same_value(unextended(multiplied_value(factor, input)), element);
 }
 
 tc_element_type input_of(const MatrixInstruction* instruction,

@@ -19,10 +19,9 @@ tc_element_type f8_format(const Factor* factor);
 // The value of the hero's body to convert to `input`: the factor's own, or its
 // bits where that is an f8.
 Value multiplied_value(const Factor* factor, tc_element_type input);
-// The kernel's argument that holds the factor as it is, in elements of `input`;
-// null where the factor has to be computed. An `input` of TC_NO_ELEMENT_TYPE
-// stands for the sum's type.
-Value stored_factor(const Contraction* c, const Factor* factor,
-                    tc_element_type input);
+// Whether the factor is its input's element as it is, of the type `input`.
+// TC_NO_ELEMENT_TYPE stands for the sum's type.
+bool is_plain_factor(const Contraction* c, const Factor* factor,
+                     tc_element_type input);
 
 #endif  // TC_EMIT_GPU_OPERANDS_H_

@@ -85,6 +85,20 @@ static void number_pieces(Slab* slab) {
   }
 }
 
+// Zeros take the place of what is not read, which serves for padding too.
+static void find_stored(Slab* slab) {
+  const Factor* factor = slab->factor;
+  Value input = factor_input(slab->c, factor);
+  slab->is_padded =
+      match_gpu_image(slab->c, factor, &slab->image) &&
+      slab->lanes <= (factor->k_contiguous ? slab->image.lanes : 1);
+  if (slab->is_padded) {
+    slab->stored = slab->image.image.tensor;
+  } else if (may_be_loaded(slab->c, input)) {
+    slab->stored = input;
+  }
+}
+
 static Route choose_route(const Slab* slab, const GpuConfig* config) {
   if (!slab->stored.ptr) return BY_EVALUATION;
   bool is_overlapped = config->stages > 1 || (is_known(slab->c->k) &&
@@ -120,7 +134,7 @@ Slab plan_slab(const Contraction* c, const GpuModel* gpu,
   slab.transposes = slab.rows_are_k == factor->k_contiguous;
   shape_pieces(&slab);
   number_pieces(&slab);
-  slab.stored = stored_factor(c, factor, slab.input);
+  if (is_plain_factor(c, factor, slab.input)) find_stored(&slab);
   slab.route = choose_route(&slab, config);
   return slab;
 }

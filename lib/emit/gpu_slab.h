@@ -5,6 +5,7 @@
 #define TC_EMIT_GPU_SLAB_H_
 
 #include "emit/gpu_config.h"
+#include "emit/gpu_image.h"
 
 typedef enum {
   BY_COPIES,        // asynchronous ones, which pass through no register
@@ -22,6 +23,8 @@ typedef struct {
   int64_t rows, depth, threads;
   Route route;
   Value stored;  // the tensor to copy or load from, unless BY_EVALUATION
+  bool is_padded;  // that tensor is an image, which lacks some elements
+  GpuImage image;
 
   GpuTile tile;
   bool rows_are_k;  // in the tile

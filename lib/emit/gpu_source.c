@@ -6,10 +6,14 @@ static int64_t slab_extent(const Slab* slab, int group) {
   return group == GROUP_K ? slab->depth : slab->rows;
 }
 
+static const Offset* stored_offset(const Slab* slab) {
+  return slab->is_padded ? &slab->image.offset : &slab->factor->offset;
+}
+
 // Whether the offset grows evenly along the group, within each slab.
 static bool is_even(const Slab* slab, int group) {
   Run runs[MAX_DIMS];
-  return find_runs(&slab->c->space, &slab->factor->offset, group, runs) <= 1 ||
+  return find_runs(&slab->c->space, stored_offset(slab), group, runs) <= 1 ||
          is_multiple(runs[0].extent, slab_extent(slab, group));
 }
 
@@ -63,6 +67,17 @@ Point line_point(const Slab* slab, const Line* line) {
   return point;
 }
 
+static Value is_valid(const Slab* slab, const Line* line) {
+  Value valid = is_within_k(slab, line);
+  if (!slab->is_padded) return valid;
+  Point point = {.position = {[BATCH] = slab->batch}};
+  point.position[slab->factor->group] = line_row(slab, line);
+  // Where it can be, the tap is worked out once for the whole warp.
+  point.position[GROUP_K] =
+      keeps_tap(&slab->image, slab->depth) ? line->start.k : line_k(slab, line);
+  return both(&slab->e->b, valid, is_inside_image(slab->e, &slab->image, &point));
+}
+
 Source locate_line(const Slab* slab, const Line* line) {
   Emitter* e = slab->e;
   Builder* b = &e->b;
@@ -89,24 +104,24 @@ Source locate_line(const Slab* slab, const Line* line) {
     step.position[rows] = index_constant(e, line->step.row);
   }
   const Space* space = &slab->c->space;
-  Offset strides = slab->factor->offset;
+  Offset strides = *stored_offset(slab);
   for (int i = 0; i < strides.count; i++) strides.parts[i].index.constant = 0;
-  Source source = {.valid = is_within_k(slab, line)};
-  source.uniform = offset_value(e, space, &slab->factor->offset, &uniform);
+  Source source = {.valid = is_valid(slab, line)};
+  source.uniform = offset_value(e, space, stored_offset(slab), &uniform);
   source.own = offset_value(e, space, &strides, &own);
   source.step = offset_value(e, space, &strides, &step);
   return source;
 }
 
 bool fits_buffer(const Slab* slab) {
-  Type tensor = type_of(slab->stored);
+  Type tensor = type_of(factor_input(slab->c, slab->factor));
   bool is_small = is_static(tensor) && byte_size(tensor) <= MAX_BUFFER_BYTES;
   const int groups[] = {slab->factor->group, GROUP_K};
   double reach = 0;
   for (int i = 0; i < COUNT_OF(groups); i++) {
     Run runs[MAX_DIMS];
     int count =
-        find_runs(&slab->c->space, &slab->factor->offset, groups[i], runs);
+        find_runs(&slab->c->space, stored_offset(slab), groups[i], runs);
     for (int run = 0; run < count; run++) {
       if (runs[run].stride.factor < 0) return false;
     }

@@ -2,109 +2,199 @@
 // the one that gpu_cost.h finds quickest.
 #include <math.h>
 
-#include "emit/gpu_config.h"
+#include "emit/gpu_contract.h"
 
 enum {
-  MAX_THREADS = 256,
   SCHEDULERS = 4,  // of a multiprocessor, each with a matrix unit
   SHARED_BYTES_PER_CYCLE = 128,
-  BARRIER_CYCLES = 30,
+  BARRIER_CYCLES = 40,
+  // To issue a copy, load or store with its address, for each 32 lanes; and with
+  // fused arithmetic.
+  MOVE_CYCLES = 4,
+  EVALUATED_MOVE_CYCLES = 12,
   RESULTS_PER_CYCLE = 16,
+  // More would be slow to compile, and little quicker.
+  MAX_MOVES = 64,
 };
 
-static double products_per_cycle(const Contraction* c, const GpuModel* gpu,
+typedef struct {
+  const Contraction* c;
+  const GpuModel* gpu;
+  int64_t element_bytes;
+  double products_per_cycle, memory_bytes;
+  GpuConfig best;
+  double least_cycles;
+} Search;
+
+static double products_per_cycle(const Search* search,
                                  const MatrixInstruction* instruction) {
-  const GpuRates* rates = &gpu->rates;
-  double bytes = element_bytes(gpu_input_type(c, instruction));
-  if (instruction == gpu->outer_product) {
+  const GpuRates* rates = &search->gpu->rates;
+  double bytes = (double)search->element_bytes;
+  if (instruction == search->gpu->outer_product) {
     return rates->vector_products * fmin(1, 4 / bytes);
   }
   if (bytes == 4 && !instruction->rounds_to_tf32) return rates->vector_products;
   return rates->matrix_products * 2 / bytes;
 }
 
-static Workload tiled_workload(const Contraction* c, const GpuModel* gpu,
-                               const GpuConfig* config) {
+static double slab_cycles(const Search* search, const GpuConfig* config,
+                          const GpuNeeds* needs) {
+  const Contraction* c = search->c;
   double m = (double)config->tile_m;
   double n = (double)config->tile_n;
+  double k = (double)config->tile_k;
+  double turns = (double)(config->warps_m * config->warps_n) / SCHEDULERS;
+  double multiplying = m * n * k / search->products_per_cycle / fmin(1, turns);
+  // Each element is written, and then read by a row or a column of warps.
+  double writes = needs->is_copied ? 1 : 2;
+  double sharing = ((m * ((double)config->warps_n + writes)) +
+                    (n * ((double)config->warps_m + writes))) *
+                   k * (double)search->element_bytes / SHARED_BYTES_PER_CYCLE;
+  double move = c->lhs.reads_more || c->rhs.reads_more ? EVALUATED_MOVE_CYCLES
+                                                       : MOVE_CYCLES;
+  double moving = fmax(1, turns) * (double)needs->moves * move *
+                  search->gpu->warp_size / 32;
+  return overlapped(multiplying, overlapped(sharing, moving)) +
+         (config->stages == 1 ? 2 * BARRIER_CYCLES : BARRIER_CYCLES);
+}
+
+static double config_cycles(const Search* search, const GpuConfig* config,
+                            const GpuNeeds* needs) {
+  const Contraction* c = search->c;
+  const GpuModel* gpu = search->gpu;
   double slabs = (double)ceil_div(estimate(c->k), config->tile_k);
-  double depth = slabs * (double)config->tile_k;
-  int64_t warps = config->warps_m * config->warps_n;
-  int64_t bytes = element_bytes(gpu_input_type(c, config->instruction));
-  double multiplying = m * n * depth /
-                       products_per_cycle(c, gpu, config->instruction) *
-                       fmax(1, (double)SCHEDULERS / (double)warps);
-  // Each element is written once, and read by a row or a column of warps.
-  double sharing = ((m * (double)(config->warps_n + 1)) +
-                    (n * (double)(config->warps_m + 1))) *
-                   depth * (double)bytes / SHARED_BYTES_PER_CYCLE;
-  double step_bytes =
-      (fmin(m, (double)estimate(c->m)) * stored_bytes(c, &c->lhs)) +
-      (fmin(n, (double)estimate(c->n)) * stored_bytes(c, &c->rhs));
-  int64_t threads = warps * gpu->warp_size;
-  return (Workload){
+  double slab_bytes =
+      (double)config->tile_k *
+      (((double)min64(config->tile_m, estimate(c->m)) * stored_bytes(c, &c->lhs)) +
+       ((double)min64(config->tile_n, estimate(c->n)) * stored_bytes(c, &c->rhs)));
+  Workload work = {
       .blocks = (double)estimate(c->batch) *
                 (double)ceil_div(estimate(c->m), config->tile_m) *
                 (double)ceil_div(estimate(c->n), config->tile_n),
-      .memory_bytes = contraction_bytes(c),
-      .threads = threads,
-      .registers = 64 + (config->tile_m * config->tile_n / threads),
-      .shared_bytes = config->stages * (config->tile_m + config->tile_n) *
-                      config->tile_k * bytes,
-      .busy_cycles =
-          overlapped(multiplying, sharing) + (slabs * BARRIER_CYCLES),
-      .loaded_bytes = step_bytes * depth,
+      .memory_bytes = search->memory_bytes,
+      .threads = config->warps_m * config->warps_n * gpu->warp_size,
+      .registers = needs->registers,
+      .shared_bytes = needs->shared_bytes,
+      .busy_cycles = slabs * slab_cycles(search, config, needs),
+      .loaded_bytes = slabs * slab_bytes,
       .bytes_in_flight =
-          step_bytes * (double)(config->tile_k * max64(1, config->stages - 1)),
+          slab_bytes * (double)(needs->is_copied ? max64(1, config->stages - 1) : 1),
       .idle_cycles =
-          (2 * gpu->rates.memory_latency) + (m * n / RESULTS_PER_CYCLE)};
+          (2 * gpu->rates.memory_latency) +
+          ((double)(config->tile_m * config->tile_n) / RESULTS_PER_CYCLE)};
+  return estimated_cycles(gpu, &work);
 }
 
-// Keeps each warp's share near square, since that reads the least.
-static void choose_warps(const GpuModel* gpu, GpuConfig* config) {
-  config->warps_m = config->warps_n = 1;
-  while (config->warps_m * config->warps_n * gpu->warp_size < MAX_THREADS) {
-    int64_t rows = config->tile_m / config->warps_m;
-    int64_t columns = config->tile_n / config->warps_n;
-    bool can_split_m = rows > config->instruction->m;
-    bool can_split_n = columns > max64(16, config->instruction->n);
-    if (can_split_n && (columns >= rows || !can_split_m)) {
-      config->warps_n *= 2;
-    } else if (can_split_m) {
-      config->warps_m *= 2;
-    } else {
-      return;
+static bool fits(const Search* search, const GpuConfig* config,
+                 const GpuNeeds* needs) {
+  const GpuModel* gpu = search->gpu;
+  int64_t threads = config->warps_m * config->warps_n * gpu->warp_size;
+  return needs->shared_bytes <= gpu->portable_shared_bytes &&
+         needs->moves <= MAX_MOVES &&
+         needs->registers <= min64(gpu->thread_registers,
+                                   gpu->multiprocessor_registers / threads);
+}
+
+// What it would need if it moved its operands at no cost. Planning their moves
+// takes a while, and most configs lose without that.
+static GpuNeeds least_needs(const Search* search, const GpuConfig* config) {
+  int64_t threads = config->warps_m * config->warps_n * search->gpu->warp_size;
+  int64_t stages =
+      min64(config->stages, ceil_div(estimate(search->c->k), config->tile_k));
+  return (GpuNeeds){
+      .shared_bytes = stages * (config->tile_m + config->tile_n) *
+                      config->tile_k * search->element_bytes,
+      .registers = ceil_div(config->tile_m * config->tile_n *
+                                element_bytes(search->c->sum_type),
+                            4 * threads),
+      .is_copied = search->gpu->has_async_copies};
+}
+
+// Of two that are as quick, the earlier stays.
+static void consider(Search* search, const GpuConfig* config) {
+  double to_beat = 0.995 * search->least_cycles;
+  GpuNeeds needs = least_needs(search, config);
+  if (!fits(search, config, &needs) ||
+      config_cycles(search, config, &needs) >= to_beat) {
+    return;
+  }
+  needs = gpu_contraction_needs(search->c, search->gpu, config);
+  double cycles = config_cycles(search, config, &needs);
+  if (fits(search, config, &needs) && cycles < to_beat) {
+    search->least_cycles = cycles;
+    search->best = *config;
+  }
+}
+
+static void consider_slabs(Search* search, GpuConfig config) {
+  enum { SHALLOWEST_BYTES = 32, DEEPEST_BYTES = 256, DEEPEST_OUTER = 32 };
+  static const int copied_stages[] = {3, 4, 2, 6, 0};
+  static const int loaded_stages[] = {2, 1, 0};
+  const GpuModel* gpu = search->gpu;
+  int64_t depth = estimate(search->c->k);
+  int64_t least = max64(config.instruction->k, SHALLOWEST_BYTES / search->element_bytes);
+  int64_t most = config.instruction == gpu->outer_product
+                     ? DEEPEST_OUTER
+                     : DEEPEST_BYTES / search->element_bytes;
+  for (config.tile_k = most; config.tile_k >= least; config.tile_k /= 2) {
+    if (config.tile_k > least && config.tile_k / 2 >= depth) continue;
+    const int* stages = gpu->has_async_copies ? copied_stages : loaded_stages;
+    for (; *stages; stages++) {
+      config.stages = *stages;
+      consider(search, &config);
     }
   }
+}
+
+// Keeps each warp's share nearest to square, since that reads the least. False
+// where the tile cannot be shared among so many.
+static bool place_warps(GpuConfig* config, int64_t warps) {
+  const MatrixInstruction* instruction = config->instruction;
+  int64_t least = INT64_MAX;
+  for (int64_t down = 1; down <= warps; down *= 2) {
+    int64_t across = warps / down;
+    int64_t sides = (config->tile_m / down) + (config->tile_n / across);
+    if (config->tile_m % (down * instruction->m) == 0 &&
+        config->tile_n % (across * instruction->n) == 0 && sides < least) {
+      least = sides;
+      config->warps_m = down;
+      config->warps_n = across;
+    }
+  }
+  return least != INT64_MAX;
+}
+
+static void consider_warps(Search* search, GpuConfig config) {
+  int64_t warps = SCHEDULERS;
+  while (warps > 0 && !place_warps(&config, warps)) warps /= 2;
+  if (warps > 0) consider_slabs(search, config);
+  if (place_warps(&config, 2L * SCHEDULERS)) consider_slabs(search, config);
 }
 
 GpuChoice choose_gpu_config(const Contraction* c, const GpuModel* gpu,
                             bool allow_tf32) {
+  // Those that are no powers of two fill the last wave of some shapes.
+  static const int sides[] = {128, 256, 64, 32, 16, 160, 192, 96};
   GpuConfig config = {.instruction = choose_instruction(c, gpu, allow_tf32),
-                      .stages = 2,
                       .group_m = 8};
-  GpuConfig best = config;
-  double least = INFINITY;
-  int64_t largest = bit_width(c->sum_type) > 32 ? 64 : 128;
-  int64_t shallowest =
-      config.instruction == gpu->outer_product
-          ? 8
-          : 64 / element_bytes(gpu_input_type(c, config.instruction));
-  for (int64_t m = largest; m >= config.instruction->m; m /= 2) {
-    for (int64_t n = largest; n >= max64(16, config.instruction->n); n /= 2) {
-      config.tile_m = m;
-      config.tile_n = n;
-      // Small tiles take deeper slabs, to have as much work between barriers.
-      config.tile_k =
-          shallowest * (estimate(c->k) > shallowest && m + n <= 128 ? 2 : 1);
-      choose_warps(gpu, &config);
-      Workload work = tiled_workload(c, gpu, &config);
-      double cycles = estimated_cycles(gpu, &work);
-      if (cycles < least || best.tile_m == 0) {
-        least = cycles;
-        best = config;
-      }
+  Search search = {
+      .c = c,
+      .gpu = gpu,
+      .element_bytes = element_bytes(gpu_input_type(c, config.instruction)),
+      .memory_bytes = contraction_bytes(c),
+      .least_cycles = INFINITY};
+  search.products_per_cycle = products_per_cycle(&search, config.instruction);
+  for (int i = 0; i < COUNT_OF(sides) * COUNT_OF(sides); i++) {
+    config.tile_m = sides[i / COUNT_OF(sides)];
+    config.tile_n = sides[i % COUNT_OF(sides)];
+    // A tile's size is worth fitting only to a size that is known.
+    if ((is_power_of_two(config.tile_m * config.tile_n) ||
+         is_known(size_times(c->batch, size_times(c->m, c->n)))) &&
+        config.tile_m / 2 < max64(estimate(c->m), 32) &&
+        config.tile_n / 2 < max64(estimate(c->n), 32)) {
+      consider_warps(&search, config);
     }
   }
-  return (GpuChoice){write_gpu_config(context_of(c->kernel.op), &best), least};
+  return (GpuChoice){write_gpu_config(context_of(c->kernel.op), &search.best),
+                     search.least_cycles};
 }

@@ -62,12 +62,10 @@ static bool view_factor(const Contraction* c, const Factor* factor,
   Value input = factor_input(c, factor);
   if (is_padded(c, factor)) {
     GpuImage image;
-    return match_gpu_image(c, factor, &image) && pads_with_zeros(&image) &&
+    return match_gpu_image(c, factor, &image) &&
            view_image(tilings, &image, spanned, out);
   }
-  // Before kernels are formed, any tensor may end up in memory.
-  return (mlirValueIsABlockArgument(input) ||
-          !op_is(c->kernel.op, "tc.kernel")) &&
+  return may_be_loaded(c, input) &&
          view_tensor_if_aligned(&c->space, tilings, input, &factor->offset,
                                 spanned, out);
 }

@@ -163,19 +163,6 @@ bool match_pad(Op op, Image* out) {
   return holds_source(out);
 }
 
-Type unpadded_type(const Image* image) {
-  Type source = type_of(image->tensor);
-  int64_t dims[MAX_DIMS];
-  for (int dim = 0; dim < image->padded.rank; dim++) {
-    Size padded = image->padded.dims[dim];
-    dims[dim] = is_known(padded)
-                    ? padded.factor - image->low[dim] - image->high[dim]
-                    : DYNAMIC;
-  }
-  return mlirRankedTensorTypeGet(image->padded.rank, dims, element_of(source),
-                                 mlirRankedTensorTypeGetEncoding(source));
-}
-
 bool pads_only_windows(Op op) {
   Image image;
   if (!match_pad(op, &image)) return false;

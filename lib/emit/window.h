@@ -59,8 +59,6 @@ typedef struct {
 // Whether `op` pads a tensor with one value. Outside a kernel, that may be any
 // tensor.
 bool match_pad(Op op, Image* out);
-// Its tensor's, but with the padded dimensions, which may be split into groups.
-Type unpadded_type(const Image* image);
 // False where the image is computed in the kernel by anything but a pad.
 bool match_image(const Generic* hero, const Window* window, Image* out);
 

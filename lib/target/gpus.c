@@ -133,15 +133,15 @@ static const MatrixInstruction outer_product_of_32 = OUTER_PRODUCT(16);
 static const MatrixInstruction outer_product_of_64 = OUTER_PRODUCT(32);
 
 // Each block keeps 1 KiB of a multiprocessor's shared memory for the system.
-#define NVIDIA_GPU(shared_kib)                                                \
-  .vendor = NVIDIA, .warp_size = 32, .chiplets = 1, .shared_bytes = 48 << 10, \
+#define NVIDIA_GPU(shared_kib, portable_kib)                                                \
+  .vendor = NVIDIA, .portable_shared_bytes = (portable_kib) << 10, .warp_size = 32, .chiplets = 1, .shared_bytes = 48 << 10, \
   .max_shared_bytes = ((shared_kib) - 1) << 10,                               \
   .multiprocessor_shared_bytes = (shared_kib) << 10, .thread_registers = 255, \
   .multiprocessor_registers = 64 << 10, .has_load_matrices = true,            \
   .has_async_copies = true, .outer_product = &outer_product_of_32
 
 #define AMD_GPU                                                          \
-  .vendor = AMD, .warp_size = 64, .shared_bytes = 64 << 10,              \
+  .vendor = AMD, .portable_shared_bytes = 64 << 10, .warp_size = 64, .shared_bytes = 64 << 10,              \
   .max_shared_bytes = 64 << 10, .multiprocessor_shared_bytes = 64 << 10, \
   .thread_registers = 512, .multiprocessor_registers = 128 << 10,        \
   .multiprocessor_threads = 2048, .has_buffer_loads = true,              \
@@ -153,7 +153,7 @@ const GpuModel gpu_models[] = {
     {.arch = "sm_80",
      .ptx_version = "+ptx80",
      .rates = {1300, 3600, 48, 64, 700, 3000, 64, 1024, 0},
-     NVIDIA_GPU(164),
+     NVIDIA_GPU(164, 99),
      .multiprocessors = 108,
      .l2_bytes = 40 << 20,
      .multiprocessor_threads = 2048,
@@ -161,7 +161,7 @@ const GpuModel gpu_models[] = {
     {.arch = "sm_86",
      .ptx_version = "+ptx80",
      .rates = {360, 1400, 48, 64, 700, 3500, 128, 512, 0},
-     NVIDIA_GPU(100),
+     NVIDIA_GPU(100, 99),
      .multiprocessors = 84,
      .l2_bytes = 6 << 20,
      .multiprocessor_threads = 1536,
@@ -169,7 +169,7 @@ const GpuModel gpu_models[] = {
     {.arch = "sm_89",
      .ptx_version = "+ptx84",
      .rates = {310, 2000, 48, 64, 800, 4500, 128, 512, 0},
-     NVIDIA_GPU(100),
+     NVIDIA_GPU(100, 99),
      .multiprocessors = 142,
      .l2_bytes = 96 << 20,
      .multiprocessor_threads = 1536,
@@ -177,7 +177,7 @@ const GpuModel gpu_models[] = {
     {.arch = "sm_90a",
      .ptx_version = "+ptx84",
      .rates = {1720, 5600, 56, 64, 800, 3000, 128, 1300, 2048},
-     NVIDIA_GPU(228),
+     NVIDIA_GPU(228, 227),
      .multiprocessors = 132,
      .l2_bytes = 50 << 20,
      .multiprocessor_threads = 2048,

@@ -95,6 +95,8 @@ typedef struct {
   // Shared memory: what a kernel may declare statically, what it may ask for at
   // its launch, and what a multiprocessor has for all its blocks.
   int shared_bytes, max_shared_bytes, multiprocessor_shared_bytes;
+  // What a cost model may ask for: later chips that run this code have no more.
+  int portable_shared_bytes;
   // Of 32 bits. AMD's accumulation registers count too.
   int thread_registers, multiprocessor_registers;
   int multiprocessor_threads;
