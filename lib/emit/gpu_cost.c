@@ -28,12 +28,15 @@ double estimated_cycles(const GpuModel* gpu, const Workload* work) {
   double misses = fmin(1, work->memory_bytes / fmax(1, cached));
   double latency = rates->memory_latency * (1 + misses) / 2;
   double intake = fmin(rates->multiprocessor_bytes,
-                       together * work->bytes_in_flight / latency);
+                       fmin(rates->bytes_in_flight, together * work->bytes_in_flight) / latency);
   double loading = overlapped(
-      queue * work->loaded_bytes / intake,
+      rounds * work->loaded_bytes / intake,
       fmax(work->memory_bytes / rates->memory_bytes, cached / rates->l2_bytes));
   double waves = ceil(queue / together);
-  return rates->launch_cycles + overlapped(queue * work->busy_cycles, loading) +
+  // Idle multiprocessors leave their power to those in the last round.
+  double rounds =
+      queue > 1 ? (queue + (work->blocks / gpu->multiprocessors)) / 2 : queue;
+  return rates->launch_cycles + overlapped(rounds * work->busy_cycles, loading) +
          (work->idle_cycles * (1 + ((waves - 1) / together)));
 }
 

@@ -13,6 +13,8 @@ enum {
   MOVE_CYCLES = 4,
   EVALUATED_MOVE_CYCLES = 12,
   RESULTS_PER_CYCLE = 16,
+  // Past this, LLVM keeps moving values to and from AMD's accumulation registers.
+  MAX_REGISTERS = 256,
   // More would be slow to compile, and little quicker.
   MAX_MOVES = 64,
 };
@@ -82,7 +84,9 @@ static double config_cycles(const Search* search, const GpuConfig* config,
       .idle_cycles =
           (2 * gpu->rates.memory_latency) +
           ((double)(config->tile_m * config->tile_n) / RESULTS_PER_CYCLE)};
-  return estimated_cycles(gpu, &work);
+  // Tiles of other sizes have odd pieces, and more addresses to keep.
+  return estimated_cycles(gpu, &work) *
+         (is_power_of_two(config->tile_m * config->tile_n) ? 1 : 1.04);
 }
 
 static bool fits(const Search* search, const GpuConfig* config,
@@ -91,7 +95,7 @@ static bool fits(const Search* search, const GpuConfig* config,
   int64_t threads = config->warps_m * config->warps_n * gpu->warp_size;
   return needs->shared_bytes <= gpu->portable_shared_bytes &&
          needs->moves <= MAX_MOVES &&
-         needs->registers <= min64(gpu->thread_registers,
+         needs->registers <= min64(min64(gpu->thread_registers, MAX_REGISTERS),
                                    gpu->multiprocessor_registers / threads);
 }
 
@@ -127,17 +131,18 @@ static void consider(Search* search, const GpuConfig* config) {
 }
 
 static void consider_slabs(Search* search, GpuConfig config) {
-  enum { SHALLOWEST_BYTES = 32, DEEPEST_BYTES = 256, DEEPEST_OUTER = 32 };
+  enum { DEEPEST_BYTES = 256, SHALLOWEST_OUTER = 8, DEEPEST_OUTER = 32 };
   static const int copied_stages[] = {3, 4, 2, 6, 0};
   static const int loaded_stages[] = {2, 1, 0};
   const GpuModel* gpu = search->gpu;
   int64_t depth = estimate(search->c->k);
-  int64_t least = max64(config.instruction->k, SHALLOWEST_BYTES / search->element_bytes);
-  int64_t most = config.instruction == gpu->outer_product
-                     ? DEEPEST_OUTER
-                     : DEEPEST_BYTES / search->element_bytes;
+  bool is_outer = config.instruction == gpu->outer_product;
+  int64_t most = is_outer ? DEEPEST_OUTER : DEEPEST_BYTES / search->element_bytes;
+  while (most / 2 >= max64(depth, max64(4, config.instruction->k))) most /= 2;
+  // Two reads of fragments, so that one hides behind the other's products.
+  int64_t least = is_outer ? SHALLOWEST_OUTER : 2 * gpu->warp_size / search->element_bytes;
+  least = min64(most, max64(least, config.instruction->k));
   for (config.tile_k = most; config.tile_k >= least; config.tile_k /= 2) {
-    if (config.tile_k > least && config.tile_k / 2 >= depth) continue;
     const int* stages = gpu->has_async_copies ? copied_stages : loaded_stages;
     for (; *stages; stages++) {
       config.stages = *stages;
@@ -176,7 +181,7 @@ GpuChoice choose_gpu_config(const Contraction* c, const GpuModel* gpu,
   // Those that are no powers of two fill the last wave of some shapes.
   static const int sides[] = {128, 256, 64, 32, 16, 160, 192, 96};
   GpuConfig config = {.instruction = choose_instruction(c, gpu, allow_tf32),
-                      .group_m = 8};
+                      .group_m = gpu->chiplets > 1 ? 4 : 8};
   Search search = {
       .c = c,
       .gpu = gpu,

@@ -76,6 +76,7 @@ typedef struct {
   // one multiprocessor.
   double memory_bytes, l2_bytes, multiprocessor_bytes;
   double line_bytes;  // the least that memory delivers at full speed
+  double bytes_in_flight;  // the most that a multiprocessor can wait for
   double memory_latency, launch_cycles;
   // Multiply-adds in a multiprocessor's cycle: of f32, and of 16-bit floats by
   // a warp's matrix instructions and by a warpgroup's.
