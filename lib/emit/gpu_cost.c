@@ -23,20 +23,22 @@ double estimated_cycles(const GpuModel* gpu, const Workload* work) {
   const GpuRates* rates = &gpu->rates;
   double queue = ceil(work->blocks / gpu->multiprocessors);
   double together = fmax(1, fmin(queue, (double)resident_blocks(gpu, work)));
+  // Idle multiprocessors leave their power to those in the last round.
+  double idle_share = queue - (work->blocks / gpu->multiprocessors);
+  double rounds = queue > 1 ? queue - (idle_share / 3) : queue;
   double cached = work->blocks * work->loaded_bytes;
   // A load that the L2 cache serves takes about half as long.
   double misses = fmin(1, work->memory_bytes / fmax(1, cached));
   double latency = rates->memory_latency * (1 + misses) / 2;
-  double intake = fmin(rates->multiprocessor_bytes,
-                       fmin(rates->bytes_in_flight, together * work->bytes_in_flight) / latency);
+  double intake = fmin(
+      rates->multiprocessor_bytes,
+      fmin(rates->bytes_in_flight, together * work->bytes_in_flight) / latency);
   double loading = overlapped(
       rounds * work->loaded_bytes / intake,
       fmax(work->memory_bytes / rates->memory_bytes, cached / rates->l2_bytes));
   double waves = ceil(queue / together);
-  // Idle multiprocessors leave their power to those in the last round.
-  double rounds =
-      queue > 1 ? (queue + (work->blocks / gpu->multiprocessors)) / 2 : queue;
-  return rates->launch_cycles + overlapped(rounds * work->busy_cycles, loading) +
+  return rates->launch_cycles +
+         overlapped(rounds * work->busy_cycles, loading) +
          (work->idle_cycles * (1 + ((waves - 1) / together)));
 }
 

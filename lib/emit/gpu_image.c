@@ -148,6 +148,7 @@ Value is_inside_image(Emitter* e, const GpuImage* image, const Point* point) {
   Builder* b = &e->b;
   Value in_use = taps_in_use(e, image, point);
   if (!in_use.ptr) return in_use;
-  Value missing = binary(b, "arith.andi", taps_outside(e, image, point), in_use);
+  Value missing =
+      binary(b, "arith.andi", taps_outside(e, image, point), in_use);
   return compare_const(b, EQUAL, missing, 0);
 }

@@ -1,10 +1,10 @@
 // A convolution's padded image as one operand of a matrix product: its rows are
 // the results' pixels, and K runs over the taps and channels.
 //
-// An element's offset is linear in those, as in any operand, so all that padding
-// adds is a test. A row has a bit for each tap of each dimension that falls
-// outside, and a step of K the bits of its own taps. A loop over K then keeps
-// one register for each row, and tests it with one op.
+// An element's offset is linear in those, as in any operand, so all that
+// padding adds is a test. A row has a bit for each tap of each dimension that
+// falls outside, and a step of K the bits of its own taps. A loop over K then
+// keeps one register for each row, and tests it with one op.
 #ifndef TC_EMIT_GPU_IMAGE_H_
 #define TC_EMIT_GPU_IMAGE_H_
 

@@ -22,7 +22,7 @@ typedef struct {
   tc_element_type input;
   int64_t rows, depth, threads;
   Route route;
-  Value stored;  // the tensor to copy or load from, unless BY_EVALUATION
+  Value stored;    // the tensor to copy or load from, unless BY_EVALUATION
   bool is_padded;  // that tensor is an image, which lacks some elements
   GpuImage image;
 

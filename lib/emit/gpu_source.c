@@ -75,7 +75,8 @@ static Value is_valid(const Slab* slab, const Line* line) {
   // Where it can be, the tap is worked out once for the whole warp.
   point.position[GROUP_K] =
       keeps_tap(&slab->image, slab->depth) ? line->start.k : line_k(slab, line);
-  return both(&slab->e->b, valid, is_inside_image(slab->e, &slab->image, &point));
+  return both(&slab->e->b, valid,
+              is_inside_image(slab->e, &slab->image, &point));
 }
 
 Source locate_line(const Slab* slab, const Line* line) {

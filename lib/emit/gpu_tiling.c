@@ -8,12 +8,13 @@ enum {
   SCHEDULERS = 4,  // of a multiprocessor, each with a matrix unit
   SHARED_BYTES_PER_CYCLE = 128,
   BARRIER_CYCLES = 40,
-  // To issue a copy, load or store with its address, for each 32 lanes; and with
-  // fused arithmetic.
+  // To issue a copy, load or store with its address, for each 32 lanes; and
+  // with fused arithmetic.
   MOVE_CYCLES = 4,
   EVALUATED_MOVE_CYCLES = 12,
   RESULTS_PER_CYCLE = 16,
-  // Past this, LLVM keeps moving values to and from AMD's accumulation registers.
+  // Past this, LLVM keeps moving values to and from AMD's accumulation
+  // registers.
   MAX_REGISTERS = 256,
   // More would be slow to compile, and little quicker.
   MAX_MOVES = 64,
@@ -66,9 +67,10 @@ static double config_cycles(const Search* search, const GpuConfig* config,
   const GpuModel* gpu = search->gpu;
   double slabs = (double)ceil_div(estimate(c->k), config->tile_k);
   double slab_bytes =
-      (double)config->tile_k *
-      (((double)min64(config->tile_m, estimate(c->m)) * stored_bytes(c, &c->lhs)) +
-       ((double)min64(config->tile_n, estimate(c->n)) * stored_bytes(c, &c->rhs)));
+      (double)config->tile_k * (((double)min64(config->tile_m, estimate(c->m)) *
+                                 stored_bytes(c, &c->lhs)) +
+                                ((double)min64(config->tile_n, estimate(c->n)) *
+                                 stored_bytes(c, &c->rhs)));
   Workload work = {
       .blocks = (double)estimate(c->batch) *
                 (double)ceil_div(estimate(c->m), config->tile_m) *
@@ -80,7 +82,8 @@ static double config_cycles(const Search* search, const GpuConfig* config,
       .busy_cycles = slabs * slab_cycles(search, config, needs),
       .loaded_bytes = slabs * slab_bytes,
       .bytes_in_flight =
-          slab_bytes * (double)(needs->is_copied ? max64(1, config->stages - 1) : 1),
+          slab_bytes *
+          (double)(needs->is_copied ? max64(1, config->stages - 1) : 1),
       .idle_cycles =
           (2 * gpu->rates.memory_latency) +
           ((double)(config->tile_m * config->tile_n) / RESULTS_PER_CYCLE)};
@@ -108,9 +111,9 @@ static GpuNeeds least_needs(const Search* search, const GpuConfig* config) {
   return (GpuNeeds){
       .shared_bytes = stages * (config->tile_m + config->tile_n) *
                       config->tile_k * search->element_bytes,
-      .registers = ceil_div(config->tile_m * config->tile_n *
-                                element_bytes(search->c->sum_type),
-                            4 * threads),
+      .registers = ceil_div(
+          config->tile_m * config->tile_n * element_bytes(search->c->sum_type),
+          4 * threads),
       .is_copied = search->gpu->has_async_copies};
 }
 
@@ -137,10 +140,12 @@ static void consider_slabs(Search* search, GpuConfig config) {
   const GpuModel* gpu = search->gpu;
   int64_t depth = estimate(search->c->k);
   bool is_outer = config.instruction == gpu->outer_product;
-  int64_t most = is_outer ? DEEPEST_OUTER : DEEPEST_BYTES / search->element_bytes;
+  int64_t most =
+      is_outer ? DEEPEST_OUTER : DEEPEST_BYTES / search->element_bytes;
   while (most / 2 >= max64(depth, max64(4, config.instruction->k))) most /= 2;
   // Two reads of fragments, so that one hides behind the other's products.
-  int64_t least = is_outer ? SHALLOWEST_OUTER : 2 * gpu->warp_size / search->element_bytes;
+  int64_t least =
+      is_outer ? SHALLOWEST_OUTER : 2 * gpu->warp_size / search->element_bytes;
   least = min64(most, max64(least, config.instruction->k));
   for (config.tile_k = most; config.tile_k >= least; config.tile_k /= 2) {
     const int* stages = gpu->has_async_copies ? copied_stages : loaded_stages;

@@ -133,26 +133,35 @@ static const MatrixInstruction outer_product_of_32 = OUTER_PRODUCT(16);
 static const MatrixInstruction outer_product_of_64 = OUTER_PRODUCT(32);
 
 // Each block keeps 1 KiB of a multiprocessor's shared memory for the system.
-#define NVIDIA_GPU(shared_kib, portable_kib)                                                \
-  .vendor = NVIDIA, .portable_shared_bytes = (portable_kib) << 10, .warp_size = 32, .chiplets = 1, .shared_bytes = 48 << 10, \
+#define NVIDIA_GPU(shared_kib, portable_kib)                                  \
+  .vendor = NVIDIA, .portable_shared_bytes = (portable_kib) << 10,            \
+  .warp_size = 32, .chiplets = 1, .shared_bytes = 48 << 10,                   \
   .max_shared_bytes = ((shared_kib) - 1) << 10,                               \
   .multiprocessor_shared_bytes = (shared_kib) << 10, .thread_registers = 255, \
   .multiprocessor_registers = 64 << 10, .has_load_matrices = true,            \
   .has_async_copies = true, .outer_product = &outer_product_of_32
 
 #define AMD_GPU                                                          \
-  .vendor = AMD, .portable_shared_bytes = 64 << 10, .warp_size = 64, .shared_bytes = 64 << 10,              \
-  .max_shared_bytes = 64 << 10, .multiprocessor_shared_bytes = 64 << 10, \
-  .thread_registers = 512, .multiprocessor_registers = 128 << 10,        \
-  .multiprocessor_threads = 2048, .has_buffer_loads = true,              \
-  .outer_product = &outer_product_of_64
+  .vendor = AMD, .portable_shared_bytes = 64 << 10, .warp_size = 64,     \
+  .shared_bytes = 64 << 10, .max_shared_bytes = 64 << 10,                \
+  .multiprocessor_shared_bytes = 64 << 10, .thread_registers = 512,      \
+  .multiprocessor_registers = 128 << 10, .multiprocessor_threads = 2048, \
+  .has_buffer_loads = true, .outer_product = &outer_product_of_64
 
 // The flagships are the A100, A40, L40S, H100 SXM, one die of the MI250X, and
 // the MI300X.
 const GpuModel gpu_models[] = {
     {.arch = "sm_80",
      .ptx_version = "+ptx80",
-     .rates = {.memory_bytes = 1300, .l2_bytes = 3600, .multiprocessor_bytes = 48, .line_bytes = 64, .bytes_in_flight = 128 << 10, .memory_latency = 700, .launch_cycles = 3000, .vector_products = 64, .matrix_products = 1024},
+     .rates = {.memory_bytes = 1300,
+               .l2_bytes = 3600,
+               .multiprocessor_bytes = 48,
+               .line_bytes = 64,
+               .bytes_in_flight = 128 << 10,
+               .memory_latency = 700,
+               .launch_cycles = 3000,
+               .vector_products = 64,
+               .matrix_products = 1024},
      NVIDIA_GPU(164, 99),
      .multiprocessors = 108,
      .l2_bytes = 40 << 20,
@@ -160,7 +169,15 @@ const GpuModel gpu_models[] = {
      .instructions = mma_sync},
     {.arch = "sm_86",
      .ptx_version = "+ptx80",
-     .rates = {.memory_bytes = 360, .l2_bytes = 1400, .multiprocessor_bytes = 48, .line_bytes = 64, .bytes_in_flight = 64 << 10, .memory_latency = 700, .launch_cycles = 3500, .vector_products = 128, .matrix_products = 512},
+     .rates = {.memory_bytes = 360,
+               .l2_bytes = 1400,
+               .multiprocessor_bytes = 48,
+               .line_bytes = 64,
+               .bytes_in_flight = 64 << 10,
+               .memory_latency = 700,
+               .launch_cycles = 3500,
+               .vector_products = 128,
+               .matrix_products = 512},
      NVIDIA_GPU(100, 99),
      .multiprocessors = 84,
      .l2_bytes = 6 << 20,
@@ -168,7 +185,15 @@ const GpuModel gpu_models[] = {
      .instructions = mma_sync},
     {.arch = "sm_89",
      .ptx_version = "+ptx84",
-     .rates = {.memory_bytes = 310, .l2_bytes = 2000, .multiprocessor_bytes = 48, .line_bytes = 64, .bytes_in_flight = 64 << 10, .memory_latency = 800, .launch_cycles = 4500, .vector_products = 128, .matrix_products = 512},
+     .rates = {.memory_bytes = 310,
+               .l2_bytes = 2000,
+               .multiprocessor_bytes = 48,
+               .line_bytes = 64,
+               .bytes_in_flight = 64 << 10,
+               .memory_latency = 800,
+               .launch_cycles = 4500,
+               .vector_products = 128,
+               .matrix_products = 512},
      NVIDIA_GPU(100, 99),
      .multiprocessors = 142,
      .l2_bytes = 96 << 20,
@@ -176,7 +201,16 @@ const GpuModel gpu_models[] = {
      .instructions = ada_mma_sync},
     {.arch = "sm_90a",
      .ptx_version = "+ptx84",
-     .rates = {.memory_bytes = 1720, .l2_bytes = 5600, .multiprocessor_bytes = 56, .line_bytes = 64, .bytes_in_flight = 192 << 10, .memory_latency = 800, .launch_cycles = 3000, .vector_products = 128, .matrix_products = 1300, .warpgroup_products = 2048},
+     .rates = {.memory_bytes = 1720,
+               .l2_bytes = 5600,
+               .multiprocessor_bytes = 56,
+               .line_bytes = 64,
+               .bytes_in_flight = 192 << 10,
+               .memory_latency = 800,
+               .launch_cycles = 3000,
+               .vector_products = 128,
+               .matrix_products = 1300,
+               .warpgroup_products = 2048},
      NVIDIA_GPU(228, 227),
      .multiprocessors = 132,
      .l2_bytes = 50 << 20,
@@ -185,14 +219,30 @@ const GpuModel gpu_models[] = {
      .has_clusters = true,
      .instructions = mma_sync},
     {.arch = "gfx90a",
-     .rates = {.memory_bytes = 800, .l2_bytes = 3000, .multiprocessor_bytes = 40, .line_bytes = 128, .bytes_in_flight = 16 << 10, .memory_latency = 1100, .launch_cycles = 5000, .vector_products = 128, .matrix_products = 512},
+     .rates = {.memory_bytes = 800,
+               .l2_bytes = 3000,
+               .multiprocessor_bytes = 40,
+               .line_bytes = 128,
+               .bytes_in_flight = 16 << 10,
+               .memory_latency = 1100,
+               .launch_cycles = 5000,
+               .vector_products = 128,
+               .matrix_products = 512},
      AMD_GPU,
      .multiprocessors = 110,
      .chiplets = 1,
      .l2_bytes = 8 << 20,
      .instructions = cdna2_mfma},
     {.arch = "gfx942",
-     .rates = {.memory_bytes = 2100, .l2_bytes = 9000, .multiprocessor_bytes = 40, .line_bytes = 128, .bytes_in_flight = 32 << 10, .memory_latency = 1400, .launch_cycles = 5000, .vector_products = 128, .matrix_products = 1024},
+     .rates = {.memory_bytes = 2100,
+               .l2_bytes = 9000,
+               .multiprocessor_bytes = 40,
+               .line_bytes = 128,
+               .bytes_in_flight = 32 << 10,
+               .memory_latency = 1400,
+               .launch_cycles = 5000,
+               .vector_products = 128,
+               .matrix_products = 1024},
      AMD_GPU,
      .multiprocessors = 304,
      .chiplets = 8,

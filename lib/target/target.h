@@ -75,7 +75,7 @@ typedef struct {
   // Loaded in a cycle: by the chip from memory and from its L2 caches, and by
   // one multiprocessor.
   double memory_bytes, l2_bytes, multiprocessor_bytes;
-  double line_bytes;  // the least that memory delivers at full speed
+  double line_bytes;       // the least that memory delivers at full speed
   double bytes_in_flight;  // the most that a multiprocessor can wait for
   double memory_latency, launch_cycles;
   // Multiply-adds in a multiprocessor's cycle: of f32, and of 16-bit floats by
