@@ -289,11 +289,12 @@ static void multiply_tiles(const Block* block, Value warp) {
   Loop job = begin_for_stepping(
       b, add(b, block->first_job, mul(b, turn, block->clusters)), block->jobs,
       mul_const(b, block->clusters, take_turns ? 2 : 1), 3, carried);
+  locate_tile(block, job.index, epilogue.tile);
+  prefetch_epilogue_reads(&epilogue);
   Progress p = {.place.values = {carried[0], carried[1]}};
   if (take_turns) wait_for_phase(b, turn_barrier(block, turn), carried[2]);
   multiply_tile(block, &share,
                 take_turns ? turn_barrier(block, other) : (Value){0}, &p);
-  locate_tile(block, job.index, epilogue.tile);
   finish_warp_rows(&epilogue, p.sums);
   if (take_turns) {
     ring_skip(b, &block->ring, &p.place, block->slabs);

@@ -37,25 +37,6 @@ typedef struct {
   double best_cycles, least_score;
 } Search;
 
-static bool varies_along(const Contraction* c, const Offset* offset,
-                         int group) {
-  Run runs[MAX_DIMS];
-  int count = find_runs(&c->space, offset, group, runs);
-  return count > 0 && !size_is(runs[0].stride, 0);
-}
-
-static bool reads_whole_tensor(const Contraction* c) {
-  if (!op_is(c->kernel.op, "tc.kernel")) return false;
-  AccessArray accesses = find_accesses(&c->kernel);
-  bool reads = false;
-  for (int i = result_count(c->kernel.op); i < accesses.count; i++) {
-    reads |= varies_along(c, &accesses.items[i].offset, GROUP_M) &&
-             varies_along(c, &accesses.items[i].offset, GROUP_N);
-  }
-  free(accesses.items);
-  return reads;
-}
-
 static double slab_cycles(const Search* search) {
   const HopperConfig* config = &search->plan.config;
   // The rate is that of 16-bit elements, and holds for the bytes of any other.
@@ -216,7 +197,7 @@ static bool run_search(Search* search, bool allow_tf32, bool guarded) {
     return false;
   }
   search->epilogue_length = epilogue_length(c);
-  search->reads_whole_tensor = reads_whole_tensor(c);
+  search->reads_whole_tensor = epilogue_reads_whole_tensor(c);
   search->least_score = INFINITY;
   // Threads store vectors only where they know the rows to be aligned.
   HopperConfig config = {

@@ -1,5 +1,6 @@
 #include "emit/hopper_epilogue.h"
 
+#include "emit/gpu_tile.h"
 #include "emit/hopper_sync.h"
 #include "emit/hopper_tma.h"
 #include "emit/hopper_wgmma.h"
@@ -7,7 +8,7 @@
 #include "emit/warp.h"
 
 enum {
-  ACCESS_BYTES = 16,
+  SECTOR_BYTES = 32,
   // A longer epilogue is a loop over chunks, to stay in the instruction cache.
   LONGEST_UNROLLED = 8,
   // A lane has a pair of neighbours in each 8 columns, for each of two rows.
@@ -30,6 +31,38 @@ int epilogue_length(const Contraction* c) {
     }
   }
   return length;
+}
+
+static bool varies_along(const Contraction* c, const Access* read, int group) {
+  Run runs[MAX_DIMS];
+  int count = find_runs(&c->space, &read->offset, group, runs);
+  return count > 1 || (count == 1 && !size_is(runs[0].stride, 0));
+}
+
+// The caller frees the items.
+static AccessArray epilogue_reads(const Contraction* c) {
+  AccessArray reads = {0};
+  if (!op_is(c->kernel.op, "tc.kernel")) return reads;
+  AccessArray all = find_accesses(&c->kernel);
+  for (int i = result_count(c->kernel.op); i < all.count; i++) {
+    if (!varies_along(c, &all.items[i], GROUP_K)) PUSH(reads, all.items[i]);
+  }
+  free(all.items);
+  return reads;
+}
+
+static bool is_whole_tensor(const Contraction* c, const Access* read) {
+  return varies_along(c, read, GROUP_M) && varies_along(c, read, GROUP_N);
+}
+
+bool epilogue_reads_whole_tensor(const Contraction* c) {
+  AccessArray reads = epilogue_reads(c);
+  bool found = false;
+  for (int i = 0; i < reads.count; i++) {
+    found |= is_whole_tensor(c, &reads.items[i]);
+  }
+  free(reads.items);
+  return found;
 }
 
 static Value lane_of(const Epilogue* epilogue) {
@@ -109,6 +142,52 @@ static Point point_at(const Epilogue* epilogue, Spot spot, int lanes,
         corner_is_inside(epilogue->e, tiling, &corners[group], at_once[group]);
   }
   return point;
+}
+
+// A lane takes each sector. What the L1 cache has beside the stages is too
+// small for a whole tile.
+static void prefetch_read(const Epilogue* epilogue, const Access* read) {
+  Emitter* e = epilogue->e;
+  Builder* b = &e->b;
+  const Contraction* c = epilogue->c;
+  const HopperPlan* plan = epilogue->plan;
+  Type stored = storage_type(type_of(read->tensor));
+  int64_t step = SECTOR_BYTES / element_bytes(stored);
+  int64_t across =
+      varies_along(c, read, GROUP_N) ? plan->config.tile_n / step : 1;
+  int64_t rows = varies_along(c, read, GROUP_M)
+                     ? plan->warpgroup_rows / WARPGROUP_WARPS
+                     : 1;
+  Loop sector =
+      begin_for(b, lane_of(epilogue),
+                int_constant(b, int_type(b, 32), rows * across), warp_size(e));
+  Value band = sector.index;
+  Value column = mul_const(b, take_digit(b, &band, across), step);
+  Value row =
+      add(b, epilogue->first_row, take_digit(b, &band, plan->chunk.rows));
+  Value inside[GROUP_K];
+  Point point = point_at(
+      epilogue, (Spot){add(b, row, mul_const(b, band, WGMMA_ROWS)), column}, 1,
+      inside);
+  Branch exists = begin_if(b, both(b, inside[GROUP_M], inside[GROUP_N]));
+  Value address =
+      element_address(b, address_of(e, read->tensor), stored,
+                      offset_value(e, &c->space, &read->offset, &point));
+  call_intrinsic(b,
+                 is_whole_tensor(c, read) ? "llvm.nvvm.prefetch.global.L2"
+                                          : "llvm.nvvm.prefetch.global.L1",
+                 (Type){0}, VALUES(address));
+  end_if(b, &exists);
+  end_for(b, &sector);
+}
+
+void prefetch_epilogue_reads(const Epilogue* epilogue) {
+  AccessArray reads = epilogue_reads(epilogue->c);
+  for (int i = 0; i < reads.count; i++) {
+    const Access* read = &reads.items[i];
+    if (!is_sub_byte(type_of(read->tensor))) prefetch_read(epilogue, read);
+  }
+  free(reads.items);
 }
 
 static Value buffer_address(const Epilogue* epilogue, Value buffer, Spot spot) {
@@ -232,7 +311,8 @@ static void send_chunks(const Epilogue* epilogue, const Value* sums) {
 static int vector_lanes(const Epilogue* epilogue) {
   const Contraction* c = epilogue->c;
   Offset layout = result_offset(&c->kernel, 0);
-  int widest = ACCESS_BYTES / element_bytes(type_of(result(c->kernel.op, 0)));
+  int widest =
+      GPU_ACCESS_BYTES / element_bytes(type_of(result(c->kernel.op, 0)));
   int lanes = aligned_lanes(&c->space, &layout, GROUP_N, (int)min64(widest, 8));
   Size row = epilogue->plan->tilings[GROUP_N].pieces[0].extent;
   while (!is_multiple(row, lanes)) lanes /= 2;
@@ -242,9 +322,9 @@ static int vector_lanes(const Epilogue* epilogue) {
 static Value read_sums(const Epilogue* epilogue, Spot spot, int lanes) {
   Builder* b = &epilogue->e->b;
   Type sum = epilogue->c->sum_type;
-  int at_once = (int)min64(lanes, ACCESS_BYTES / element_bytes(sum));
+  int at_once = (int)min64(lanes, GPU_ACCESS_BYTES / element_bytes(sum));
   Type type = at_once == 1 ? sum : vector_type(at_once, sum);
-  Value parts[2];
+  Value parts[2] = {0};
   for (int i = 0; i < lanes / at_once; i++) {
     parts[i] = load(b, type, buffer_address(epilogue, epilogue->buffers, spot),
                     byte_size(type));

@@ -17,7 +17,11 @@ typedef struct {
 
 // About how many instructions the fused ops take for each result.
 int epilogue_length(const Contraction* c);
+// Whether they read an element of memory for each result, as of a residual.
+bool epilogue_reads_whole_tensor(const Contraction* c);
 
+// Has the caches fetch what the warp will read, while it multiplies.
+void prefetch_epilogue_reads(const Epilogue* epilogue);
 // Takes a vector of sums for each 64 rows of the warpgroup.
 void finish_warp_rows(const Epilogue* epilogue, const Value* sums);
 // Before the warp exits, and with it perhaps the buffers.

@@ -39,6 +39,7 @@ func.func @large(%a: tensor<4096x4096xbf16>, %b: tensor<4096x4096xbf16>) -> tens
 
 // Each slab of 8-bit floats is summed from 0, and then added in f32.
 // CHECK-LABEL: module @matmul_512x512x1024
+// CHECK: prefetch.global.L2
 // CHECK: tc.wgmma "e4m3" {{.*}}, "e4m3" {{.*}} if %false
 // CHECK-COUNT-3: tc.wgmma "e4m3" {{.*}} if %true
 // CHECK: %[[SLAB:.*]] = tc.wgmma_wait {pending = 0 : i32}
