@@ -34,10 +34,9 @@ class Comparison:
 
     @property
     def ratio(self) -> float | None:
-        """A peer's loop counts if it keeps its values in registers, or if none does."""
-        loops = [(x.spill_bytes > 0, x.overhead) for x in self.peers.values() if x.loop]
-        own, bar = self.tc.kernels[0].overhead, min(loops, default=(False, None))[1]
-        return own / bar if own is not None and bar else None
+        own = self.tc.kernels[0].overhead
+        bars = [peer.overhead for peer in self.peers.values() if peer.overhead]
+        return own / min(bars) if own is not None and bars else None
 
     def shortfalls(self) -> Iterator[str]:
         if spilled := sum(kernel.spill_bytes for kernel in self.tc.kernels):

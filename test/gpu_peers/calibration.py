@@ -13,7 +13,7 @@ from gpu_peers.launches import Tiling
 from gpu_peers.triton_build import Launch, Tiled
 from tctest import reference
 from tctest.reference import Bounded
-from tctest.row_kinds import UNIT, within
+from tctest.row_kinds import UNIT, normalized, within
 from tctest.tensors import Array, TensorType
 
 Inputs = dict[str, Array]
@@ -74,6 +74,17 @@ def _attention(heads: int, causal: bool, inputs: Inputs) -> Bounded:
     return reference.cast(result, tensor.element)
 
 
+def _softmax(inputs: Inputs) -> Bounded:
+    x = inputs["x"].astype(np.float64)
+    powers = np.exp(x)
+    exact = powers / powers.sum(1, keepdims=True)
+    return within(exact, exact * (x.shape[1] + 16 * np.abs(x).max()) * UNIT)
+
+
+def _layer_norm(inputs: Inputs) -> Bounded:
+    return normalized(inputs["x"], (1,), inputs["gain"], inputs["bias"])
+
+
 def _sum_type(element: str) -> str:
     return "i32" if element == "i8" else "f32"
 
@@ -123,6 +134,16 @@ def _conv(arch: str, tiling: Tiling, *uses: str) -> Trial:
     return Trial(f"{arch}-convolution", launch, "out", _convolution, uses)
 
 
+def _row_trials(arch: str) -> Iterator[Trial]:
+    """These pass values between lanes and between warps."""
+    shape = (3, 2000)
+    for kind, wanted in [("softmax", _softmax), ("layer_norm", _layer_norm)]:
+        launch = launches.rows(arch, kind, shape, "f32")
+        yield Trial(f"{arch}-{kind}", launch, "y", wanted, (r"shfl\.sync|update\.dpp",))
+    launch = launches.transpose(arch, (80, 112), "f16")
+    yield Trial(f"{arch}-transpose", launch, "y", lambda x: Bounded.of(x["x"].T), ())
+
+
 _ORDERS = ["nn", "nt", "tn", "tt"]
 _PTX_TYPES = {"f32": "tf32", "i8": "s8", "f8E4M3FN": "e4m3", "f8E5M2": "e5m2"}
 
@@ -154,6 +175,7 @@ def _ampere() -> Iterator[Trial]:
     yield _flash("sm_80", "f16", 64, False, Tiling(64, 32, 0, 4, 3), r"mma\.sync")
     yield _flash("sm_80", "bf16", 128, True, Tiling(64, 32, 0, 4, 2), r"mma\.sync")
     yield _conv("sm_80", Tiling(64, 64, 32, 4, 3), r"mma\.sync", r"cp\.async\.c")
+    yield from _row_trials("sm_80")
 
 
 def _hopper() -> Iterator[Trial]:
@@ -177,6 +199,10 @@ def _hopper() -> Iterator[Trial]:
             tiling = Tiling(128, 64, 0, 8, 2, tma)
             yield _flash(arch, element, depth, causal, tiling, *uses)
     yield _conv(arch, Tiling(64, 64, 64, 4, 3), _wgmma("bf16", "nt"))
+    launch = launches.tma_convolution((2, 64, 7, 9), "bf16")
+    yield Trial(
+        f"{arch}-tma-convolution", launch, "out", _convolution, (r"tensor\.4d",)
+    )
     for orders, swizzle in itertools.product(_ORDERS, (32, 64, 128)):
         yield _specialized("f16", orders, swizzle, False, 1)
     for element in _PTX_TYPES:
@@ -198,6 +224,7 @@ def _cdna3() -> Iterator[Trial]:
     yield _flash(arch, "f16", 64, False, Tiling(128, 32, 0, 4, 1, mfma=32), "mfma")
     yield _flash(arch, "bf16", 128, True, Tiling(64, 32, 0, 4, 2, mfma=16), "mfma")
     yield _conv(arch, Tiling(64, 64, 32, 4, 2, mfma=16), "mfma", r"buffer\.load")
+    yield from _row_trials(arch)
 
 
 TRIALS = {trial.name: trial for trial in (*_ampere(), *_hopper(), *_cdna3())}

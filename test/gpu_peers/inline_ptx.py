@@ -70,7 +70,9 @@ class _Function:
         if held == type_:
             return name
         cast = "addrspacecast" if held.startswith("ptr") else "inttoptr"
-        if not type_.startswith("ptr"):
+        if (held, type_) == ("i32", "i16"):
+            cast = "trunc"
+        elif not type_.startswith("ptr"):
             cast = "ptrtoint" if held.startswith("ptr") else "bitcast"
         return self.emit(f"{cast} {held} {name} to {type_}")
 

@@ -142,6 +142,22 @@ def convolution(arch: str, shape: Shape, element: str, tiling: Tiling) -> Launch
     return Launch(arch, "triton_kernels.convolution", grid, arguments, t.options)
 
 
+def tma_convolution(shape: Shape, element: str) -> Launch:
+    """The same on sm_90a, through four-dimensional boxes. C is at most 256."""
+    images, channels, height, width = shape
+    image = Tiled(
+        TensorType((images, height, width, channels), element), (1, 8, 8, channels)
+    )
+    filters = Tiled(
+        TensorType((channels, 3, 3, channels), element), (channels, 1, 1, channels)
+    )
+    arguments = {"image": image, "filters": filters, "out": image}
+    grid = (images, -(-height // 8), -(-width // 8))
+    return Launch(
+        "sm_90a", "triton_kernels.tma_convolution", grid, arguments, {"num_warps": 4}
+    )
+
+
 def rows(arch: str, kind: str, shape: Shape, element: str) -> Launch:
     """A softmax or a layer norm, with a block for each row."""
     m, n = shape

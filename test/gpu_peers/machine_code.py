@@ -53,7 +53,7 @@ def read_sass(listing: str) -> list[Kernel]:
     """Takes what nvdisasm prints."""
 
     def attribute(key: str, name: str) -> int:
-        pattern = rf"{key}\n(?:.*\n){{1,8}}?.*index@\({name}\)\n.*\.word\s+(\w+)"
+        pattern = rf"{key}\n(?:.*\n){{0,8}}?.*index@\({name}\)\n.*\.word\s+(\w+)"
         return int(re.findall(pattern, listing)[0], 16)
 
     kernels = []

@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
-import functools
 import itertools
 import re
 
 from gpu_peers.machine_code import Instruction, Kernel
 
 _WAITS = re.compile(r"\bSYNCS\.PHASECHK")
-_FETCHES = re.compile(r"\b(UTMALDG|UBLKCP|LDGSTS|LDG|buffer_load|global_load)")
+_BULK_COPIES = re.compile(r"\b(UTMALDG|UBLKCP)")
+_COPIES = re.compile(r"\b(UTMALDG|UBLKCP|LDGSTS|STS\b)")
+_PRIVATE_ACCESSES = re.compile(r"\b(LDL|STL|scratch_\w+)\b")
 _WARPGROUP = 4
 
 Path = list[Instruction]
@@ -34,6 +35,10 @@ class MainLoop:
     @property
     def others_per_megaflop(self) -> float:
         return 1e6 * self.others / self.flops
+
+    @property
+    def spills(self) -> bool:
+        return _count(_PRIVATE_ACCESSES, self.path) > 0
 
     def opcodes(self) -> collections.Counter[str]:
         names = (re.sub(r"^@\S+ ", "", each.text).split()[0] for each in self.path)
@@ -76,44 +81,39 @@ class _Graph:
         spins = 0 < len(block) <= 6 and block[-1].target == branch.target
         return spins and _count(_WAITS, block) > 0 and branch.text.startswith("@!")
 
-    def back_edges(self) -> list[tuple[int, int]]:
-        edges, open_blocks, seen = [], [0], {0}
-        pending = [iter(self.successors[0])]
-        while pending:
-            successor = next(pending[-1], None)
+    def _search(self) -> tuple[list[int], set[tuple[int, int]]]:
+        """The blocks in postorder, and the edges that go back."""
+        order, back_edges, seen = [], set(), {0}
+        open_blocks = {0: iter(self.successors[0])}
+        while open_blocks:
+            start = next(reversed(open_blocks))
+            successor = next(open_blocks[start], None)
             if successor is None:
-                pending.pop()
-                open_blocks.pop()
+                order.append(open_blocks.popitem()[0])
             elif successor in open_blocks:
-                edges.append((open_blocks[-1], successor))
+                back_edges.add((start, successor))
             elif successor not in seen:
                 seen.add(successor)
-                open_blocks.append(successor)
-                pending.append(iter(self.successors[successor]))
-        return edges
+                open_blocks[successor] = iter(self.successors[successor])
+        return order, back_edges
 
     def turns(self) -> dict[int, tuple[Path, set[int]]]:
         """For each loop's header, its heaviest path and the blocks on that."""
-        back_edges = set(self.back_edges())
-
-        @functools.cache
-        def heaviest(start: int, header: int) -> tuple[int, int, list[int]] | None:
-            rests = [
-                (0, 0, []) if to == header else heaviest(to, header)
-                for to in self.successors[start]
-                if to == header or (start, to) not in back_edges
-            ]
-            if not any(rests):
-                return None
-            flops, length, rest = max(x for x in rests if x)
-            block = self.blocks[start]
-            return flops + _flops(block), length + len(block), [start, *rest]
-
+        order, back_edges = self._search()
         turns = {}
-        for _, header in sorted(back_edges):
-            if found := heaviest(header, header):
-                path = [each for start in found[2] for each in self.blocks[start]]
-                turns[header] = (path, set(found[2]))
+        for header in sorted({header for _, header in back_edges}):
+            # From each block round to the header: FLOPs, instructions and blocks.
+            heaviest: dict[int, tuple[int, int, list[int]]] = {}
+            for start in order[: order.index(header) + 1]:
+                rests = [heaviest[x] for x in self.successors[start] if x in heaviest]
+                rests += [(0, 0, [])] * ((start, header) in back_edges)
+                if rests:
+                    (flops, length, rest), block = max(rests), self.blocks[start]
+                    flops, length = flops + _flops(block), length + len(block)
+                    heaviest[start] = (flops, length, [start, *rest])
+            if header in heaviest:
+                starts = heaviest[header][2]
+                turns[header] = ([x for s in starts for x in self.blocks[s]], {*starts})
         return turns
 
 
@@ -128,8 +128,8 @@ def _innermost(turns: dict[int, tuple[Path, set[int]]]) -> list[Path]:
 def find_main_loop(kernel: Kernel, warps: int) -> MainLoop | None:
     """The leanest innermost loop of matrix instructions: the steady state.
 
-    If it fetches nothing, one warp of another warpgroup is taken to feed it, with a
-    turn's work for each barrier that the two wait at.
+    If it copies nothing, the last warpgroup is taken to feed it: one warp by TMA, or
+    else all four. The two loops' turns are matched by how often they wait.
     """
     turns = _Graph(kernel).turns()
     multiplying = _innermost({h: x for h, x in turns.items() if _flops(x[0])})
@@ -140,12 +140,15 @@ def find_main_loop(kernel: Kernel, warps: int) -> MainLoop | None:
         {
             header: (turn, blocks)
             for header, (turn, blocks) in turns.items()
-            if _count(_FETCHES, turn) and _count(_WAITS, turn) and not _flops(turn)
+            if _count(_COPIES, turn) and _count(_WAITS, turn) and not _flops(turn)
         }
     )
-    if _count(_FETCHES, path) or not feeding or warps <= _WARPGROUP:
+    if _count(_COPIES, path) or not feeding or warps <= _WARPGROUP:
         return MainLoop(path, [], 0)
     producer = max(feeding, key=lambda x: _count(_WAITS, x))
     consumers = (warps - 1) // _WARPGROUP * _WARPGROUP
+    producers = (
+        _WARPGROUP if _count(_BULK_COPIES, producer) < _count(_COPIES, producer) else 1
+    )
     turns_each = _count(_WAITS, path) / _count(_WAITS, producer)
-    return MainLoop(path, producer, turns_each / consumers)
+    return MainLoop(path, producer, turns_each * producers / consumers)

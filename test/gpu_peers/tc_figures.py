@@ -19,7 +19,7 @@ from tctest.gpu_problems import (
 )
 from tctest.tools import call, compile_program
 
-_SERIALIZED = re.compile(r"\((C75\d\d)\)[^\n]*serialized")
+_SERIALIZED = re.compile(r"\((C75\d\d)\).*(?:serialized|warpgroup\.wait is injected)")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,6 +13,9 @@ from tctest.tools import call
 
 QUICK = [
     "sm_80-matmul-f16-nn-64x64x32",
+    "sm_90a-matmul-bf16-tn-128x128x128",
+    "sm_90a-specialized-bf16-nt-swizzle128-multicast",
+    "gfx942-matmul-f16-nt-64x64x64-16",
 ]
 
 

@@ -224,6 +224,21 @@ def convolution(
 
 
 @triton.jit
+def tma_convolution(image, filters, out):
+    """A block for each patch of pixels. The padding is what TMA fills in."""
+    rows: tl.constexpr = image.block_shape[1]
+    columns: tl.constexpr = image.block_shape[2]
+    channels: tl.constexpr = image.block_shape[3]
+    n, y, x = tl.program_id(0), tl.program_id(1) * rows, tl.program_id(2) * columns
+    sums = tl.zeros((rows * columns, channels), tl.float32)
+    for tap in range(9):
+        patch = image.load([n, y + tap // 3 - 1, x + tap % 3 - 1, 0])
+        weights = filters.load([0, tap // 3, tap % 3, 0]).reshape(channels, channels)
+        sums = tl.dot(patch.reshape(rows * columns, channels), weights.T, sums)
+    out.store([n, y, x, 0], sums.to(out.dtype).reshape(1, rows, columns, channels))
+
+
+@triton.jit
 def softmax(x, y, n, tile: tl.constexpr):
     columns = tl.arange(0, tile)
     places = tl.program_id(0) * n + columns

@@ -1,7 +1,7 @@
 """Triton's kernel for a benchmark problem, in the config that sets the hardest bar.
 
-No GPU is there to time the usual configs. Of those that would keep it busy, fit and do
-not spill, the one with the leanest main loop is taken.
+No GPU is there to time the usual configs. Of those that would keep it busy, fit, and do
+not spill in the main loop, the one with the leanest loop is taken.
 """
 
 import dataclasses
@@ -108,5 +108,9 @@ def triton_candidates(problem: Problem, arch: str) -> list[Figures]:
     """The best comes first."""
     return sorted(
         (_figures(*each) for each in _candidates(problem, arch)),
-        key=lambda x: (not x.resident_warps, x.spill_bytes > 0, x.overhead or 0),
+        key=lambda x: (
+            not x.resident_warps,
+            bool(x.loop and x.loop.spills),
+            x.overhead or 0,
+        ),
     )
