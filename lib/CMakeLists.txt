@@ -192,6 +192,7 @@ add_library(tc_compiler STATIC
   emit/gpu_contract.c
   emit/gpu_cost.c
   emit/gpu_epilogue.c
+  emit/gpu_guard.c
   emit/gpu_image.c
   emit/gpu_launch.c
   emit/gpu_matvec.c

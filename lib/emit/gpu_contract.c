@@ -4,6 +4,7 @@
 #include "emit/config.h"
 #include "emit/contract.h"
 #include "emit/gpu_block.h"
+#include "emit/gpu_guard.h"
 #include "emit/gpu_order.h"
 #include "emit/gpu_source.h"
 #include "emit/warp.h"
@@ -148,7 +149,8 @@ bool emit_gpu_contraction(Emitter* e, const Contraction* c) {
   const GpuModel* gpu = e->target.gpu;
   GpuConfig config;
   if (!read_gpu_config(c, gpu, &config)) return false;
-  Block block = plan_block(c, gpu, &config);
+  Contraction known = is_guarded_config(e->config) ? with_guard(c) : *c;
+  Block block = plan_block(&known, gpu, &config);
   block.e = e;
   locate_block(&block);
   int64_t blocks = 0;

@@ -1,5 +1,8 @@
 #include "emit/gpu_source.h"
 
+#include <math.h>
+
+#include "emit/gpu_guard.h"
 #include "emit/gpu_moves.h"
 
 static int64_t slab_extent(const Slab* slab, int group) {
@@ -114,6 +117,15 @@ Source locate_line(const Slab* slab, const Line* line) {
   return source;
 }
 
+static double largest_value(const Space* space, Size size) {
+  double value = (double)size.factor;
+  for (int i = 0; i < MAX_DIMS && size.symbols[i]; i++) {
+    if (!is_aligned_symbol(space, size.symbols[i])) return INFINITY;
+    value *= MAX_GUARDED_EXTENT;
+  }
+  return value;
+}
+
 bool fits_buffer(const Slab* slab) {
   Type tensor = type_of(factor_input(slab->c, slab->factor));
   bool is_small = is_static(tensor) && byte_size(tensor) <= MAX_BUFFER_BYTES;
@@ -127,9 +139,9 @@ bool fits_buffer(const Slab* slab) {
       if (runs[run].stride.factor < 0) return false;
     }
     if (is_small || count == 0) continue;
-    if (!is_even(slab, groups[i]) || !is_known(runs[0].stride)) return false;
-    reach +=
-        (double)runs[0].stride.factor * (double)slab_extent(slab, groups[i]);
+    if (!is_even(slab, groups[i])) return false;
+    reach += largest_value(&slab->c->space, runs[0].stride) *
+             (double)slab_extent(slab, groups[i]);
   }
   return reach * element_bytes(tensor) <= MAX_BUFFER_BYTES;
 }

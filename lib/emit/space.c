@@ -150,12 +150,23 @@ int find_runs(const Space* space, const Offset* offset, int group,
   return count;
 }
 
+// A number that divides the size on every call.
+static int64_t known_divisor(const Space* space, Size size) {
+  for (int i = 0; i < MAX_DIMS && size.symbols[i]; i++) {
+    if (is_aligned_symbol(space, size.symbols[i])) {
+      return size.factor * space->aligned.unit;
+    }
+  }
+  return size.factor;
+}
+
 int64_t lane_step(const Space* space, const Offset* offset, int group,
                   int lanes) {
   Run runs[MAX_DIMS];
   int count = find_runs(space, offset, group, runs);
   if (count == 0) return 0;
-  if (count > 1 && !is_multiple(runs[0].extent, lanes)) return UNEVEN_STEP;
+  if (count > 1 && known_divisor(space, runs[0].extent) % lanes != 0)
+    return UNEVEN_STEP;
   return is_known(runs[0].stride) ? runs[0].stride.factor : DYNAMIC_STEP;
 }
 
@@ -168,7 +179,9 @@ int lane_alignment(const Space* space, const Offset* offset, int group,
   for (int other = 0; other < MAX_GROUPS; other++) {
     Run runs[MAX_DIMS];
     int count = find_runs(space, offset, other, runs);
-    for (int i = other == group; i < count; i++) bits |= runs[i].stride.factor;
+    for (int i = other == group; i < count; i++) {
+      bits |= known_divisor(space, runs[i].stride);
+    }
   }
   return (int)(bits & -bits);
 }
@@ -176,9 +189,10 @@ int lane_alignment(const Space* space, const Offset* offset, int group,
 int aligned_lanes(const Space* space, const Offset* offset, int group,
                   int limit) {
   int lanes = limit;
-  while (lanes > 1 && (!is_multiple(group_extent(space, group), lanes) ||
-                       lane_step(space, offset, group, lanes) != 1 ||
-                       lane_alignment(space, offset, group, lanes) != lanes)) {
+  while (lanes > 1 &&
+         (known_divisor(space, group_extent(space, group)) % lanes != 0 ||
+          lane_step(space, offset, group, lanes) != 1 ||
+          lane_alignment(space, offset, group, lanes) != lanes)) {
     lanes /= 2;
   }
   return lanes;

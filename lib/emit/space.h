@@ -55,10 +55,22 @@ typedef struct {
   int axes[MAX_DIMS];  // outermost first
 } Group;
 
+// Dynamic extents that are known to be multiples of `unit`.
+enum { MAX_ALIGNED_SYMBOLS = 64 };
+typedef struct {
+  uint64_t symbols;  // a bit for each
+  int64_t unit;
+} AlignedExtents;
+
 typedef struct {
   Sizes axes;
   Group groups[MAX_GROUPS];
+  AlignedExtents aligned;
 } Space;
+
+static inline bool is_aligned_symbol(const Space* space, int symbol) {
+  return symbol < MAX_ALIGNED_SYMBOLS && space->aligned.symbols >> symbol & 1;
+}
 
 // Keeps the group in falling order of the axes' strides in `layout`. An axis of
 // extent 1 joins nothing.

@@ -38,6 +38,9 @@ CASES = {
         Tiling("bf16", "mk,kn", "m130 n264 k168", (128, 256, 32, 2, 4, 4)),
         Tiling("f16", "km,nk", "m72 n168 k200", (64, 160, 64, 2, 2, 3)),
         Tiling("f16", "mk,kn", "m?70 n96 k128", (32, 48, 32, 2, 2, 2), offset=True),
+        # The host picks the kernel for aligned rows, and then the other.
+        Tiling("f16", "mk,kn", "m?35 n?72 k?104", (32, 64, 32, 2, 2, 3)),
+        Tiling("f16", "mk,kn", "m?35 n?68 k?104", (32, 64, 32, 2, 2, 3), False, True),
         Tiling("i8", "mk,kn", "m65 n80 k208", (64, 64, 64, 2, 2, 3)),
         Tiling("tf32", "km,kn", "m36 n68 k?50", (32, 64, 16, 1, 2, 3)),
         Tiling("f32", "mk,kn", "m70 n68 k44", (64, 64, 16, 2, 2, 3)),
@@ -54,6 +57,7 @@ CASES = {
         Tiling("bf16", "mk,kn", "m258 n264 k136", (256, 256, 64, 2, 4, 1)),
         Tiling("f16", "km,nk", "m136 n168 k?72", (64, 160, 32, 2, 2, 2), False, True),
         Tiling("f16", "mk,nk", "m?170 n96 k200", (32, 32, 64, 2, 1, 2), offset=True),
+        Tiling("f16", "mk,nk", "m?35 n?72 k?104", (32, 64, 64, 1, 2, 1)),
         Tiling("i8", "km,kn", "m144 n80 k272", (128, 128, 128, 2, 2, 1)),
         Tiling("f32", "mk,kn", "m70 n68 k76", (64, 64, 32, 2, 2, 2)),
         Tiling("f8E4M3FNUZ,f8E5M2FNUZ", "mk,nk", "m40 n40 k144", (32, 32, 64, 1, 2, 2)),
@@ -83,10 +87,11 @@ def random_tiling(arch, rng):
     more = rng.choice(["", "", "b", "l", "p"])
     sizes = {"m": 2 * tile_m, "n": 2 * tile_n, "k": 5 * tile_k}
     words = [f"{more}{rng.randint(2, 3)}"] if more else []
+    dynamic_share = rng.choice([0, 0.2, 0.9])
     for loop, most in sizes.items():
         unit = rng.choice([1, 2, 16, 16, math.gcd(most, 64)])
         size = unit * rng.randint(1, most // unit + 1) + (unit == 1)
-        is_dynamic = rng.random() < 0.2
+        is_dynamic = rng.random() < dynamic_share
         size *= not is_dynamic or rng.random() > 0.15
         words.append(f"{loop}{'?' * is_dynamic}{size}")
     lhs, rhs = [*"mk", *more], [*"nk", *more.strip("p")]

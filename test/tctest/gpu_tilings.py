@@ -137,9 +137,12 @@ def configured(tiling: Tiling, arch: str, folder: Path) -> Path:
     dump = call("tc-compile", source, f"--target=sim:{arch}", "--emit=kernels")
     entries = (f"{key} = {n}" for key, n in zip(FIELDS, tiling.config, strict=True))
     instruction = INSTRUCTIONS[arch][tiling.types][0]
-    config = (
-        f'config {{instruction = "{instruction}", group_m = 2, {", ".join(entries)}}}'
-    )
-    chosen = r'(hero "contract".*?)config \{.*?\}'
-    source.write_text(re.sub(chosen, rf"\1{config}", dump.stdout))
+    config = f'instruction = "{instruction}", group_m = 2, {", ".join(entries)}'
+
+    def replace(match: re.Match[str]) -> str:
+        guard = ", guarded = true" if "guarded" in match[2] else ""
+        return f"{match[1]}config {{{config}{guard}}}"
+
+    chosen = r'(hero "contract".*?)config \{(.*?)\}'
+    source.write_text(re.sub(chosen, replace, dump.stdout))
     return source
