@@ -6,9 +6,10 @@
 #   tools/benchmark.sh kernels [FLAG...]  see kernels --help
 #   tools/benchmark.sh models [FLAG...]   whole models; see models --help
 #   tools/benchmark.sh gpu [FLAG...]      GPU kernels' machine code; needs no GPU
+#   tools/benchmark.sh compile [FLAG...]  the time to compile the SDXL UNet
 case "${1-}" in
   "") suites=(matmul kernels) ;;
-  matmul | kernels | models | gpu) suites=("$1") && shift ;;
+  matmul | kernels | models | gpu | compile) suites=("$1") && shift ;;
   *) suites=(matmul) ;;
 esac
 {
@@ -18,6 +19,7 @@ esac
   case ${suites[-1]} in
     kernels) install_python_packages torch ;;
     models) install_model_packages && install_python_packages peers ;;
+    compile) install_model_packages && install_python_packages iree ;;
     gpu) install_triton && install_nvdisasm && install_python_packages iree ;;
   esac
   build tc-compile tc-dump tc-run tc_sim fma-peak parallel-copy
@@ -27,6 +29,7 @@ unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
 # A script named kernels.py would hide a package that Transformers imports.
 declare -A scripts=(
   [matmul]=matmul [kernels]=kernel_kinds [models]=whole_models [gpu]=gpu_report
+  [compile]=compile_time
 )
 for suite in "${suites[@]}"; do
   PYTHONPATH=test:tools .venv/bin/python "test/benchmarks/${scripts[$suite]}.py" "$@"

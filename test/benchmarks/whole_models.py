@@ -113,7 +113,7 @@ def race(
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tools/benchmark.sh models", description=__doc__)
     add = parser.add_argument
-    static = [x for x, request in catalog.REQUESTS.items() if "dynamic" not in request]
+    static = [x for x, y in catalog.REQUESTS.items() if not {"dynamic", "dtype"} & {*y}]
     add(
         "--models",
         nargs="+",

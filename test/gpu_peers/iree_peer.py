@@ -11,7 +11,7 @@ from tctest.gpu_problems import Problem
 from tctest.tools import call
 
 ARCH = "gfx942"
-_FLAGS = [
+FLAGS = [
     "--iree-hal-target-device=hip",
     "--iree-rocm-target=mi300x",
     "--iree-opt-level=O3",
@@ -23,7 +23,7 @@ def _compile(program: str) -> list[list[str]]:
         folder = Path(name)
         (folder / "in.mlir").write_text(program)
         dump = f"--iree-hal-dump-executable-binaries-to={folder}"
-        call("iree-compile", folder / "in.mlir", *_FLAGS, dump, "-o", folder / "out")
+        call("iree-compile", folder / "in.mlir", *FLAGS, dump, "-o", folder / "out")
         binaries = sorted(folder.glob("*.hsaco"))
         return [disassemble(binary.read_bytes(), ARCH) for binary in binaries]
 
@@ -35,7 +35,7 @@ def iree_version() -> str:
 def iree_figures(problem: Problem) -> Figures:
     """Of the kernel that multiplies matrices, or else of the longest."""
     program = problem.mlir()
-    listings = cached((iree_version(), _FLAGS, program), lambda: _compile(program))
+    listings = cached((iree_version(), FLAGS, program), lambda: _compile(program))
     kernel = max(
         (kernel for each in listings for kernel in read_kernels(each)),
         key=lambda x: (

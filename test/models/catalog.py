@@ -56,6 +56,9 @@ REQUESTS: dict[str, dict[str, Any]] = {
     "minilm_dynamic": {**_MINILM, "dynamic": True},
     "resnet18_small": {**_RESNET18, "image_size": 32},
     "minilm_small": {**_MINILM, "text": "The ferry left before dawn.", "tokens": 12},
+    # These two have random weights, and are from models.architectures.
+    "unet_small": {"name": "unet", "dtype": "float32"},
+    "unet_small_f16": {"name": "unet", "dtype": "float16"},
 }
 CLASSIFIERS = ["resnet50", "vit", "resnet18", "resnet18_small"]
 
@@ -110,7 +113,13 @@ def _export(files: Files) -> None:
     from tc_export.hub import export_named
 
     print(f"exporting {files.name}", file=sys.stderr, flush=True)
-    export_named(request(files.name, files.folder), files.folder / files.name)
+    stem = files.folder / files.name
+    if dtype := REQUESTS[files.name].get("dtype"):
+        from models.architectures import export_reduced_unet
+
+        export_reduced_unet(stem, dtype)
+    else:
+        export_named(request(files.name, files.folder), stem)
     files.path("request.json").write_text(json.dumps(REQUESTS[files.name]))
 
 

@@ -20,27 +20,30 @@ from models.catalog import Files
 from tctest import paths
 from tctest.in_process import Call, CallError, Context, Device
 from tctest.tensors import Array
-from tctest.tools import Module, ToolError, call, compile_program, device_of
+from tctest.tools import Module, ToolError, call, compile_program, device_of, launches
 
 GREEDY_TOKENS = 20
 # Batch and tokens.
 DYNAMIC_SHAPES = [(1, 128), (1, 1), (2, 7), (3, 33), (5, 64), (2, 200)]
 GPU_TARGETS = ["cuda:sm_90a", "rocm:gfx942"]
-SIMULATED = ["resnet18_small", "minilm_small"]
+SIMULATED = ["resnet18_small", "minilm_small", "unet_small", "unet_small_f16"]
 SIM_TARGETS = ["sim:sm_90a", "sim:gfx942"]
 MAX_KERNELS_PER_LAYER = 8
+# For a model that rounds each op's result to f16, against PyTorch in f32: 8 ULP.
+HALF_TOLERANCE = 2**-7
 
 Verdict = tuple[bool, str]
 
 
 def compare(got: Sequence[Array], want: Sequence[Array], has_classes: bool) -> Verdict:
     error = catalog.relative_error(got, want)
+    tolerance = HALF_TOLERANCE if want[0].dtype == np.float16 else catalog.TOLERANCE
     text = f"largest error {error:.1e} of the largest value"
     if has_classes and error < np.inf:
         ours, theirs = int(got[0].argmax()), int(want[0].argmax())
         text += f"; top-1 {ours}, PyTorch's {theirs}"
-        return error <= catalog.TOLERANCE and ours == theirs, text
-    return error <= catalog.TOLERANCE, text
+        return error <= tolerance and ours == theirs, text
+    return error <= tolerance, text
 
 
 @dataclasses.dataclass
@@ -127,10 +130,9 @@ class Checker:
     def kernels_per_layer(self) -> Verdict:
         """What is outside the layers counts too, but is fewer than one for each."""
         layers = self.example("bert").model.model.config.num_hidden_layers
-        drawing = call("tc-dump", "--dot", self.module("bert").path).stdout
-        launches = drawing.partition('label="main on')[2].count("shape=box")
-        text = f"{launches // layers} ({launches} launches, {layers} layers)"
-        return 0 < launches // layers <= MAX_KERNELS_PER_LAYER, text
+        count = len(launches(self.module("bert").path))
+        text = f"{count // layers} ({count} launches, {layers} layers)"
+        return 0 < count // layers <= MAX_KERNELS_PER_LAYER, text
 
     def checks(self, name: str) -> Iterator[tuple[str, str, Callable[[], Verdict]]]:
         """Each with its kind and its title."""

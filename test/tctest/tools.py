@@ -132,3 +132,9 @@ def compile_program(
     module = own_folder / "program.tcm"
     call("tc-compile", program, f"--target={targets}", *flags, "-o", module)
     return Module(module)
+
+
+def launches(module: Path) -> list[str]:
+    """The kernel of each launch that a call of `main` makes, in a one-target module."""
+    drawing = call("tc-dump", "--dot", module).stdout.partition('label="main on')[2]
+    return re.findall(r'shape=box.*?label="(\w+)', drawing)

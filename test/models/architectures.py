@@ -1,4 +1,4 @@
-"""The UNet of Stable Diffusion XL, from the architecture in diffusers."""
+"""Models without trained weights: the UNet of Stable Diffusion XL, and encoders."""
 
 import dataclasses
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from diffusers import UNet2DConditionModel
 
 from tc_export import export
@@ -70,15 +71,16 @@ def _inputs(sizes: Sizes, dtype: torch.dtype) -> list[torch.Tensor]:
     return [x.to(dtype) for x in inputs]
 
 
-def export_full(stem: Path) -> None:
+def export_unet(stem: Path) -> None:
     """In f16, for 1024x1024 pixels, with no weights."""
     with torch.device("meta"):
         model, inputs = Denoiser(FULL).half().eval(), _inputs(FULL, torch.half)
     export(model, inputs, stem)
 
 
-def export_reduced(stem: Path, dtype: torch.dtype) -> None:
-    """With random weights, inputs, and PyTorch's result in f32."""
+def export_reduced_unet(stem: Path, type_name: str) -> None:
+    """With random weights, inputs, and the result that PyTorch computes in f32."""
+    dtype = getattr(torch, type_name)
     torch.manual_seed(0)
     model, inputs = Denoiser(REDUCED).to(dtype).eval(), _inputs(REDUCED, dtype)
     export(model, inputs, stem)
@@ -87,3 +89,16 @@ def export_reduced(stem: Path, dtype: torch.dtype) -> None:
     with torch.no_grad():
         want = model.float()(*(x.float() for x in inputs))
     np.save(f"{stem}.out0.npy", want.to(dtype).numpy())
+
+
+def export_encoder(stem: Path, layers: int) -> None:
+    """A narrow BERT for 128 tokens, with random weights."""
+    config = transformers.BertConfig(
+        num_hidden_layers=layers,
+        hidden_size=128,
+        num_attention_heads=2,
+        intermediate_size=512,
+    )
+    model = transformers.BertModel(config, add_pooling_layer=False).eval()
+    tokens = torch.ones(1, 128, dtype=torch.long)
+    export(model, [tokens, tokens], stem)
