@@ -115,6 +115,9 @@ static tc_status count_resident_blocks(const tc_gpu* gpu,
 static tc_status load_kernel(tc_gpu_kernel_set* set, tc_gpu_kernel* kernel) {
   const tc_gpu* gpu = set->gpu;
   const tc_file_kernel* record = kernel->record;
+  if (record->argument_count > TC_GPU_MOST_ARGUMENTS) {
+    return tc_fail(TC_STATUS_BAD_MODULE, "it has too many arguments");
+  }
   if (kernel->map_count > 0 && !gpu->api.TensorMapEncodeTiled) {
     return tc_fail(TC_STATUS_UNAVAILABLE,
                    "its tensor maps need a driver for CUDA 12 or later");
@@ -129,7 +132,6 @@ static tc_status load_kernel(tc_gpu_kernel_set* set, tc_gpu_kernel* kernel) {
             FuncSetAttribute(kernel->function, TC_CUDA_MAX_DYNAMIC_SHARED_BYTES,
                              (int)record->dynamic_shared_bytes));
   }
-  set->most_arguments = MAX(set->most_arguments, record->argument_count);
   if (!(record->flags & TC_KERNEL_PERSISTENT)) return NULL;
   return count_resident_blocks(gpu, kernel);
 }

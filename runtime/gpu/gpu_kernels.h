@@ -4,6 +4,9 @@
 
 #include "gpu/gpu_device.h"
 
+// More would not fit the 4 KiB of a kernel's parameters.
+enum { TC_GPU_MOST_ARGUMENTS = 511 };
+
 typedef struct {
   tc_gpu_function function;
   const tc_file_kernel* record;
@@ -17,7 +20,6 @@ typedef struct {
   const tc_gpu* gpu;
   const tc_module* module;
   tc_gpu_module* code_of_section;
-  size_t most_arguments;
   bool has_maps;
   tc_gpu_kernel kernels[];
 } tc_gpu_kernel_set;

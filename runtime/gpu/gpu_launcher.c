@@ -12,9 +12,6 @@ tc_status tc_gpu_launcher_init(tc_gpu_launcher* launcher,
                                const tc_gpu_kernel_set* set) {
   const tc_gpu* gpu = set->gpu;
   *launcher = (tc_gpu_launcher){.gpu = gpu, .set = set};
-  launcher->parameters = (void**)calloc(
-      set->most_arguments + MOST_EXTRA_PARAMETERS, sizeof(void*));
-  if (!launcher->parameters) return tc_out_of_memory();
   GPU_TRY(gpu, "creating a stream",
           StreamCreate(&launcher->stream, TC_GPU_STREAM_NON_BLOCKING));
   GPU_TRY(gpu, "allocating the error word",
@@ -35,7 +32,6 @@ void tc_gpu_launcher_destroy(tc_gpu_launcher* launcher) {
   }
   if (launcher->error_word) launcher->gpu->api.MemFree(launcher->error_word);
   free(launcher->maps);
-  free((void*)launcher->parameters);
 }
 
 size_t tc_gpu_argument_words(const tc_gpu_launcher* launcher,
@@ -67,7 +63,8 @@ static tc_status launch(tc_gpu_launcher* launcher, const tc_gpu_kernel* kernel,
   uint64_t blocks = grid[0];
   tc_cuda_tensor_map maps[TC_FILE_MAX_MAPS];
   TC_TRY(encode_maps(launcher, kernel, arguments, maps));
-  void** next = launcher->parameters;
+  void* parameters[TC_GPU_MOST_ARGUMENTS + MOST_EXTRA_PARAMETERS];
+  void** next = parameters;
   for (size_t i = 0; i < record->argument_count; i++) {
     *next++ = (void*)&arguments[i];
   }
@@ -85,8 +82,8 @@ static tc_status launch(tc_gpu_launcher* launcher, const tc_gpu_kernel* kernel,
       launcher->gpu, "launching it",
       LaunchKernel(kernel->function, (unsigned)blocks, (unsigned)grid[1],
                    (unsigned)grid[2], record->block_size, 1, 1,
-                   record->dynamic_shared_bytes, launcher->stream,
-                   launcher->parameters, NULL));
+                   record->dynamic_shared_bytes, launcher->stream, parameters,
+                   NULL));
 }
 
 tc_status tc_gpu_submit(tc_gpu_launcher* launcher, tc_gpu_command command,

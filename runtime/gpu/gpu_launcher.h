@@ -11,7 +11,6 @@ typedef struct {
   tc_gpu_stream stream;
   tc_gpu_address error_word;
   tc_gpu_map_cache* maps;  // NULL where no kernel has any
-  void** parameters;
 } tc_gpu_launcher;
 
 // One piece of work. Its words are those of the comments below.
