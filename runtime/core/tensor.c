@@ -194,7 +194,18 @@ tc_status tc_tensor_compare(const tc_tensor_type* type, const void* got,
   int64_t count = tc_tensor_type_elements(type);
   int64_t mismatches = 0;
   int64_t first = 0;
+  // Most of a large result is usually equal to the bit.
+  enum { RUN = 32 };
+  int64_t run_bytes = tc_tensor_type_bytes(&(tc_tensor_type){
+      .element_type = type->element_type, .rank = 1, .dims = {RUN}});
   for (int64_t i = 0; i < count; i++) {
+    int64_t at = i / RUN * run_bytes;
+    if (i % RUN == 0 && count - i >= RUN &&
+        !memcmp((const char*)got + at, (const char*)want + at,
+                (size_t)run_bytes)) {
+      i += RUN - 1;
+      continue;
+    }
     if (elements_match(&infos[type->element_type], got, want, i, tolerance)) {
       continue;
     }

@@ -5,12 +5,14 @@ every sum of their products is exact in f32, in any order, so most must match ex
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from tctest import reference
-from tctest.builder import module_text
+from tctest.attention import Attention
+from tctest.builder import Case, module_text
 from tctest.exporter import Dynamic, Exporter, Tensor, typed
 from tctest.gpu_problems import Problem, attention, gelu
 from tctest.row_kinds import UNIT, Data, normalize
@@ -128,6 +130,44 @@ def products() -> list[Program]:
             for y, rows in [("bf16", 1), ("f32", 3), ("i8", 1), ("f16", 16)]
         ),
     ]
+
+
+def _planar_convolution(side: int, stride: int, channels: int) -> Program:
+    """NCHW, which a first layer's emitter reads as it lies."""
+    f, image = Exporter("main"), TensorType((3, channels, 57, 61), "bf16")
+    filters = TensorType((96, channels, side, side), "bf16")
+    padded = f.pad(f.argument(_blank(image)), [0, 0, side // 2, side // 2])
+    shape = (3, 96, *((n - 1) // stride + 1 for n in image.shape[2:]))
+    strides = f"{{strides = dense<{stride}> : tensor<2xi64>}}"
+    operands = [padded, f.argument(_blank(filters))]
+    result = f.named("conv_2d_nchw_fchw", operands, f.fill(shape, 0), strides)
+    return Program(
+        f"convolution_nchw_{side}x{side}_by_{stride}",
+        f.finish([result], []).text,
+        [(image, _FRACTIONS), (filters, _FRACTIONS)],
+        [TensorType(shape, "f32")],
+    )
+
+
+def planar_convolutions() -> list[Program]:
+    return [_planar_convolution(*x) for x in [(7, 2, 3), (3, 1, 64), (1, 2, 64)]]
+
+
+def attention_cases() -> list[Case]:
+    """Masks, grouped heads and decoding, which are small enough to bring their data."""
+    half = functools.partial(Attention, element="f16", on_gpu=True, d=64, v=64)
+    turned = "bhgdq bhdk bhvk bhgvq"
+    specs = {
+        "grouped": half(q=70, k=200, h=1, g=4, steps="scale causal"),
+        "masked": half(q=130, k=300, h=1, steps="scale bool:qk", softmax="safe"),
+        "biased": half(q=40, k=270, h=1, steps="scale cap bias:qk", element="bf16"),
+        "windowed": half(q=300, k=300, h=1, steps="scale alibi causal window"),
+        "decoding": half(q=1, k=2100, h=1, g=4, d=32, v=32, steps="scale length:b"),
+        "dynamic": half(q=65, k=257, h=1, dynamic="bqk", steps="scale causal"),
+        "turned": half(q=72, k=136, h=1, layouts=turned),
+        "f32": half(q=67, k=131, h=1, element="f32"),
+    }
+    return [spec.case(f"attention_{name}") for name, spec in specs.items()]
 
 
 # With more tiles than a GPU holds at once.

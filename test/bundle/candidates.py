@@ -7,9 +7,10 @@ tctest.gpu_problems.configured says how a config applies.
 from tctest.gpu_problems import Config, Problem
 
 _ROWS: list[Config] = [
-    {"threads": 128, "batch": 8, "rows": 1},
-    {"threads": 128, "batch": 8, "rows": 2},
-    {"threads": 512, "batch": 2, "rows": 1},
+    {"threads": 128, "batch": 4, "rows": 1},
+    {"threads": 128, "batch": 4, "rows": 4},
+    {"threads": 256, "batch": 2, "rows": 1},
+    {"threads": 512, "batch": 1, "rows": 1},
 ]
 
 
@@ -104,9 +105,10 @@ CANDIDATES: dict[tuple[str, str], list[Config]] = {
     ("softmax", ""): _ROWS,
     ("layer_norm", ""): _ROWS,
     ("transpose", ""): [
-        {"tile_rows": 32, "tile_columns": 64},
-        {"tile_rows": 64, "tile_columns": 32},
-        {"tile_rows": 64, "tile_columns": 64},
+        {"tile_rows": 64, "tile_columns": 128},
+        {"tile_rows": 128, "tile_columns": 128},
+        {"tile_rows": 256, "tile_columns": 32},
+        {"tile_rows": 64, "tile_columns": 64, "lanes": 1, "turned_rows": 1},
     ],
 }
 

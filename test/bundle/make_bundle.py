@@ -188,10 +188,12 @@ def _chosen_checks(options: argparse.Namespace) -> list[Case | Program]:
     def is_chosen(name: str) -> bool:
         return any(fnmatch.fnmatch(name, pattern) for pattern in options.kinds)
 
-    programs = [
+    programs: list[Case | Program] = [
         bundle_programs.model(),
         *map(bundle_programs.of_problem, bundle_programs.ODD_PROBLEMS),
         *bundle_programs.products(),
+        *bundle_programs.planar_convolutions(),
+        *bundle_programs.attention_cases(),
     ]
     return [
         *(program for program in programs if is_chosen(program.name)),

@@ -8,6 +8,7 @@ import re
 import pytest
 
 from tctest import paths
+from tctest.gpu_problems import PROBLEMS
 from tctest.module_editor import ModuleEditor, Section
 from tctest.runtime import ADD_WEIGHT, identity, refusal
 from tctest.tools import call, compile_program
@@ -226,3 +227,15 @@ def test_refusals(device, settings, words, module_for):
 def test_no_cuda_driver(module_for):
     message = refusal("tc-run", module_for("cpu"), "--device=cuda", "--input=random")
     assert "no CUDA driver" in message
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [x for x in PROBLEMS if x.kind in ("matmul_bias_gelu", "causal_attention")],
+    ids=lambda problem: problem.kind,
+)
+def test_sm_80_fits_the_shared_memory_of_later_gpus(problem, tmp_path):
+    source = tmp_path / "problem.mlir"
+    source.write_text(problem.mlir())
+    dump = call("tc-compile", source, "--target=cuda:sm_80", "--emit=vector").stdout
+    assert 0 < max(map(int, re.findall(r"shared_bytes = (\d+)", dump))) <= 99 << 10

@@ -296,3 +296,25 @@ def test_benchmark_as_json(module):
 )
 def test_wrong_call(flags, words, module):
     assert words in refusal("tc-run", module, *flags, status=2)
+
+
+@pytest.mark.parametrize("element", ["i4", "f16", "i64"])
+def test_expect_finds_differences_among_equal_runs(element, tmp_path):
+    module = compile_program(identity("main", [f"100x{element}"]), tmp_path).path
+    wanted = ",".join("2" if i in (32, 63, 99) else "1" for i in range(100))
+    flags = [f"--input=100x{element}=1", f"--expect=100x{element}={wanted}"]
+    message = refusal("tc-run", module, *flags)
+    assert "at [32]: expected 2, got 1 (3 of 100 elements differ)" in message
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--calls=0"], "--calls: expected a whole number from 1 up"),
+        (["--benchmark", "--device-clock=x"], "expected a whole number from 0 up"),
+        (["--device-clock=1"], "--device-clock needs --benchmark"),
+        (["--check", "--calls=2"], "--check takes no --calls"),
+    ],
+)
+def test_wrong_counts(flags, words):
+    assert words in refusal("tc-run", "m.tcm", *flags, status=2)
