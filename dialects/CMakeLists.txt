@@ -5,7 +5,7 @@ add_library(tc_mlir INTERFACE)
 target_include_directories(tc_mlir SYSTEM INTERFACE ${TC_LLVM_ROOT}/include)
 target_link_directories(tc_mlir INTERFACE ${TC_LLVM_ROOT}/lib)
 target_link_libraries(tc_mlir INTERFACE
-  "$<LINK_GROUP:RESCAN,MLIRCAPIRegisterEverything,MLIRCAPITarget,MLIRCAPILinalg,MLIRCAPILLVM,MLIRCAPITransforms,MLIRCAPIIR>"
+  "$<LINK_GROUP:RESCAN,MLIRCAPIRegisterEverything,MLIRCAPITarget,MLIRCAPILinalg,MLIRCAPILLVM,MLIRCAPITransforms,MLIRCAPITransformDialectTransforms,MLIRCAPIIR>"
   lldELF lldCommon MLIR LLVM ZLIB::ZLIB ${TC_ZSTD} Threads::Threads)
 
 add_library(tc_dialects STATIC
@@ -37,7 +37,10 @@ function(tc_generate_dialect folder name)
 endfunction()
 
 tc_generate_dialect(tc tc)
-target_sources(tc_dialects PRIVATE tc/dialect.cpp)
+tc_generate_dialect(tc spec)
+target_sources(tc_dialects PRIVATE tc/dialect.cpp tc/spec_ops.cpp)
+# Otherwise it calls a check that only a debug build of MLIR has.
+set_source_files_properties(tc/spec_ops.cpp PROPERTIES COMPILE_DEFINITIONS NDEBUG)
 
 tc_generate_dialect(mps mps)
 tc_generate_dialect(mps mpsx)

@@ -142,6 +142,20 @@ add_library(tc_compiler STATIC
   graph/symbols.c
   graph/tables.c
 
+  steer/apply_pins.c
+  steer/completion.c
+  steer/emit_user_kernel.c
+  steer/files.c
+  steer/match.c
+  steer/object_file.c
+  steer/pins.c
+  steer/quiet.c
+  steer/spec.c
+  steer/spec_ops.c
+  steer/trial.c
+  steer/use_kernel.c
+  steer/user_kernel.c
+
   emit/attention.c
   emit/attention_config.c
   emit/attention_evaluate.c

@@ -6,6 +6,7 @@
 #include "link/parameters.h"
 #include "mlir-c/RegisterEverything.h"
 #include "passes.h"
+#include "steer/spec.h"
 #include "tc/compiler.h"
 
 static const struct {
@@ -31,7 +32,7 @@ typedef struct {
   MlirLocation nowhere;
   ARRAY(char*) target_names;
   ARRAY(Program) programs;
-  MlirModule input;
+  MlirModule input, spec;
   int input_stage;
   tc_parameter_files parameters;
 } Compilation;
@@ -200,9 +201,10 @@ static void append_pipeline(const Compilation* c, int target, int stage,
     append_format(passes, "%s", stages[stage].pipeline);
     return;
   }
-  append_format(passes, "tc-set-target{target=%s allow-tf32=%s},%s%s",
+  append_format(passes, "tc-set-target{target=%s allow-tf32=%s},%s%s%s",
                 c->target_names.items[target],
                 c->options.allow_tf32 ? "true" : "false",
+                c->spec.ptr ? "tc-apply-spec," : "",
                 c->options.unoptimized ? "tc-graph-O0" : stages[stage].pipeline,
                 c->options.remarks ? ",tc-remark-kernels" : "");
 }
@@ -253,9 +255,24 @@ static bool import(const Compilation* c, Op input) {
          dump_stage(c, &(Program){.module = input}, TC_STAGE_LINALG);
 }
 
+static bool open_spec(Compilation* c, Op input) {
+  const tc_compile_options* options = &c->options;
+  if (!options->spec) return true;
+  if (c->input_stage > TC_STAGE_LINALG || options->emit == TC_STAGE_LINALG) {
+    return error_at(location_of(input),
+                    "a spec runs between the linalg and kernels stages, which "
+                    "this compile does not pass through");
+  }
+  c->spec = read_spec(c->context,
+                      mlirStringRefCreate(options->spec, options->spec_size),
+                      options->spec_name ? options->spec_name : "<spec>");
+  return c->spec.ptr != NULL;
+}
+
 static bool compile(Compilation* c, tc_sink output) {
   Op input = mlirModuleGetOperation(c->input);
   if (!read_stage(c, input) || !settle_targets(c, input)) return false;
+  if (!open_spec(c, input)) return false;
   tc_stage emit = c->options.emit;
   bool assembles = emit == TC_STAGE_MODULE || emit == TC_STAGE_BINARY;
   for (int i = 0; assembles && i < c->programs.count; i++) {
@@ -271,6 +288,7 @@ static bool compile(Compilation* c, tc_sink output) {
     bool is_last = i + 1 == c->programs.count;
     c->programs.items[i].module = is_last ? input : mlirOperationClone(input);
     if (is_last) c->input = (MlirModule){0};
+    if (c->spec.ptr) attach_spec(c->programs.items[i].module, c->spec);
     if (!compile_target(c, i)) return false;
   }
   return write_output(c, output);
@@ -286,6 +304,7 @@ static void free_compilation(Compilation* c) {
   free((void*)c->target_names.items);
   free(c->programs.items);
   tc_parameter_files_close(&c->parameters);
+  if (c->spec.ptr) mlirModuleDestroy(c->spec);
   if (c->input.ptr) mlirModuleDestroy(c->input);
   mlirContextDestroy(c->context);
 }

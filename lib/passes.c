@@ -5,6 +5,7 @@
 #include "bridge/dialects.h"
 #include "ir/support.h"
 #include "mlir-c/RegisterEverything.h"
+#include "steer/spec.h"
 
 static const PassDefinition* const passes[] = {
     &name_parameters_pass,
@@ -20,6 +21,10 @@ static const PassDefinition* const passes[] = {
     // Those that follow import are in no particular order.
     &set_target_pass,
     &set_stage_pass,
+    &apply_spec_pass,
+    &apply_pins_pass,
+    &wrap_user_kernels_pass,
+    &emit_user_kernels_pass,
     &drop_unused_results_pass,
     &fold_copies_pass,
     &skip_unread_pass,
@@ -96,15 +101,16 @@ static const struct {
      "tc-direct-reads,tc-tabulate-indices,"
      "tc-expand-window-operands,tc-channels-last,tc-turn-convolutions,"
      "tc-cse,tc-fuse-attention,"
-     "tc-split-k,tc-wrap-order-ops,tc-fuse-rows,tc-fuse,"
-     "tc-hoist-constants,tc-branch-on-rows,tc-branch-on-strides,"
+     "tc-split-k,tc-wrap-order-ops,tc-wrap-user-kernels,tc-fuse-rows,tc-fuse,"
+     "tc-hoist-constants,tc-apply-pins,tc-branch-on-rows,tc-branch-on-strides,"
      "tc-configure-kernels,cse,tc-plan-in-place,"
      "tc-set-stage{stage=kernels}"},
     {"tc-graph-O0", "Make each function one kernel of plain loops",
-     "tc-wrap-functions,tc-set-stage{stage=kernels}"},
+     "tc-wrap-user-kernels,tc-wrap-functions,tc-apply-pins,"
+     "tc-set-stage{stage=kernels}"},
     {"tc-emit", "Write each kernel as loops over vectors",
      "tc-outline-kernels,builtin.module(tc-emit-elementwise,"
-     "tc-emit-transpose,"
+     "tc-emit-transpose,tc-emit-user-kernels,"
      "tc-emit-windows,tc-emit-rows,tc-emit-attention,"
      "tc-emit-contraction,tc-emit-order,tc-emit-points,tc-emit-loops,cse,"
      "canonicalize,"
@@ -140,5 +146,6 @@ MlirDialectRegistry create_registry(void) {
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__mps__(), registry);
   mlirDialectHandleInsertDialect(mlirGetDialectHandle__mpsx__(), registry);
   bridge_insert_iree_dialects(registry);
+  bridge_insert_spec_ops(registry, apply_spec_op);
   return registry;
 }

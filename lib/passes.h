@@ -55,6 +55,12 @@ extern const PassDefinition plan_in_place_pass;
 extern const PassDefinition wrap_functions_pass;
 extern const PassDefinition remark_kernels_pass;
 
+// steer/
+extern const PassDefinition apply_spec_pass;
+extern const PassDefinition apply_pins_pass;
+extern const PassDefinition wrap_user_kernels_pass;
+extern const PassDefinition emit_user_kernels_pass;
+
 // emit/
 #define EMITTER_DIALECTS "arith func gpu llvm math scf tc vector"
 extern const PassDefinition outline_kernels_pass;

@@ -154,7 +154,19 @@ static int check_and_compile(tc_compile_options* options, const char* stage,
       return tc_usage_error(tool, "the output would overwrite the parameters");
     }
   }
-  return compile(options, input_path, output_path ? output_path : "-");
+  const char* spec_path = options->spec_name;
+  if (spec_path && output_path && is_same_file(spec_path, output_path)) {
+    return tc_usage_error(tool, "the output would overwrite the spec");
+  }
+  char* spec = NULL;
+  if (spec_path && !tc_read_file(spec_path, &spec, &options->spec_size)) {
+    return tc_tool_error(tool, "cannot read %s: %s", spec_path,
+                         strerror(errno));
+  }
+  options->spec = spec;
+  int code = compile(options, input_path, output_path ? output_path : "-");
+  free(spec);
+  return code;
 }
 
 int main(int argc, char** argv) {
@@ -196,6 +208,10 @@ int main(int argc, char** argv) {
        "A .safetensors file whose weights go into the module; may\n"
        "be repeated. Without it, tc-run --params supplies them",
        .values = &parameters},
+      {"--transform-spec", "FILE",
+       "A transform-dialect script that runs before fusion, to rewrite\n"
+       "ops or pin their configs",
+       .value = &options.spec_name},
       {"--dump-dir", "DIR", "Also write every stage into this folder",
        .value = &dump_folder},
       {"--no-cache", NULL,

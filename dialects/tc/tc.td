@@ -62,6 +62,29 @@ def Tc_ViewOp : Tc_Op<"view", [Pure]> {
 
 include "tc/order.td"
 
+def Tc_UserKernelOp : Tc_Op<"user_kernel", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Calls a function in an object file, a cubin or an hsaco";
+  let description = [{
+    `extents` are the results' dynamic ones. docs/steering.md gives the calling
+    convention. Once the target is known, `code` holds the file that suits it.
+
+    ```mlir
+    %y = tc.user_kernel "scale" from ["scale.o"] (%x) [%n] {tile = [256]}
+        : (tensor<?xf32>) -> tensor<?xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$symbol, StrArrayAttr:$files,
+      Variadic<AnyRankedTensor>:$inputs, Variadic<Index>:$extents,
+      OptionalAttr<I64Attr>:$grid, OptionalAttr<I64ArrayAttr>:$tile,
+      OptionalAttr<I64Attr>:$block_size, OptionalAttr<I64Attr>:$shared_bytes,
+      OptionalAttr<StrAttr>:$code);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let assemblyFormat = [{
+    $symbol `from` $files ` ` `(` $inputs `)` (` ` `[` $extents^ `]`)? attr-dict
+    `:` functional-type($inputs, $outputs)
+  }];
+}
+
 def Tc_SerialOp : Tc_Op<"serial", [Pure, SingleBlock]> {
   let summary = "Scalar loops that one thread runs, in a kernel of their own";
   let description = [{

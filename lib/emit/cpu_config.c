@@ -354,6 +354,7 @@ bool read_cpu_config(const Contraction* c, const CpuModel* cpu, Attr config,
   out->most_rows = dictionary_int(config, "most_rows", INT64_MAX);
   out->streams = dictionary_int(config, "streams", 0);
   if (!read_config_part(op, config, fields, out) ||
+      !require(op, out->streams >= 0, "'streams' is true or false") ||
       (out->streams && !check_weight_streams(c, out)) ||
       !require(op,
                is_power_of_two(out->k_per_word) &&

@@ -1,5 +1,7 @@
 // Gives each kernel the config that its emitter's cost model picks, and on a
 // CPU packs its constant weights to match.
+#include "graph/configure.h"
+
 #include "emit/attention_config.h"
 #include "emit/conv_config.h"
 #include "emit/elementwise.h"
@@ -107,14 +109,12 @@ static bool configure_winograd(Winograd* w, const CpuModel* cpu) {
   return true;
 }
 
-static bool configure(Op kernel, const Target* target);
-
 static bool configure_gpu_contraction(Contraction* c, const Target* target) {
   Op kernel = c->kernel.op;
   OpArray copies = copy_operands_along_k(c, target->gpu);
   bool ok = copies.count == 0 || read_contraction(kernel, c);
   for (int i = 0; ok && i < copies.count; i++) {
-    ok = configure(copies.items[i], target);
+    ok = configure_kernel(copies.items[i], target);
   }
   free(copies.items);
   if (ok) keep_or_set_config(kernel, choose_gpu_kernel(c, target->gpu).config);
@@ -171,7 +171,7 @@ static bool becomes_transpose(const Kernel* kernel, const Target* target) {
   return true;
 }
 
-static bool configure(Op kernel, const Target* target) {
+bool configure_kernel(Op kernel, const Target* target) {
   if (has_hero(kernel, HERO_CONTRACT)) {
     return configure_contraction(kernel, target);
   }
@@ -200,7 +200,7 @@ static bool run(Op module, RunningPass* pass) {
   bool ok = target_of(module, &target);
   OpArray kernels = collect_ops(module, "tc.kernel");
   for (int i = 0; ok && i < kernels.count; i++) {
-    ok = configure(kernels.items[i], &target);
+    ok = configure_kernel(kernels.items[i], &target);
   }
   free(kernels.items);
   return ok;

@@ -4,6 +4,7 @@
 #include "emit/contraction.h"
 #include "graph/graph.h"
 #include "graph/split_loops.h"
+#include "steer/pins.h"
 
 // Results that are needed further apart would be held too long.
 enum { MAX_DISTANCE = 64 };
@@ -219,7 +220,7 @@ int find_siblings(Op first, Sibling siblings[MAX_SIBLINGS], int* stack_dim) {
   for (int seen = 0; op.ptr && seen < MAX_DISTANCE && count < MAX_SIBLINGS;
        op = mlirOperationGetNextInBlock(op)) {
     seen += op_is(op, "linalg.generic");
-    count += differ_in_weights_alone(first, op) &&
+    count += differ_in_weights_alone(first, op) && have_same_pins(first, op) &&
              match_sibling(op, &siblings[count]) &&
              round_alike(&siblings[0], &siblings[count]);
   }

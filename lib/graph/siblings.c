@@ -8,6 +8,7 @@
 #include "ir/control.h"
 #include "ir/extents.h"
 #include "passes.h"
+#include "steer/pins.h"
 
 typedef struct {
   Builder b;
@@ -301,6 +302,9 @@ static Op merge_at(Merge* m, Op first) {
   m->count = find_siblings(first, m->siblings, &m->stack_dim);
   if (m->count < 2) return first;
   m->b = builder_before(first);
+  for (int i = 1; i < m->count; i++) {
+    m->b.loc = with_pins_of(m->b.loc, m->siblings[i].product.op);
+  }
   Value stacked = multiply_stacks(m);
   while (apply_steps(m, &stacked) || apply_rounding(m, &stacked)) continue;
   for (int i = 0; i < m->count; i++) {

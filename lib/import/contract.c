@@ -192,6 +192,7 @@ static bool is_supported_op(Op op, Phase phase) {
       "tc.opaque",
       "tc.require",
       "tc.serial",
+      "tc.user_kernel",
       "tc.view",
       "tensor.cast",
       "tensor.collapse_shape",

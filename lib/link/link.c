@@ -9,6 +9,7 @@
 #include "link/cache.h"
 #include "link/describe.h"
 #include "lower/host.h"
+#include "steer/user_kernel.h"
 
 bool link_kernels(const Program* program, tc_stage stage, Text* out) {
   OpArray kernels = kernels_in(program->module);
@@ -123,6 +124,15 @@ static bool link_host(const Job* kernels, Job* host) {
        job++) {
     PUSH(objects, job->binary.code);
   }
+  PointerMap user_files = {0};
+  for (const Job* job = kernels; host->program->target.cpu && job < host;
+       job++) {
+    UserCode user = user_code_of(job->module);
+    if (user.code.data && !map_insert(&user_files, user.code.data)->number++) {
+      PUSH(objects, (Text){(char*)user.code.data, user.code.length, 0});
+    }
+  }
+  map_free(&user_files);
   Text linked = {0};
   bool ok = link_host_objects(objects.items, objects.count,
                               location_of(host->module), &linked);
@@ -192,11 +202,17 @@ static void add_kernel(FileWriter* writer, const Job* job, uint32_t host_code) {
   kernel.config = take_string(writer, &text);
   append_location(&text, location_of(job->module));
   kernel.location = take_string(writer, &text);
-  if (job->program->target.gpu) {
+  UserCode user = user_code_of(job->module);
+  if (job->program->target.gpu && user.code.data) {
+    kernel.name = add_string(writer, user.symbol);
+    kernel.code = add_code(writer, user.code.data, user.code.length);
+    kernel.dynamic_shared_bytes = user.shared_bytes;
+    kernel.registers = 0;
+  } else if (job->program->target.gpu) {
     kernel.code = add_code(writer, binary->code.data, binary->code.length);
     add_gpu_launch(writer, job, &launch, &kernel);
   }
-  if (binary->ptx.data) {
+  if (binary->ptx.data && !user.code.data) {
     kernel.portable_code =
         add_code(writer, binary->ptx.data, binary->ptx.length + 1);
   }

@@ -53,6 +53,10 @@ typedef struct {
   // come from any thread, but one at a time.
   void (*progress)(void* data, size_t done, size_t total);
   void* progress_data;
+  // A transform spec's text, followed by a NUL, and its name for messages.
+  const char* spec;
+  size_t spec_size;
+  const char* spec_name;
 } tc_compile_options;
 
 typedef enum {
