@@ -97,7 +97,7 @@ CANDIDATES: dict[tuple[str, str], list[Config]] = {
     ],
     ("matmul_1x4096x4096", "sm_90a"): [],
     ("matmul_bias_gelu", "sm_90a"): [
-        *_WGMMA_LARGE[3:],
+        *_WGMMA_LARGE[2:5],
         _wgmma(64, 256, 4, take_turns=1),
         _wgmma(128, 160, 5, take_turns=1),
     ],
