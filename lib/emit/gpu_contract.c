@@ -66,6 +66,8 @@ static int64_t slab_registers(const Block* block, int side) {
   if (!shares_one_offset(slab)) {
     registers += lines * (slab->route == BY_BUFFER_LOADS ? 1 : 2);
   }
+  // A mask of taps for each line, and an address and a test in the making.
+  if (slab->is_padded) registers += lines + FOR_ARITHMETIC / 2;
   if (slab->route == BY_COPIES) return registers;
   if (slab->transposes) registers += slab->lanes;  // the stores' addresses
   if (slab->route == BY_EVALUATION) registers += FOR_ARITHMETIC + lines;

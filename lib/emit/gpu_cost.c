@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+enum { BLOCKS_IN_STEP = 4 };
+
 static int64_t resident_blocks(const GpuModel* gpu, const Workload* work) {
   int64_t blocks =
       min64(gpu->multiprocessor_threads / work->threads,
@@ -27,8 +29,10 @@ double estimated_cycles(const GpuModel* gpu, const Workload* work) {
   double idle_share = queue - (work->blocks / gpu->multiprocessors);
   double rounds = queue > 1 ? queue - (idle_share / 3) : queue;
   double cached = work->blocks * work->loaded_bytes;
-  // A load that the L2 cache serves takes about half as long.
-  double misses = fmin(1, work->memory_bytes / fmax(1, cached));
+  // A load that the L2 cache serves takes about half as long. But a few blocks
+  // that share a line keep in step, and all wait while the first one misses.
+  double misses =
+      fmin(1, BLOCKS_IN_STEP * work->memory_bytes / fmax(1, cached));
   double latency = rates->memory_latency * (1 + misses) / 2;
   double intake = fmin(
       rates->multiprocessor_bytes,

@@ -23,7 +23,9 @@ enum {
 typedef struct {
   const Contraction* c;
   const GpuModel* gpu;
-  int64_t element_bytes;
+  int64_t batch, m, n, k;  // estimates
+  int64_t element_bytes, sum_bytes;
+  double lhs_bytes, rhs_bytes;  // of an element in global memory
   double products_per_cycle, memory_bytes;
   GpuConfig best;
   double least_cycles;
@@ -53,39 +55,50 @@ static double slab_cycles(const Search* search, const GpuConfig* config,
   double sharing = ((m * ((double)config->warps_n + writes)) +
                     (n * ((double)config->warps_m + writes))) *
                    k * (double)search->element_bytes / SHARED_BYTES_PER_CYCLE;
-  double move = c->lhs.reads_more || c->rhs.reads_more ? EVALUATED_MOVE_CYCLES
-                                                       : MOVE_CYCLES;
+  bool is_evaluated = c->lhs.reads_more || c->rhs.reads_more ||
+                      (search->gpu->has_async_copies && !needs->is_copied);
+  double move = is_evaluated ? EVALUATED_MOVE_CYCLES : MOVE_CYCLES;
   double moving = fmax(1, turns) * (double)needs->moves * move *
                   search->gpu->warp_size / 32;
   return overlapped(multiplying, overlapped(sharing, moving)) +
          (config->stages == 1 ? 2 * BARRIER_CYCLES : BARRIER_CYCLES);
 }
 
+// For each step of K. A tile that is narrower than a line still loads all of
+// it.
+static double loaded_bytes(const Search* search, const Factor* factor,
+                           int64_t side) {
+  bool is_lhs = factor->group == GROUP_M;
+  double element = is_lhs ? search->lhs_bytes : search->rhs_bytes;
+  double bytes = (double)side * element;
+  if (!factor->k_contiguous) bytes = fmax(bytes, search->gpu->rates.line_bytes);
+  return fmin(bytes, (double)(is_lhs ? search->m : search->n) * element);
+}
+
 static double config_cycles(const Search* search, const GpuConfig* config,
                             const GpuNeeds* needs) {
-  const Contraction* c = search->c;
   const GpuModel* gpu = search->gpu;
-  double slabs = (double)ceil_div(estimate(c->k), config->tile_k);
-  double slab_bytes =
-      (double)config->tile_k * (((double)min64(config->tile_m, estimate(c->m)) *
-                                 stored_bytes(c, &c->lhs)) +
-                                ((double)min64(config->tile_n, estimate(c->n)) *
-                                 stored_bytes(c, &c->rhs)));
+  double slabs = (double)ceil_div(search->k, config->tile_k);
+  double slab_bytes = (double)config->tile_k *
+                      (loaded_bytes(search, &search->c->lhs, config->tile_m) +
+                       loaded_bytes(search, &search->c->rhs, config->tile_n));
+  // Nothing is asked for between a slab's arrival and the next turn's loads.
+  double slabs_in_flight =
+      (double)(needs->is_copied ? max64(1, config->stages - 1) : 1) - 0.25;
   Workload work = {
-      .blocks = (double)estimate(c->batch) *
-                (double)ceil_div(estimate(c->m), config->tile_m) *
-                (double)ceil_div(estimate(c->n), config->tile_n),
+      .blocks = (double)search->batch *
+                (double)ceil_div(search->m, config->tile_m) *
+                (double)ceil_div(search->n, config->tile_n),
       .memory_bytes = search->memory_bytes,
       .threads = config->warps_m * config->warps_n * gpu->warp_size,
       .registers = needs->registers,
       .shared_bytes = needs->shared_bytes,
       .busy_cycles = slabs * slab_cycles(search, config, needs),
       .loaded_bytes = slabs * slab_bytes,
-      .bytes_in_flight =
-          slab_bytes *
-          (double)(needs->is_copied ? max64(1, config->stages - 1) : 1),
+      .bytes_in_flight = slab_bytes * slabs_in_flight,
       .idle_cycles =
           (2 * gpu->rates.memory_latency) +
+          (slab_bytes / gpu->rates.multiprocessor_bytes) +
           ((double)(config->tile_m * config->tile_n) / RESULTS_PER_CYCLE)};
   // Tiles of other sizes have odd pieces, and more addresses to keep.
   return estimated_cycles(gpu, &work) *
@@ -106,14 +119,12 @@ static bool fits(const Search* search, const GpuConfig* config,
 // takes a while, and most configs lose without that.
 static GpuNeeds least_needs(const Search* search, const GpuConfig* config) {
   int64_t threads = config->warps_m * config->warps_n * search->gpu->warp_size;
-  int64_t stages =
-      min64(config->stages, ceil_div(estimate(search->c->k), config->tile_k));
+  int64_t stages = min64(config->stages, ceil_div(search->k, config->tile_k));
   return (GpuNeeds){
       .shared_bytes = stages * (config->tile_m + config->tile_n) *
                       config->tile_k * search->element_bytes,
-      .registers = ceil_div(
-          config->tile_m * config->tile_n * element_bytes(search->c->sum_type),
-          4 * threads),
+      .registers = ceil_div(config->tile_m * config->tile_n * search->sum_bytes,
+                            4 * threads),
       .is_copied = search->gpu->has_async_copies};
 }
 
@@ -134,14 +145,20 @@ static void consider(Search* search, const GpuConfig* config) {
 }
 
 static void consider_slabs(Search* search, GpuConfig config) {
-  enum { DEEPEST_BYTES = 256, SHALLOWEST_OUTER = 8, DEEPEST_OUTER = 32 };
+  enum {
+    DEEPEST_BYTES = 512,
+    DEEPEST = 256,
+    SHALLOWEST_OUTER = 8,
+    DEEPEST_OUTER = 32
+  };
   static const int copied_stages[] = {3, 4, 2, 6, 0};
   static const int loaded_stages[] = {2, 1, 0};
   const GpuModel* gpu = search->gpu;
-  int64_t depth = estimate(search->c->k);
+  int64_t depth = search->k;
   bool is_outer = config.instruction == gpu->outer_product;
-  int64_t most =
-      is_outer ? DEEPEST_OUTER : DEEPEST_BYTES / search->element_bytes;
+  int64_t most = is_outer
+                     ? DEEPEST_OUTER
+                     : min64(DEEPEST, DEEPEST_BYTES / search->element_bytes);
   while (most / 2 >= max64(depth, max64(4, config.instruction->k))) most /= 2;
   // Two reads of fragments, so that one hides behind the other's products.
   int64_t least =
@@ -191,6 +208,13 @@ GpuChoice choose_gpu_config(const Contraction* c, const GpuModel* gpu,
       .c = c,
       .gpu = gpu,
       .element_bytes = element_bytes(gpu_input_type(c, config.instruction)),
+      .batch = estimate(c->batch),
+      .m = estimate(c->m),
+      .n = estimate(c->n),
+      .k = estimate(c->k),
+      .sum_bytes = element_bytes(c->sum_type),
+      .lhs_bytes = stored_bytes(c, &c->lhs),
+      .rhs_bytes = stored_bytes(c, &c->rhs),
       .memory_bytes = contraction_bytes(c),
       .least_cycles = INFINITY};
   search.products_per_cycle = products_per_cycle(&search, config.instruction);
@@ -200,8 +224,8 @@ GpuChoice choose_gpu_config(const Contraction* c, const GpuModel* gpu,
     // A tile's size is worth fitting only to a size that is known.
     if ((is_power_of_two(config.tile_m * config.tile_n) ||
          is_known(size_times(c->batch, size_times(c->m, c->n)))) &&
-        config.tile_m / 2 < max64(estimate(c->m), 32) &&
-        config.tile_n / 2 < max64(estimate(c->n), 32)) {
+        config.tile_m / 2 < max64(search.m, 32) &&
+        config.tile_n / 2 < max64(search.n, 32)) {
       consider_warps(&search, config);
     }
   }
