@@ -1,6 +1,7 @@
 add_library(tc_compiler STATIC
   compile.c
   diagnostics.c
+  dumps.c
   opt.c
   passes.c
 
@@ -117,6 +118,7 @@ add_library(tc_compiler STATIC
   graph/in_place.c
   graph/initialized.c
   graph/k_major.c
+  graph/isolate.c
   graph/label.c
   graph/lifetime.c
   graph/oracle.c
@@ -131,6 +133,7 @@ add_library(tc_compiler STATIC
   graph/siblings.c
   graph/equalities.c
   graph/turn_convolutions.c
+  graph/unfused.c
   graph/unify_extents.c
   graph/unread.c
   graph/unused_results.c
@@ -297,9 +300,11 @@ add_library(tc_compiler STATIC
   link/binary.c
   link/cache.c
   link/codegen.c
+  link/cuda_tools.c
   link/describe.c
   link/file_writer.c
   link/link.c
+  link/listing.c
   link/parameters.c
   link/scratch_folder.c
   link/simulator_accumulators.c

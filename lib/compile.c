@@ -1,7 +1,8 @@
 // Runs the stages' pipelines in a row, once for each target after import.
 #include "diagnostics.h"
+#include "dumps.h"
 #include "import/read.h"
-#include "link/binary.h"
+#include "link/cuda_tools.h"
 #include "link/link.h"
 #include "link/parameters.h"
 #include "mlir-c/RegisterEverything.h"
@@ -158,24 +159,6 @@ static bool run_passes(const Compilation* c, Op module, const char* passes) {
   return ok;
 }
 
-// Takes `text`.
-static bool dump(const Compilation* c, const Target* target, int stage,
-                 Text text) {
-  Text name = {0};
-  if (target) append_format(&name, "%s.", target->name);
-  char* colon = name.data ? strchr(name.data, ':') : NULL;
-  if (colon) *colon = '-';
-  append_format(&name, "%d-%s.%s", stage, stages[stage].name,
-                stage == TC_STAGE_LLVM  ? "ll"
-                : stage == TC_STAGE_ASM ? "s"
-                                        : "mlir");
-  bool ok =
-      c->options.dump(c->options.dump_data, name.data, text.data, text.length);
-  free(name.data);
-  free(text.data);
-  return ok;
-}
-
 static bool append_stage(const Program* program, tc_stage stage, Text* out) {
   if (!emits_ir(stage)) return link_kernels(program, stage, out);
   mlirOperationPrint(program->module, append_callback, out);
@@ -190,8 +173,27 @@ static bool dump_stage(const Compilation* c, const Program* program,
     free(text.data);
     return false;
   }
-  return dump(c, stage == TC_STAGE_LINALG ? NULL : &program->target, stage,
-              text);
+  char* name = format_string("%d-%s", stage, stages[stage].name);
+  const char* extension = stage == TC_STAGE_LLVM  ? "ll"
+                          : stage == TC_STAGE_ASM ? "s"
+                                                  : "mlir";
+  bool ok =
+      dump_text(&c->options, stage == TC_STAGE_LINALG ? NULL : &program->target,
+                name, extension, text);
+  free(name);
+  return ok &&
+         (stage != TC_STAGE_KERNELS ||
+          dump_kernel_inputs(&c->options, program)) &&
+         (stage != TC_STAGE_ASM || dump_kernel_code(&c->options, program));
+}
+
+// PTX with more than directives would be assembled without optimization.
+static void append_line_table_pass(const Target* target, Text* passes) {
+  if (target->driver == TC_DRIVER_SIM) return;
+  append_format(passes,
+                ",ensure-debug-info-scope-on-llvm-func{emission-kind=%s}",
+                target->driver == TC_DRIVER_CUDA ? "DebugDirectivesOnly"
+                                                 : "LineTablesOnly");
 }
 
 static void append_pipeline(const Compilation* c, int target, int stage,
@@ -199,6 +201,9 @@ static void append_pipeline(const Compilation* c, int target, int stage,
   if (passes->length > 0) append_format(passes, ",");
   if (stage != TC_STAGE_KERNELS) {
     append_format(passes, "%s", stages[stage].pipeline);
+    if (stage == TC_STAGE_LLVM && c->options.line_tables) {
+      append_line_table_pass(&c->programs.items[target].target, passes);
+    }
     return;
   }
   append_format(passes, "tc-set-target{target=%s allow-tf32=%s},%s%s%s",

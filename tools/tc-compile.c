@@ -200,7 +200,10 @@ int main(int argc, char** argv) {
        .value = &stage},
       {"-O0", NULL, "No fusion or tiling: plain loops on one thread",
        .is_on = &options.unoptimized},
-      {"--remarks", NULL, "Say what each kernel fuses, and how it is tiled",
+      {"-g", NULL, "Add line tables, for profilers and disassemblers",
+       .is_on = &options.line_tables},
+      {"--remarks", NULL,
+       "Say what each kernel fuses, what not, and how it is tiled",
        .is_on = &options.remarks},
       {"--allow-tf32", NULL, "Let CUDA round the inputs of f32 matmuls to TF32",
        .is_on = &options.allow_tf32},
@@ -212,7 +215,8 @@ int main(int argc, char** argv) {
        "A transform-dialect script that runs before fusion, to rewrite\n"
        "ops or pin their configs",
        .value = &options.spec_name},
-      {"--dump-dir", "DIR", "Also write every stage into this folder",
+      {"--dump-dir", "DIR",
+       "Also write every stage and kernel into this folder",
        .value = &dump_folder},
       {"--no-cache", NULL,
        "Neither read nor fill the kernel cache, which is in\n"

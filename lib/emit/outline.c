@@ -1,5 +1,5 @@
-// Gives each distinct kernel a module of its own, so that kernels compile in
-// parallel, and equal ones once.
+#include "emit/outline.h"
+
 #include "bridge/ir.h"
 #include "emit/emitter.h"
 #include "passes.h"
@@ -37,22 +37,13 @@ static char* symbol_for(Op kernel) {
   return format_string("%s", is_plain ? label : "kernel");
 }
 
-static Outlined outline(Outliner* outliner, Op kernel) {
-  outliner->top.loc = location_of(kernel);
-  char* name = symbol_for(kernel);
-  Builder module = build_module(&outliner->top, "builtin.module", name);
-  free(name);
-  Attr symbol = mlirSymbolTableInsert(outliner->symbols, parent_of(&module));
-  Attr overwritten = get_attr(kernel, OVERWRITES_ATTR);
-  if (overwritten.ptr)
-    set_attr(parent_of(&module), OVERWRITES_ATTR, overwritten);
-
+Op build_kernel_function(Builder* b, const char* name, Op kernel) {
   ValueArray inputs = operands_of(kernel);
   ValueArray outputs = results_of(kernel);
   TypeArray input_types = types_of(VALUES_IN(inputs));
   TypeArray output_types = types_of(VALUES_IN(outputs));
-  Builder body = build_function(&module, attr_string(symbol),
-                                TYPES_IN(input_types), TYPES_IN(output_types));
+  Builder body =
+      build_function(b, name, TYPES_IN(input_types), TYPES_IN(output_types));
   Op copy = mlirOperationClone(kernel);
   for (int i = 0; i < inputs.count; i++) {
     mlirOperationSetOperand(copy, i, argument(body.block, i));
@@ -65,6 +56,20 @@ static Outlined outline(Outliner* outliner, Op kernel) {
   free(outputs.items);
   free(input_types.items);
   free(output_types.items);
+  return copy;
+}
+
+static Outlined outline(Outliner* outliner, Op kernel) {
+  outliner->top.loc = location_of(kernel);
+  char* name = symbol_for(kernel);
+  Builder module = build_module(&outliner->top, "builtin.module", name);
+  free(name);
+  Attr symbol = mlirSymbolTableInsert(outliner->symbols, parent_of(&module));
+  Attr overwritten = get_attr(kernel, OVERWRITES_ATTR);
+  if (overwritten.ptr)
+    set_attr(parent_of(&module), OVERWRITES_ATTR, overwritten);
+
+  Op copy = build_kernel_function(&module, attr_string(symbol), kernel);
   return (Outlined){.kernel = copy, .symbol = symbol};
 }
 
@@ -106,8 +111,7 @@ static void replace_with_launch(Op kernel, Attr symbol) {
   free(types.items);
 }
 
-static bool run(Op module, RunningPass* pass) {
-  (void)pass;
+void outline_kernels(Op module) {
   Outliner outliner = {
       .top = builder_at_end(body_of(module), location_of(module)),
       .symbols = mlirSymbolTableCreate(module)};
@@ -120,6 +124,11 @@ static bool run(Op module, RunningPass* pass) {
   free(outliner.outlined.items);
   map_free(&outliner.first_with_label);
   mlirSymbolTableDestroy(outliner.symbols);
+}
+
+static bool run(Op module, RunningPass* pass) {
+  (void)pass;
+  outline_kernels(module);
   return true;
 }
 

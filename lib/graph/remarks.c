@@ -2,6 +2,7 @@
 #include "emit/config.h"
 #include "emit/rows.h"
 #include "graph/graph.h"
+#include "graph/unfused.h"
 #include "passes.h"
 #include "target/target.h"
 
@@ -14,6 +15,47 @@ static void append_passes(Text* text, Op kernel) {
                 passes == 1 ? "pass" : "passes",
                 rows->is_across ? "across" : "along");
   free_rows(rows);
+}
+
+// 0 where there is none.
+static int line_of(Op op) {
+  MlirLocation position = file_location(location_of(op));
+  return position.ptr ? mlirLocationFileLineColRangeGetStartLine(position) : 0;
+}
+
+// The least line after `line` that one of the kernel's ops is from, or 0.
+static int next_line(Op kernel, int line) {
+  int least = 0;
+  FOR_EACH_OP(op, body_of(kernel)) {
+    int own = op_in_dialect(op, "linalg") ? line_of(op) : 0;
+    if (own > line && (least == 0 || own < least)) least = own;
+  }
+  return least;
+}
+
+static void append_fused_lines(Text* text, Op kernel) {
+  int first = next_line(kernel, 0);
+  if (next_line(kernel, first) == 0) return;
+  for (int line = first; line > 0; line = next_line(kernel, line)) {
+    append_format(text, line == first ? "; from lines %d" : ", %d", line);
+  }
+}
+
+static void append_unfused(Text* text, Op kernel) {
+  PointerMap seen = {0};
+  for (int i = 0; i < operand_count(kernel); i++) {
+    Unfused other;
+    if (!find_unfused(kernel, i, &other) ||
+        map_insert(&seen, other.producer.ptr)->number++) {
+      continue;
+    }
+    append_format(text, "; not fused with %s",
+                  attr_string(get_attr(other.producer, "label")));
+    if (line_of(other.producer))
+      append_format(text, " of line %d", line_of(other.producer));
+    append_format(text, ", since %s", other.reason);
+  }
+  map_free(&seen);
 }
 
 static void remark_on(Op kernel, const Target* target) {
@@ -35,6 +77,8 @@ static void remark_on(Op kernel, const Target* target) {
   } else if (has_hero(kernel, HERO_ROWS)) {
     append_passes(&text, kernel);
   }
+  append_fused_lines(&text, kernel);
+  append_unfused(&text, kernel);
   Attr config = get_attr(kernel, "config");
   if (config.ptr) {
     append_format(&text, "; ");

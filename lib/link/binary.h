@@ -19,9 +19,5 @@ bool build_binary(Unit* unit, Binary* out);
 // A host shared object, which may call libc and libm.
 bool link_host_objects(const Text* objects, int count, MlirLocation loc,
                        Text* out);
-// Says what to install if the target's assembler is missing.
-bool check_assembler(const Target* target, MlirLocation loc);
-// The caller frees. Null where there is none.
-char* find_ptxas(void);
 
 #endif  // TC_LINK_BINARY_H_

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "bridge/toolchain.h"
+#include "link/cuda_tools.h"
 #include "llvm-c/BitWriter.h"
 #include "llvm-c/blake3.h"
 
@@ -64,7 +65,7 @@ static int hash_notes(struct dl_phdr_info* object, size_t size, void* hasher) {
 }
 
 static void hash_ptxas(llvm_blake3_hasher* hasher) {
-  char* path = find_ptxas();
+  char* path = find_cuda_tool("ptxas");
   struct stat file;
   if (path && stat(path, &file) == 0) {
     int64_t facts[] = {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};

@@ -2,6 +2,7 @@
 
 #include "emit/kernel.h"
 #include "graph/configure.h"
+#include "graph/isolate.h"
 #include "ir/control.h"
 #include "steer/quiet.h"
 
@@ -40,35 +41,6 @@ bool ask_cost_model(Op kernel, const Target* target, Choice* out) {
   return ok;
 }
 
-// A module of the same target, with one function that holds a copy of the
-// kernel. The caller destroys it.
-static Op isolate(Op kernel) {
-  Op program = kernel;
-  while (!op_is(program, "builtin.module")) {
-    program = mlirOperationGetParentOperation(program);
-  }
-  Op module =
-      mlirModuleGetOperation(mlirModuleCreateEmpty(location_of(kernel)));
-  for (intptr_t i = 0; i < mlirOperationGetNumDiscardableAttributes(program);
-       i++) {
-    MlirNamedAttribute each = mlirOperationGetDiscardableAttribute(program, i);
-    set_attr(module, mlirIdentifierStr(each.name).data, each.attribute);
-  }
-  ValueArray inputs = operands_of(kernel);
-  TypeArray types = types_of(VALUES_IN(inputs));
-  Builder top = builder_at_end(body_of(module), location_of(kernel));
-  Builder b = build_function(&top, "trial", TYPES_IN(types), (Types){0});
-  Op copy = mlirOperationClone(kernel);
-  for (int i = 0; i < inputs.count; i++) {
-    mlirOperationSetOperand(copy, i, argument(b.block, i));
-  }
-  insert_op(&b, copy);
-  BUILD(&b, "func.return");
-  free(types.items);
-  free(inputs.items);
-  return module;
-}
-
 bool config_works(Op kernel, const Target* target, const Choice* choice,
                   Text* reason) {
   Text unwanted = {0};
@@ -81,7 +53,7 @@ bool config_works(Op kernel, const Target* target, const Choice* choice,
   bool works = configure_kernel(copy, target);
   end_quiet(context_of(kernel), quiet);
   if (works) {
-    Op module = isolate(copy);
+    Op module = isolate_kernel(copy);
     works = run_quietly(module, "tc-emit", reason);
     mlirOperationDestroy(module);
   }

@@ -37,8 +37,8 @@ typedef struct {
   bool allow_tf32;
   // Gets each error, warning and remark as whole lines of text.
   tc_sink messages;
-  // Gets each stage's IR, with a name fit for a file. Returning false fails the
-  // compile.
+  // Gets each stage's and each kernel's IR, with a name fit for a file.
+  // Returning false fails the compile.
   bool (*dump)(void* data, const char* name, const char* text, size_t size);
   void* dump_data;
   // .safetensors files, each as "PATH" or "SCOPE=PATH". If there are any, every
@@ -57,6 +57,7 @@ typedef struct {
   const char* spec;
   size_t spec_size;
   const char* spec_name;
+  bool line_tables;  // -g
 } tc_compile_options;
 
 typedef enum {
