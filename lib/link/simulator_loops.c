@@ -78,6 +78,16 @@ static void offer_loop(Graph graph, int header, const bool* inside) {
   }
 }
 
+// A loop over tiles multiplies too, where a turn of its main loop is peeled.
+static bool surrounds_another(Graph graph, int header, const bool* inside) {
+  for (int i = 0; i < graph.count; i++) {
+    const Node* node = &graph.nodes[i];
+    if (node->cost && node->header != header && inside[node->header])
+      return true;
+  }
+  return false;
+}
+
 static void mark_blocks(Graph graph) {
   bool* inside = NEW(bool, graph.count);
   for (int i = 0; i < graph.count; i++) {
@@ -88,6 +98,7 @@ static void mark_blocks(Graph graph) {
   for (int i = 0; i < graph.count; i++) {
     if (!graph.nodes[i].cost) continue;
     find_body(graph, graph.nodes[i].header, inside);
+    if (surrounds_another(graph, graph.nodes[i].header, inside)) continue;
     for (int j = 0; j < graph.count; j++)
       graph.nodes[j].in_main_loop |= inside[j];
   }

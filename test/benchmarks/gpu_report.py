@@ -15,14 +15,14 @@ from gpu_peers import iree_peer
 from gpu_peers.figures import GPUS, Figures
 from gpu_peers.tc_figures import Compiled, compile_with_tc
 from gpu_peers.triton_build import triton_version
-from gpu_peers.triton_peer import triton_candidates
+from gpu_peers.triton_peer import triton_figures
 from tctest import paths
 from tctest.gpu_problems import PROBLEMS, Problem, read_config
 from tctest.tools import ToolError, call
 
 MAX_RATIO = 1.1
 _DOCUMENT = paths.ROOT / "docs/gpu-report.md"
-_COLUMNS = ["Problem", "Compiler", "Config", "Registers", "Spilled bytes"]
+_COLUMNS = ["Problem", "Compiler", "Config", "Warps", "Registers", "Spilled bytes"]
 _COLUMNS += ["Shared KiB", "Resident warps", "Other per MFLOP", "Ratio", "Conflicts"]
 
 
@@ -60,8 +60,7 @@ def _row(*cells: object) -> str:
 def _cells(x: Figures) -> list[object]:
     resources = [x.registers, x.spill_bytes, f"{x.shared_bytes / 1024:.0f}"]
     overhead = round(x.overhead) if x.overhead is not None else None
-    config = ", ".join(filter(None, [x.config, f"{x.warps} warps"]))
-    return [config, *resources, x.resident_warps, overhead]
+    return [x.config, x.warps, *resources, x.resident_warps, overhead]
 
 
 def _rows(each: Comparison) -> Iterator[str]:
@@ -80,7 +79,7 @@ def _explain(name: str, x: Figures) -> None:
 
 
 def _compare(problem: Problem, arch: str, options: argparse.Namespace) -> Comparison:
-    peers = {"Triton": triton_candidates(problem, arch)[0]}
+    peers = {"Triton": triton_figures(problem, arch)}
     if arch == iree_peer.ARCH:
         peers["IREE"] = iree_peer.iree_figures(problem)
     config = read_config(options.config)

@@ -28,6 +28,8 @@ def test_each_shortfall_is_reported(arch):
     products = [x for x in own.loop.path if x.matrix_flops]
     twice = dataclasses.replace(own.loop, path=own.loop.path + products)
     assert "2.00 times" in shortfalls(dataclasses.replace(own, loop=twice))
+    sliver = own.tiled(Problem("matmul", (16, 128, 1024)), 64, 128)
+    assert sliver.padding == 4
     assert "spills 8" in shortfalls(kernels=[dataclasses.replace(own, spill_bytes=8)])
     assert "no loop" in shortfalls(kernels=[dataclasses.replace(own, loop=None)])
     assert "3 bank conflicts" in shortfalls(bank_conflicts=3)

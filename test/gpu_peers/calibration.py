@@ -227,4 +227,12 @@ def _cdna3() -> Iterator[Trial]:
     yield from _row_trials(arch)
 
 
-TRIALS = {trial.name: trial for trial in (*_ampere(), *_hopper(), *_cdna3())}
+def _cdna2() -> Iterator[Trial]:
+    for element, side in itertools.product(["bf16", "i8"], (16, 32)):
+        mfma = rf"mfma\.\w+\.{side}x{side}x{256 // side}{element}"
+        yield _matmul(
+            "gfx90a", element, "nt", Tiling(64, 64, 64, 4, 2, mfma=side), mfma
+        )
+
+
+TRIALS = {x.name: x for x in (*_ampere(), *_hopper(), *_cdna3(), *_cdna2())}

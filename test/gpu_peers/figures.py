@@ -1,9 +1,11 @@
 """What can be said of a kernel without running it."""
 
 import dataclasses
+import math
 
 from gpu_peers.machine_code import Kernel
 from gpu_peers.main_loop import MainLoop, find_main_loop
+from tctest.gpu_problems import Problem
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,13 @@ GPUS = {
 }
 
 
+def result_sides(problem: Problem) -> tuple[int, int]:
+    """M and N, of a matmul or a convolution."""
+    shape = problem.shape
+    convolves = problem.kind == "convolution"
+    return (math.prod(shape) // shape[1] if convolves else shape[0], shape[1])
+
+
 @dataclasses.dataclass(frozen=True)
 class Figures:
     config: str
@@ -42,6 +51,7 @@ class Figures:
     warps: int
     resident_warps: int
     loop: MainLoop | None
+    padding: float = 1  # the FLOPs that its tiles do, over those that are wanted
 
     @staticmethod
     def of(
@@ -57,7 +67,14 @@ class Figures:
             find_main_loop(kernel, warps),
         )
 
+    def tiled(self, problem: Problem, tile_m: int, tile_n: int) -> "Figures":
+        if "attention" in problem.kind:
+            return self
+        m, n = result_sides(problem)
+        covered = (m + -m % tile_m) * (n + -n % tile_n)
+        return dataclasses.replace(self, padding=covered / (m * n))
+
     @property
     def overhead(self) -> float | None:
-        """The main loop's other instructions for each million matrix FLOPs."""
-        return self.loop.others_per_megaflop if self.loop else None
+        """The main loop's other instructions for each million useful matrix FLOPs."""
+        return self.padding * self.loop.others_per_megaflop if self.loop else None

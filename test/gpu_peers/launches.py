@@ -29,7 +29,7 @@ class Tiling:
 
     def __str__(self) -> str:
         tile = "x".join(str(side) for side in (self.m, self.n, self.k) if side)
-        words = [tile, f"{self.stages} stages"]
+        words = [tile, f"{self.stages}-stage"]
         words += ["TMA"] * self.tma
         words += [f"MFMA {self.mfma}", f"kpack {self.packed}"] * bool(self.mfma)
         return ", ".join(words)

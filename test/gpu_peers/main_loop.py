@@ -11,6 +11,7 @@ _WAITS = re.compile(r"\bSYNCS\.PHASECHK")
 _BULK_COPIES = re.compile(r"\b(UTMALDG|UBLKCP)")
 _COPIES = re.compile(r"\b(UTMALDG|UBLKCP|LDGSTS|STS\b)")
 _PRIVATE_ACCESSES = re.compile(r"\b(LDL|STL|scratch_\w+)\b")
+_SHARED_ACCESSES = re.compile(r"\b(LDSM|LDGSTS|STSM?\b|ds_read|ds_write)")
 _WARPGROUP = 4
 
 Path = list[Instruction]
@@ -39,6 +40,11 @@ class MainLoop:
     @property
     def spills(self) -> bool:
         return _count(_PRIVATE_ACCESSES, self.path) > 0
+
+    @property
+    def uses_shared_memory(self) -> bool:
+        """Other than through TMA and wgmma, which have no bank conflicts."""
+        return _count(_SHARED_ACCESSES, self.path) > 0
 
     def opcodes(self) -> collections.Counter[str]:
         names = (re.sub(r"^@\S+ ", "", each.text).split()[0] for each in self.path)

@@ -9,7 +9,8 @@ from pathlib import Path
 from unittest import mock
 
 from gpu_peers.figures import GPUS, Figures
-from gpu_peers.machine_code import disassemble, read_kernels
+from gpu_peers.machine_code import Kernel, disassemble, read_kernels
+from gpu_peers.main_loop import MainLoop
 from tctest.gpu_problems import (
     Config,
     Problem,
@@ -40,15 +41,27 @@ def _assemble(source: Path, arch: str, target: str) -> tuple[bytes, str]:
     return binary.read_bytes(), done.stdout + done.stderr
 
 
-def _summary(config: str) -> str:
-    """Of a matrix kernel's config, as tc-dump prints it."""
-    entries = dict(re.findall(r"(\w+)=(\S+)", config))
-    if "instruction" not in entries:
+def _summary(config: dict[str, str]) -> str:
+    if "instruction" not in config:
         return ""
-    sides = [entries[key] for key in ("tile_m", "tile_n", "tile_k") if key in entries]
-    words = ["x".join(sides), entries["instruction"]]
-    words += [f"{entries['stages']} stages"] if "stages" in entries else []
+    sides = [config[key] for key in ("tile_m", "tile_n", "tile_k") if key in config]
+    words = ["x".join(sides), config["instruction"]]
+    words += [f"{config['stages']}-stage"] if "stages" in config else []
     return ", ".join(filter(None, words))
+
+
+def _figures(problem: Problem, arch: str, kernel: Kernel, listing: str) -> Figures:
+    """`listing` is tc-dump's."""
+    entry = listing.split(f"  kernel {kernel.name}\n")[1].split("  kernel ")[0]
+    fields = dict(re.findall(r"^    ([\w ]+): (.*)", entry, re.M))
+    config = dict(re.findall(r"(\w+)=(\S+)", fields.get("config", "")))
+    warps = int(fields["block"].split()[0]) // GPUS[arch].lanes
+    shared = int(fields["shared memory"].split()[0])
+    figures = Figures.of(kernel, arch, _summary(config), warps, shared)
+    if not figures.loop:
+        return figures
+    sides = (int(config.get(key, 1)) for key in ("tile_m", "tile_n"))
+    return figures.tiled(problem, *sides)
 
 
 def _miniature(problem: Problem) -> Problem:
@@ -61,12 +74,17 @@ def _miniature(problem: Problem) -> Problem:
     return dataclasses.replace(problem, shape=tuple(map(min, problem.shape, limits)))
 
 
-def _bank_conflicts(problem: Problem, arch: str, config: Config, folder: Path) -> int:
+def _bank_conflicts(
+    problem: Problem, arch: str, config: Config, loop: MainLoop, folder: Path
+) -> int:
     small, counters = _miniature(problem), folder / "counters.jsonl"
     module = compile_problem(small, f"sim:{arch}", folder, config)
     with mock.patch.dict(os.environ, TC_SIM_COUNTERS=str(counters)):
         call("tc-run", module.path, "--device=sim", "--input=random")
-    launches = map(json.loads, counters.read_text().splitlines())
+    launches = [json.loads(line) for line in counters.read_text().splitlines()]
+    seen = any(each["main_loop_shared_requests"] for each in launches)
+    if loop.uses_shared_memory and not seen:
+        raise ValueError(f"{small.name} is too small to have a main loop on {arch}")
     return sum(int(each["main_loop_bank_conflicts"]) for each in launches)
 
 
@@ -75,22 +93,19 @@ def compile_with_tc(
 ) -> Compiled:
     target = f"{'rocm' if arch.startswith('gfx') else 'cuda'}:{arch}"
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        folder, dump = Path(name), configured(problem, target, config)
         source = folder / "kernels.mlir"
-        source.write_text(configured(problem, target, config))
+        source.write_text(dump)
         binary, notes = _assemble(source, arch, target)
         listing = call("tc-dump", compile_program(source, folder, target).path).stdout
-        kernels = []
-        for kernel in read_kernels(disassemble(binary, arch)):
-            entry = listing.split(f"  kernel {kernel.name}\n")[1].split("  kernel ")[0]
-            fields = dict(re.findall(r"^    ([\w ]+): (.*)", entry, re.M))
-            warps = int(fields["block"].split()[0]) // GPUS[arch].lanes
-            shared = int(fields["shared memory"].split()[0])
-            chosen = _summary(fields.get("config", ""))
-            kernels.append(Figures.of(kernel, arch, chosen, warps, shared))
+        kernels = [
+            _figures(problem, arch, kernel, listing)
+            for kernel in read_kernels(disassemble(binary, arch))
+        ]
         kernels.sort(key=lambda x: (not x.loop, not x.config))
         conflicts = None
-        if simulate and kernels[0].loop:
-            config = matrix_config(source.read_text())
-            conflicts = _bank_conflicts(problem, arch, config, folder)
+        if simulate and (loop := kernels[0].loop):
+            conflicts = _bank_conflicts(
+                problem, arch, matrix_config(dump), loop, folder
+            )
     return Compiled(kernels, sorted(set(_SERIALIZED.findall(notes))), conflicts)

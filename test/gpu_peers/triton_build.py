@@ -1,8 +1,11 @@
 """Compiles a Triton kernel for a named GPU, specialized as a real launch would be."""
 
+import concurrent.futures
 import dataclasses
+import functools
 import hashlib
 import importlib
+import multiprocessing
 import os
 import pickle
 import sys
@@ -136,7 +139,14 @@ def _compile(launch: Launch) -> Build:
         )
 
 
+@functools.cache
+def _compiler_process() -> concurrent.futures.Executor:
+    """Triton has an LLVM of its own, and changes how PyTorch behaves once imported."""
+    context = multiprocessing.get_context("forkserver")
+    return concurrent.futures.ProcessPoolExecutor(1, context)
+
+
 def build(launch: Launch) -> Build:
     source = Path(__file__).with_name(f"{launch.kernel.split('.')[0]}.py").read_text()
     key = (triton_version(), Path(__file__).read_text(), source, launch)
-    return cached(key, lambda: _compile(launch))
+    return cached(key, lambda: _compiler_process().submit(_compile, launch).result())

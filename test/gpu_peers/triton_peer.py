@@ -5,10 +5,9 @@ not spill in the main loop, the one with the leanest loop is taken.
 """
 
 import dataclasses
-import math
 
 from gpu_peers import launches
-from gpu_peers.figures import GPUS, Figures
+from gpu_peers.figures import GPUS, Figures, result_sides
 from gpu_peers.launches import Tiling
 from gpu_peers.machine_code import disassemble, read_kernels
 from gpu_peers.triton_build import Launch, build, cached
@@ -75,42 +74,38 @@ def _launch(problem: Problem, arch: str, tiling: Tiling) -> Launch:
     return launches.matmul(arch, shape, (element, element), tiling, gelu="gelu" in kind)
 
 
-def _candidates(problem: Problem, arch: str) -> list[tuple[str, Launch]]:
-    kind, shape = problem.kind, problem.shape
-    if kind == "transpose":
-        return [("64x64", launches.transpose(arch, shape, problem.element))]
-    if kind in ("softmax", "layer_norm"):
-        return [("", launches.rows(arch, kind, shape, problem.element))]
-    if "attention" in kind:
-        tilings = _ATTENTION_TILINGS[arch]
-    else:
-        convolves = "conv" in kind
-        m, n = (math.prod(shape) // shape[1], shape[1]) if convolves else shape[:2]
-        tilings = [
-            each
-            for each in _MATMUL_TILINGS[arch]
-            if (each.m == 16) == (m <= 16)
-            and n % each.n == 0
-            and not (convolves and each.tma)
-            and each.count(m, n) >= _BUSY_SHARE * GPUS[arch].multiprocessors
-        ]
-    return [(str(tiling), _launch(problem, arch, tiling)) for tiling in tilings]
+def _tilings(problem: Problem, arch: str) -> list[Tiling]:
+    if "attention" in problem.kind:
+        return _ATTENTION_TILINGS[arch]
+    m, n = result_sides(problem)
+    return [
+        each
+        for each in _MATMUL_TILINGS[arch]
+        if (each.m == 16) == (m <= 16)
+        and n % each.n == 0
+        and not (problem.kind == "convolution" and each.tma)
+        and each.count(m, n) >= _BUSY_SHARE * GPUS[arch].multiprocessors
+    ]
 
 
-def _figures(config: str, launch: Launch) -> Figures:
+def _figures(launch: Launch, config: str = "") -> Figures:
     built, arch = build(launch), launch.arch
     listings = cached((built.binary, arch), lambda: disassemble(built.binary, arch))
     (kernel,) = read_kernels(listings)
     return Figures.of(kernel, arch, config, built.warps, built.shared_bytes)
 
 
-def triton_candidates(problem: Problem, arch: str) -> list[Figures]:
-    """The best comes first."""
-    return sorted(
-        (_figures(*each) for each in _candidates(problem, arch)),
-        key=lambda x: (
-            not x.resident_warps,
-            bool(x.loop and x.loop.spills),
-            x.overhead or 0,
-        ),
+def triton_figures(problem: Problem, arch: str) -> Figures:
+    kind, shape, element = problem.kind, problem.shape, problem.element
+    if kind == "transpose":
+        return _figures(launches.transpose(arch, shape, element))
+    if not problem.flops:
+        return _figures(launches.rows(arch, kind, shape, element))
+    candidates = (
+        _figures(_launch(problem, arch, x), str(x)).tiled(problem, x.m, x.n)
+        for x in _tilings(problem, arch)
+    )
+    return min(
+        (x for x in candidates if x.resident_warps),
+        key=lambda x: (not x.loop or x.loop.spills, x.overhead or 0),
     )

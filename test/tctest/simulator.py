@@ -127,7 +127,7 @@ def compile_image(text: str, arch: str) -> bytes:
 class Image:
     def __init__(self, text: str, arch: str = NVIDIA):
         self.module = create("ModuleLoadData", compile_image(text, arch))
-        self.lanes = LANES.get(arch, 32)
+        self.lanes = LANES[AMD if arch.startswith("gfx") else NVIDIA]
 
     def function(self, name: str = "k") -> int:
         return create("ModuleGetFunction", self.module, name.encode())

@@ -127,7 +127,7 @@ def test_main_loop_is_the_innermost_with_a_barrier(count):
     mfma = """call <4 x float> @llvm.amdgcn.mfma.f32.16x16x4f32(
         float 1.0, float 1.0, <4 x float> zeroinitializer, i32 0, i32 0, i32 0)"""
     slabs = twice("slabs", f"{conflict}\n{BARRIER[AMD]}{twice('steps', mfma)}")
-    line = count(strided(twice("tiles", slabs + conflict), AMD), n=8)
+    line = count(strided(twice("tiles", f"{mfma}{slabs}{conflict}"), AMD), n=8)
     assert (line["shared_requests"], line["bank_conflicts"]) == (6, 12)
     assert line["main_loop_shared_requests"] == 4
     assert line["main_loop_bank_conflicts"] == 8
