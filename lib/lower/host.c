@@ -110,6 +110,23 @@ static bool check_op(const Host* host, Op op) {
          error_at(location_of(op), "'%s' is in no kernel", op_name(op));
 }
 
+// Import leaves only tensors there, but a dump may have been edited.
+static bool check_signatures(Op module) {
+  OpArray functions = functions_in(module);
+  bool ok = true;
+  for (int i = 0; ok && i < functions.count; i++) {
+    MlirBlock body = body_of(functions.items[i]);
+    for (int j = 0; ok && j < argument_count(body); j++) {
+      ok = is_tensor(argument(body, j)) ||
+           error_at(
+               location_of(functions.items[i]),
+               "at this stage a scalar argument must be a tensor of rank 0");
+    }
+  }
+  free(functions.items);
+  return ok;
+}
+
 static Attr weight_of(Op op) {
   if (op_is(op, "ml_program.global")) return first_value(op);
   bool is_weight = op_is(op, "arith.constant") && is_tensor(result(op, 0));
@@ -176,7 +193,7 @@ static bool run(Op module, RunningPass* pass) {
   host.kernel_number = number_symbols(host.kernels);
   host.global_number = number_symbols(host.globals);
   OpArray ops = host_ops_in(module);
-  bool ok = true;
+  bool ok = check_signatures(module);
   for (int i = 0; ok && i < host.kernels.count; i++) {
     ok = check_gpu_launch(host.kernels.items[i], &target);
   }

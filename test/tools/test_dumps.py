@@ -120,3 +120,11 @@ def test_remarks_say_what_was_not_fused(model):
     remarks = call("tc-compile", EXAMPLE, "--remarks", "--emit=kernels").stderr
     assert "from lines 10, 11, 13, 14;" in remarks
     assert "_div of line 10, since each has a reduction;" in remarks
+
+
+def test_a_scalar_argument_in_a_dump_is_refused(tmp_path):
+    dump = tmp_path / "dump.mlir"
+    dump.write_text("""module attributes {tc.stage = "kernels", tc.target = "cpu"} {
+      func.func @main(%n: index) { return } }""")
+    done = call("tc-compile", dump, "--emit=asm", check=False)
+    assert (done.returncode, "tensor of rank 0" in done.stderr) == (1, True)
