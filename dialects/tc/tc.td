@@ -298,8 +298,8 @@ def Tc_PickBytesOp : Tc_Op<"pick_bytes", [Pure]> {
 def Tc_ScheduleGroupOp : Tc_Op<"schedule_group"> {
   let summary = "Asks the back end to put this many instructions of a kind next";
   let description = [{
-    The kinds are `matrix`, `global_load`, `shared_load`, `shared_store` and
-    `arithmetic`. A group draws on what precedes it, back to the last fence.
+    The kinds are `matrix` and `shared_store`. A group draws on what precedes
+    it, back to the last fence.
   }];
   let arguments = (ins StrAttr:$kind, I32Attr:$count);
   let assemblyFormat = "$count $kind attr-dict";

@@ -69,7 +69,12 @@ static int64_t slab_registers(const Block* block, int side) {
   // A mask of taps for each line, and an address and a test in the making.
   if (slab->is_padded) registers += lines + FOR_ARITHMETIC / 2;
   if (slab->route == BY_COPIES) return registers;
-  if (slab->transposes) registers += slab->lanes;  // the stores' addresses
+  // The stores' addresses, which slabs of one shape share.
+  const Slab* left = &block->slabs[LHS];
+  if (slab->transposes && (side == LHS || !left->transposes ||
+                           left->rows != slab->rows || left->lanes != slab->lanes)) {
+    registers += slab->lanes;
+  }
   if (slab->route == BY_EVALUATION) registers += FOR_ARITHMETIC + lines;
   return registers + (lines * registers_for(slab->lanes, element));
 }
@@ -93,6 +98,8 @@ GpuNeeds gpu_contraction_needs(const Contraction* c, const GpuModel* gpu,
     int stores = slab->route == BY_COPIES ? 0 : stores_per_piece(slab);
     needs.registers += slab_registers(&block, side);
     needs.moves += (int64_t)pieces_per_thread(slab) * (slab->lines + stores);
+    // Each of a transposed piece's stores has an address to move to the stage.
+    if (block.stages > 1 && slab->transposes) needs.moves += stores;
     needs.is_copied &= slab->route == BY_COPIES;
   }
   return needs;

@@ -7,7 +7,7 @@
 typedef struct {
   int64_t shared_bytes;
   int64_t registers;  // of a thread: an estimate
-  // For each slab, a thread issues this many copies, global loads and stores.
+  // For each slab, a thread issues this many instructions to move it.
   int64_t moves;
   bool is_copied;  // both operands, asynchronously
 } GpuNeeds;

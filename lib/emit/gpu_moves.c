@@ -107,8 +107,7 @@ void transpose_vectors(Builder* b, const Value* vectors, int count,
 void schedule_fence(Builder* b) { BUILD(b, "tc.schedule_fence"); }
 
 void schedule_group(Builder* b, InstructionKind kind, int count) {
-  static const char* const names[] = {"matrix", "global_load", "shared_load",
-                                      "shared_store", "arithmetic"};
+  static const char* const names[] = {"matrix", "shared_store"};
   if (count == 0) return;
   BUILD(b, "tc.schedule_group",
         .attrs = ATTRS({"kind", string_attr(b->context, names[kind])},

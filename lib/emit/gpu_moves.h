@@ -35,10 +35,7 @@ void transpose_vectors(Builder* b, const Value* vectors, int count, Value* out);
 // instructions there, in groups of one kind.
 typedef enum {
   MATRIX_INSTRUCTIONS,
-  GLOBAL_LOADS,
-  SHARED_LOADS,
-  SHARED_STORES,
-  VECTOR_ARITHMETIC
+  SHARED_STORES
 } InstructionKind;
 void schedule_fence(Builder* b);
 void schedule_group(Builder* b, InstructionKind kind, int count);

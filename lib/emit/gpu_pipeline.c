@@ -1,7 +1,7 @@
 // The main loop of a GPU contraction. A turn multiplies one slab, in steps.
 // Each step reads the next one's fragments, and the last those of the next
 // slab. Meanwhile later slabs are on their way:
-//   asynchronous copies   go to the stage that the turn before has read
+//   asynchronous copies   go to the stage that was last read to its end
 //   loads into registers  are stored a turn later, to the next stage
 // So a turn has one barrier. With a single stage it has two, around the stores.
 #include "emit/gpu_block.h"
@@ -49,6 +49,12 @@ static bool is_copied(const Pipeline* p, int side) {
 
 static bool has_copies(const Pipeline* p) {
   return is_copied(p, LHS) || is_copied(p, RHS);
+}
+
+// With two stages, copies that began with the turn would be needed before its
+// end. So they begin as soon as the barrier has freed a stage.
+static bool copies_after_barrier(const Pipeline* p) {
+  return has_copies(p) && p->block->stages == 2 && p->steps > 1;
 }
 
 // The last slab alone can overhang K. It goes first, and so outside the loop.
@@ -191,10 +197,8 @@ static void synchronize(const Pipeline* p) {
   if (is_scheduled_here(p)) schedule_fence(p->b);
 }
 
-static void receive_slab(const Pipeline* p) {
-  if (has_copies(p)) {
-    wait_for_copies(p->b, (int)max64(0, p->block->stages - 2));
-  }
+static void receive_slab(const Pipeline* p, int later_slabs) {
+  if (has_copies(p)) wait_for_copies(p->b, (int)max64(0, later_slabs));
   synchronize(p);
 }
 
@@ -213,16 +217,40 @@ static void move_piece(const Pipeline* p, int number) {
   int side = side_of_piece(p, number);
   int piece = number - side * pieces_per_thread(&block->slabs[LHS]);
   const Slab* slab = &block->slabs[side];
-  if (is_copied(p, side)) {
-    copy_piece(slab, slab_start(p, add_const(b, p->turn, block->stages - 1)),
-               piece, tile_in(p, p->stages[1], side));
-  } else {
+  if (!is_copied(p, side)) {
     Value* lines = lines_of(p, side, piece);
     share_piece(slab, slab_start(p, add_const(b, p->turn, 1)), piece, lines,
                 tile_in(p, p->next_stage, side));
     fetch_piece(slab, slab_start(p, add_const(b, p->turn, 2)), piece, lines);
   }
-  if (has_copies(p) && number == p->pieces - 1) commit_copies(b);
+  if (!has_copies(p) || copies_after_barrier(p)) return;
+  if (is_copied(p, side)) {
+    copy_piece(slab, slab_start(p, add_const(b, p->turn, block->stages - 1)),
+               piece, tile_in(p, p->stages[1], side));
+  }
+  if (number == p->pieces - 1) commit_copies(b);
+}
+
+typedef enum { COPY, FETCH, SHARE } Move;
+
+// Makes that move for each piece whose route has it.
+static void move_slab(const Pipeline* p, Move move, Value turn, Value stage) {
+  SlabStart start = slab_start(p, turn);
+  for (int side = 0; side < SIDES; side++) {
+    const Slab* slab = &p->block->slabs[side];
+    if (is_copied(p, side) != (move == COPY)) continue;
+    Value tile = tile_in(p, stage, side);
+    for (int piece = 0; piece < pieces_per_thread(slab); piece++) {
+      if (move == COPY) {
+        copy_piece(slab, start, piece, tile);
+      } else if (move == FETCH) {
+        fetch_piece(slab, start, piece, lines_of(p, side, piece));
+      } else {
+        share_piece(slab, start, piece, lines_of(p, side, piece), tile);
+      }
+    }
+  }
+  if (move == COPY && has_copies(p)) commit_copies(p->b);
 }
 
 // What goes on while products are made.
@@ -297,15 +325,16 @@ static void multiply_at_once(Pipeline* p) {
   if (p->block->stages == 1) synchronize(p);
   overlap(p, (Work){.end_piece = p->pieces}, STEP_PARTS - 2);
   finish_step(p);
-  receive_slab(p);
+  receive_slab(p, p->block->stages - 2);
 }
 
-// The first piece that a step moves. With two stages, copies are needed at the
-// end of the very turn that starts them.
+// The first piece that a step moves. Each run of copies costs ptxas three idle
+// instructions, so there are few.
 static int first_piece_of(const Pipeline* p, int step) {
-  if (p->block->stages == 1 || step == 0) return 0;
-  if (has_copies(p) && p->block->stages == 2) return p->pieces;
-  return (int)ceil_div((int64_t)p->pieces * step, p->steps - 1);
+  enum { MOST_RUNS = 3 };
+  if (p->block->stages == 1) return 0;
+  int64_t runs = has_copies(p) ? min64(MOST_RUNS, p->steps - 1) : p->steps - 1;
+  return (int)ceil_div(p->pieces * min64(step, runs), runs);
 }
 
 static void multiply_in_steps(Pipeline* p) {
@@ -325,39 +354,28 @@ static void multiply_in_steps(Pipeline* p) {
   } else if (is_scheduled_here(p)) {  // ptxas moves products here by itself
     multiply_until(p, product_at(p, STEP_PARTS / 2));
   }
-  receive_slab(p);
-  overlap(p, (Work){.stage = p->next_stage}, STEP_PARTS - 1);
+  receive_slab(p, p->block->stages - 2);
+  overlap(p, (Work){.stage = p->next_stage}, is_scheduled_here(p) ? STEP_PARTS - 1 : 0);
+  if (copies_after_barrier(p)) {
+    move_slab(p, COPY, add_const(p->b, p->turn, 2), p->stages[0]);
+  }
   take_next_fragments(p);
 }
 
-static void move_slab(Pipeline* p, int turn, bool copies, bool fetches,
-                      bool shares) {
-  SlabStart start = slab_start(p, index_constant(p->e, turn));
-  for (int side = 0; side < SIDES; side++) {
-    const Slab* slab = &p->block->slabs[side];
-    Value tile = tile_in(p, stage_offset(p, turn), side);
-    for (int piece = 0; piece < pieces_per_thread(slab); piece++) {
-      if (is_copied(p, side)) {
-        if (copies) copy_piece(slab, start, piece, tile);
-      } else if (fetches) {
-        fetch_piece(slab, start, piece, lines_of(p, side, piece));
-      } else if (shares) {
-        share_piece(slab, start, piece, lines_of(p, side, piece), tile);
-      }
-    }
-  }
-  if (copies && has_copies(p)) commit_copies(p->b);
-}
-
 // Ends with the first slab in shared memory.
-static void fill_pipeline(Pipeline* p) {
-  move_slab(p, 0, true, true, false);
-  for (int turn = 1; turn < p->block->stages - 1; turn++) {
-    move_slab(p, turn, true, false, false);
+static void fill_pipeline(const Pipeline* p) {
+  Emitter* e = p->e;
+  Value first_stage = stage_offset(p, 0);
+  int copied = (int)max64(1, p->block->stages - !copies_after_barrier(p));
+  move_slab(p, FETCH, index_constant(e, 0), first_stage);
+  for (int turn = 0; turn < copied; turn++) {
+    move_slab(p, COPY, index_constant(e, turn), stage_offset(p, turn));
   }
-  move_slab(p, 0, false, false, true);
-  if (!is_constant(p->slab_count, 1)) move_slab(p, 1, false, true, false);
-  receive_slab(p);
+  move_slab(p, SHARE, index_constant(e, 0), first_stage);
+  if (!is_constant(p->slab_count, 1)) {
+    move_slab(p, FETCH, index_constant(e, 1), first_stage);
+  }
+  receive_slab(p, copied - 1);
 }
 
 static void run_pipeline(Pipeline* p) {

@@ -224,7 +224,8 @@ void copy_piece(const Slab* slab, SlabStart start, int piece, Value shared) {
   Branch has_piece = begin_if_has(slab, piece);
   Line line = line_of(slab, start, piece, 0);
   Source source = locate_line(slab, &line);
-  Value from = advance(slab, address_of(slab->e, slab->stored), source.own);
+  Value from = advance(slab, address_of(slab->e, slab->stored), source.first);
+  from = advance(slab, from, source.own);
   from = advance(slab, advance(slab, from, source.uniform), source.step);
   copy_async(b, shared_address(slab, shared, line.step), from,
              store_width(slab), both(b, start.exists, source.valid));
@@ -238,7 +239,8 @@ static Type line_type(const Slab* slab, Type element) {
 static Value load_line(const Slab* slab, const Line* line) {
   Builder* b = &slab->e->b;
   Source source = locate_line(slab, line);
-  Value base = advance(slab, address_of(slab->e, slab->stored), source.uniform);
+  Value base = advance(slab, address_of(slab->e, slab->stored), source.first);
+  base = advance(slab, base, source.uniform);
   return load_past_offset(b, line_type(slab, slab->tile.element),
                           open_buffer(b, base, line->start.exists), source.own,
                           source.step, source.valid);

@@ -87,8 +87,9 @@ Source locate_line(const Slab* slab, const Line* line) {
   Builder* b = &e->b;
   int rows = slab->factor->group;
   Value none = index_constant(e, 0);
-  Point uniform = {.position = {slab->batch, none, none, none}};
+  Point first = {.position = {slab->batch, none, none, none}};
   Point own = {.position = {none, none, none, none}};
+  Point uniform = own;
   Point step = own;
   if (is_even(slab, GROUP_K)) {
     uniform.position[GROUP_K] = line->start.k;
@@ -100,10 +101,10 @@ Source locate_line(const Slab* slab, const Line* line) {
   if (!is_even(slab, rows)) {
     own.position[rows] = line_row(slab, line);
   } else if (rows_overhang(slab)) {
-    uniform.position[rows] = slab->first_row;
+    first.position[rows] = slab->first_row;
     own.position[rows] = sub(b, line_row(slab, line), slab->first_row);
   } else {
-    uniform.position[rows] = slab->first_row;
+    first.position[rows] = slab->first_row;
     own.position[rows] = line->own.row;
     step.position[rows] = index_constant(e, line->step.row);
   }
@@ -111,7 +112,8 @@ Source locate_line(const Slab* slab, const Line* line) {
   Offset strides = *stored_offset(slab);
   for (int i = 0; i < strides.count; i++) strides.parts[i].index.constant = 0;
   Source source = {.valid = is_valid(slab, line)};
-  source.uniform = offset_value(e, space, stored_offset(slab), &uniform);
+  source.first = offset_value(e, space, stored_offset(slab), &first);
+  source.uniform = offset_value(e, space, &strides, &uniform);
   source.own = offset_value(e, space, &strides, &own);
   source.step = offset_value(e, space, &strides, &step);
   return source;

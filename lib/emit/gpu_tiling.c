@@ -152,7 +152,7 @@ static void consider_slabs(Search* search, GpuConfig config) {
     DEEPEST_OUTER = 32
   };
   static const int copied_stages[] = {3, 4, 2, 6, 0};
-  static const int loaded_stages[] = {2, 1, 0};
+  static const int loaded_stages[] = {1, 2, 0};
   const GpuModel* gpu = search->gpu;
   int64_t depth = search->k;
   bool is_outer = config.instruction == gpu->outer_product;

@@ -102,11 +102,7 @@ static bool map_group(Builder* b, Op op, const GpuModel* gpu) {
   static const struct {
     const char* kind;
     int mask;
-  } masks[] = {{"arithmetic", 0x2},
-               {"matrix", 0x8},
-               {"global_load", 0x20},
-               {"shared_load", 0x100},
-               {"shared_store", 0x200}};
+  } masks[] = {{"matrix", 0x8}, {"shared_store", 0x200}};
   for (int i = 0; i < COUNT_OF(masks); i++) {
     if (strcmp(masks[i].kind, attr_string(get_attr(op, "kind"))) != 0) continue;
     if (gpu->vendor != AMD) return true;
