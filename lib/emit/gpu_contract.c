@@ -71,8 +71,9 @@ static int64_t slab_registers(const Block* block, int side) {
   if (slab->route == BY_COPIES) return registers;
   // The stores' addresses, which slabs of one shape share.
   const Slab* left = &block->slabs[LHS];
-  if (slab->transposes && (side == LHS || !left->transposes ||
-                           left->rows != slab->rows || left->lanes != slab->lanes)) {
+  if (slab->transposes &&
+      (side == LHS || !left->transposes || left->rows != slab->rows ||
+       left->lanes != slab->lanes)) {
     registers += slab->lanes;
   }
   if (slab->route == BY_EVALUATION) registers += FOR_ARITHMETIC + lines;
@@ -89,10 +90,9 @@ GpuNeeds gpu_contraction_needs(const Contraction* c, const GpuModel* gpu,
       .registers = ADDRESS_REGISTERS + registers_for(sums, c->sum_type),
       .is_copied = true};
   // Some instructions' operands or results take a detour through others.
-  if (config->instruction->sums_coarsely ||
-      config->instruction->rounds_to_tf32) {
+  if (config->instruction->rounds_to_tf32)
     needs.registers += needs.registers / 2;
-  }
+  if (config->instruction->sums_coarsely) needs.registers *= 2;
   for (int side = 0; side < SIDES; side++) {
     const Slab* slab = &block.slabs[side];
     int stores = slab->route == BY_COPIES ? 0 : stores_per_piece(slab);

@@ -33,10 +33,7 @@ void transpose_vectors(Builder* b, const Value* vectors, int count, Value* out);
 
 // Hints for AMD's scheduler. Those between two fences give the order of the
 // instructions there, in groups of one kind.
-typedef enum {
-  MATRIX_INSTRUCTIONS,
-  SHARED_STORES
-} InstructionKind;
+typedef enum { MATRIX_INSTRUCTIONS, SHARED_STORES } InstructionKind;
 void schedule_fence(Builder* b);
 void schedule_group(Builder* b, InstructionKind kind, int count);
 

@@ -355,7 +355,8 @@ static void multiply_in_steps(Pipeline* p) {
     multiply_until(p, product_at(p, STEP_PARTS / 2));
   }
   receive_slab(p, p->block->stages - 2);
-  overlap(p, (Work){.stage = p->next_stage}, is_scheduled_here(p) ? STEP_PARTS - 1 : 0);
+  overlap(p, (Work){.stage = p->next_stage},
+          is_scheduled_here(p) ? STEP_PARTS - 1 : 0);
   if (copies_after_barrier(p)) {
     move_slab(p, COPY, add_const(p->b, p->turn, 2), p->stages[0]);
   }

@@ -19,7 +19,7 @@ typedef struct {
 // Offsets into the stored tensor, which add up to that of a line. They are
 // apart so that the main loop computes only `uniform`.
 typedef struct {
-  Value first;  // the same in all threads, and for all slabs
+  Value first;    // the same in all threads, and for all slabs
   Value uniform;  // the same in all threads
   Value own;      // the same for all slabs, wherever K is evenly strided
   Value step;     // both of those; a constant where strides are static
