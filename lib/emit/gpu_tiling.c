@@ -224,8 +224,8 @@ GpuChoice choose_gpu_config(const Contraction* c, const GpuModel* gpu,
     // A tile's size is worth fitting only to a size that is known.
     if ((is_power_of_two(config.tile_m * config.tile_n) ||
          is_known(size_times(c->batch, size_times(c->m, c->n)))) &&
-        config.tile_m / 2 < max64(search.m, 32) &&
-        config.tile_n / 2 < max64(search.n, 32)) {
+        config.tile_m / 2 < max64(search.m, max64(16, config.instruction->m)) &&
+        config.tile_n / 2 < max64(search.n, max64(16, config.instruction->n))) {
       consider_warps(&search, config);
     }
   }

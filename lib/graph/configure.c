@@ -2,6 +2,7 @@
 // CPU packs its constant weights to match.
 #include "graph/configure.h"
 
+#include "bridge/ir.h"
 #include "emit/attention_config.h"
 #include "emit/conv_config.h"
 #include "emit/elementwise.h"
@@ -111,13 +112,14 @@ static bool configure_winograd(Winograd* w, const CpuModel* cpu) {
 
 static bool configure_gpu_contraction(Contraction* c, const Target* target) {
   Op kernel = c->kernel.op;
+  if (get_attr(kernel, "config").ptr) return true;
   OpArray copies = copy_operands_along_k(c, target->gpu);
   bool ok = copies.count == 0 || read_contraction(kernel, c);
   for (int i = 0; ok && i < copies.count; i++) {
     ok = configure_kernel(copies.items[i], target);
   }
   free(copies.items);
-  if (ok) keep_or_set_config(kernel, choose_gpu_kernel(c, target->gpu).config);
+  if (ok) set_attr(kernel, "config", choose_gpu_kernel(c, target->gpu).config);
   return ok;
 }
 
@@ -194,14 +196,35 @@ bool configure_kernel(Op kernel, const Target* target) {
   return true;
 }
 
+// A GPU's cost models search at length, and a model's layers are mostly equal.
+// `latest` has for each label one more than the position of a kernel.
+static void reuse_config(OpArray kernels, int position, const GpuModel* gpu,
+                         PointerMap* latest) {
+  Op kernel = kernels.items[position];
+  if (!has_hero(kernel, HERO_CONTRACT) || get_attr(kernel, "config").ptr) return;
+  MapItem* item = map_insert(latest, get_attr(kernel, "label").ptr);
+  Op earlier = item->number > 0 ? kernels.items[item->number - 1] : (Op){0};
+  item->number = position + 1;
+  if (!earlier.ptr) return;
+  Attr config = get_attr(earlier, "config");
+  if (!could_gain_by_copies(gpu, config) &&
+      bridge_regions_equivalent(mlirOperationGetRegion(earlier, 0),
+                                mlirOperationGetRegion(kernel, 0))) {
+    set_attr(kernel, "config", config);
+  }
+}
+
 static bool run(Op module, RunningPass* pass) {
   (void)pass;
   Target target;
   bool ok = target_of(module, &target);
   OpArray kernels = collect_ops(module, "tc.kernel");
+  PointerMap latest = {0};
   for (int i = 0; ok && i < kernels.count; i++) {
+    if (target.gpu) reuse_config(kernels, i, target.gpu, &latest);
     ok = configure_kernel(kernels.items[i], &target);
   }
+  map_free(&latest);
   free(kernels.items);
   return ok;
 }

@@ -77,6 +77,10 @@ static Op make_copy(const Contraction* c, const Factor* factor,
   return kernel;
 }
 
+bool could_gain_by_copies(const GpuModel* gpu, Attr config) {
+  return gpu->has_warpgroup_mma && !is_hopper_config(config);
+}
+
 OpArray copy_operands_along_k(const Contraction* c, const GpuModel* gpu) {
   OpArray copies = {0};
   HopperPlan plan;

@@ -10,5 +10,7 @@
 // which have no configs yet; the caller frees the items. `c` is stale if there
 // are any.
 OpArray copy_operands_along_k(const Contraction* c, const GpuModel* gpu);
+// Whether a kernel that would get this config may do better with them.
+bool could_gain_by_copies(const GpuModel* gpu, Attr config);
 
 #endif  // TC_GRAPH_K_MAJOR_H_

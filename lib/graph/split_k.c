@@ -159,27 +159,49 @@ static Cut cut_for_cpu(const Generic* generic, const Contraction* c,
   return cut;
 }
 
+// What the cost model goes by, as a key. A model's layers mostly have equal ones.
+static Attr signature_of(const Contraction* c) {
+  Op op = c->kernel.op;
+  MlirContext context = context_of(op);
+  ARRAY(Attr) parts = {0};
+  PUSH(parts, get_attr(op, "indexing_maps"));
+  for (int i = 0; i < operand_count(op); i++) {
+    PUSH(parts, mlirTypeAttrGet(type_of(operand(op, i))));
+  }
+  const Factor* factors[] = {&c->lhs, &c->rhs};
+  for (int i = 0; i < COUNT_OF(factors); i++) {
+    PUSH(parts, mlirTypeAttrGet(factors[i]->exact_type));
+    PUSH(parts, mlirBoolAttrGet(context, factors[i]->reads_more));
+  }
+  Attr signature = mlirArrayAttrGet(context, parts.count, parts.items);
+  free(parts.items);
+  return signature;
+}
+
 // It cuts the outermost loop that it can: a weight's groups, or a convolution's
 // channels.
 static Cut cut_for_gpu(const Generic* generic, const Contraction* c,
-                       const GpuModel* gpu) {
+                       const GpuModel* gpu, PointerMap* chosen) {
   const Group* k = &c->space.groups[GROUP_K];
   Attr given = inherited_attr(generic->op, K_PARTS_ATTR);
   for (int i = 0; i < k->count; i++) {
     if (!can_cut(generic, k->axes[i])) continue;
-    int64_t parts = given.ptr ? mlirIntegerAttrGetValueInt(given)
-                              : choose_gpu_k_parts(c, gpu, k->axes[i]);
-    return (Cut){generic, k->axes[i], parts};
+    MapItem* parts = map_insert(chosen, signature_of(c).ptr);
+    if (parts->number == 0) {
+      parts->number = given.ptr ? mlirIntegerAttrGetValueInt(given)
+                                : choose_gpu_k_parts(c, gpu, k->axes[i]);
+    }
+    return (Cut){generic, k->axes[i], parts->number};
   }
   return (Cut){.parts = 1};
 }
 
 // Returns whether it did.
-static bool split(const Generic* generic, const Target* target) {
+static bool split(const Generic* generic, const Target* target, PointerMap* chosen) {
   Op op = generic->op;
   Contraction c = view_contraction(generic);
   if (c.space.groups[GROUP_K].count == 0) return false;
-  Cut cut = target->gpu ? cut_for_gpu(generic, &c, target->gpu)
+  Cut cut = target->gpu ? cut_for_gpu(generic, &c, target->gpu, chosen)
                         : cut_for_cpu(generic, &c, target->cpu);
   while (cut.parts > 1 && generic->loops.dims[cut.loop] % cut.parts != 0) {
     cut.parts--;
@@ -212,14 +234,16 @@ static bool run(Op module, RunningPass* pass) {
   if (!target_of(module, &target) || !check_given_parts(module)) return false;
   OpArray ops = collect_ops(module, "linalg.generic");
   bool has_cut = false;
+  PointerMap chosen = {0};
   for (int i = 0; i < ops.count; i++) {
     Generic generic;
     if (!op_is(mlirOperationGetParentOperation(ops.items[i]), "tc.kernel") &&
         match_generic(ops.items[i], &generic) && is_contraction(&generic) &&
         !is_row_reduction(&generic) && !is_lanewise_window(&generic)) {
-      has_cut |= split(&generic, &target);
+      has_cut |= split(&generic, &target, &chosen);
     }
   }
+  map_free(&chosen);
   free(ops.items);
   // A convolution that is cut has groups, and must still read through its pad.
   return !has_cut || on_each_block(module, expand_window_operands);

@@ -68,15 +68,44 @@ _MFMA_LARGE = _tiled(
     (128, 128, 64, 2, 2, 2, 8),
 )
 
+
+def _dot(*rows: tuple[int, ...]) -> list[Config]:
+    """Amends the cost model's config, which must be a matrix-vector kernel's too."""
+    keys = ["threads_k", "threads_n", "patches", "k_parts"]
+    return [dict(zip(keys, row, strict=True)) for row in rows]
+
+
+_ONE_ROW = _dot(
+    (256, 4, 1, 1),
+    (128, 4, 2, 1),
+    (128, 8, 1, 1),
+    (64, 8, 1, 2),
+    (32, 8, 1, 4),
+    (16, 16, 1, 8),
+)
+
+
+def _cut(configs: list[Config], *parts: int) -> list[Config]:
+    return [{**config, "k_parts": n} for config, n in zip(configs, parts, strict=True)]
+
+
 CANDIDATES: dict[tuple[str, str], list[Config]] = {
     ("matmul", "sm_80"): _MMA_LARGE,
     ("matmul_bias_gelu", "sm_80"): _MMA_LARGE[::2],
-    ("matmul_16x4096x4096", "sm_80"): _tiled(
-        _MMA, (16, 32, 128, 1, 2, 6, 1), (16, 64, 128, 1, 4, 4, 1)
+    ("matmul_16x4096x4096", "sm_80"): _cut(
+        _tiled(_MMA, (16, 32, 128, 1, 2, 6, 1), *[(16, 64, 128, 1, 4, 4, 1)] * 3),
+        1,
+        1,
+        2,
+        4,
     ),
-    ("matmul_1x4096x4096", "sm_80"): [],
+    ("matmul_1x4096x4096", ""): _ONE_ROW,
     ("matmul", "gfx942"): _MFMA_LARGE,
     ("matmul_bias_gelu", "gfx942"): _MFMA_LARGE[::2],
+    ("matmul_2048x10240x1280", "gfx942"): [
+        *_tiled(_MFMA, (192, 256, 64, 2, 4, 1, 4), (160, 256, 64, 2, 4, 1, 4)),
+        *_MFMA_LARGE[::2],
+    ],
     ("matmul_2048x1280x5120", "gfx942"): _tiled(
         _MFMA,
         (128, 128, 64, 2, 2, 2, 4),
@@ -84,24 +113,47 @@ CANDIDATES: dict[tuple[str, str], list[Config]] = {
         (64, 160, 64, 2, 2, 2, 8),
         (96, 96, 64, 2, 2, 2, 8),
     ),
-    ("matmul_16x4096x4096", "gfx942"): _tiled(
-        _MFMA, (16, 64, 128, 1, 4, 2, 1), (16, 32, 256, 1, 2, 2, 1)
+    ("matmul_16x4096x4096", "gfx942"): _cut(
+        _tiled(_MFMA, (16, 32, 256, 1, 2, 2, 1), *[(16, 64, 256, 1, 4, 1, 1)] * 3),
+        1,
+        1,
+        4,
+        8,
     ),
-    ("matmul_1x4096x4096", "gfx942"): [],
     ("matmul", "sm_90a"): _WGMMA_LARGE,
     ("matmul_2048x1280x5120", "sm_90a"): _WGMMA_FEW_TILES,
     ("matmul_16x4096x4096", "sm_90a"): [
         _wgmma(64, 32, 8, tile_k=128, warpgroups=1, cluster_m=1),
         _wgmma(64, 32, 16, warpgroups=1, cluster_m=1, cluster_n=2),
-        _wgmma(64, 64, 12, warpgroups=1, cluster_m=1),
+        *_cut([_wgmma(64, 64, 12, warpgroups=1, cluster_m=1)] * 2, 1, 2),
+        *_cut(_tiled(_MMA, *[(16, 64, 128, 1, 4, 6, 1)] * 2), 1, 2),
     ],
-    ("matmul_1x4096x4096", "sm_90a"): [],
     ("matmul_bias_gelu", "sm_90a"): [
         *_WGMMA_LARGE[2:5],
         _wgmma(64, 256, 4, take_turns=1),
         _wgmma(128, 160, 5, take_turns=1),
     ],
     ("convolution", "sm_90a"): _WGMMA_FEW_TILES,
+    ("convolution", "sm_80"): _tiled(
+        _MMA,
+        (128, 160, 32, 2, 2, 3, 8),
+        (128, 160, 64, 4, 2, 2, 8),
+        (128, 128, 32, 2, 2, 4, 8),
+        (256, 64, 32, 4, 1, 4, 8),
+    ),
+    ("convolution", "gfx942"): _cut(
+        _tiled(
+            _MFMA,
+            (128, 160, 64, 2, 2, 1, 4),
+            (128, 160, 64, 4, 2, 1, 4),
+            (64, 160, 64, 2, 2, 2, 4),
+            (256, 160, 64, 4, 2, 1, 4),
+        ),
+        1,
+        2,
+        1,
+        5,
+    ),
     ("softmax", ""): _ROWS,
     ("layer_norm", ""): _ROWS,
     ("transpose", ""): [
