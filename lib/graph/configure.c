@@ -201,7 +201,8 @@ bool configure_kernel(Op kernel, const Target* target) {
 static void reuse_config(OpArray kernels, int position, const GpuModel* gpu,
                          PointerMap* latest) {
   Op kernel = kernels.items[position];
-  if (!has_hero(kernel, HERO_CONTRACT) || get_attr(kernel, "config").ptr) return;
+  if (!has_hero(kernel, HERO_CONTRACT) || get_attr(kernel, "config").ptr)
+    return;
   MapItem* item = map_insert(latest, get_attr(kernel, "label").ptr);
   Op earlier = item->number > 0 ? kernels.items[item->number - 1] : (Op){0};
   item->number = position + 1;

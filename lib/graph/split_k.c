@@ -159,7 +159,8 @@ static Cut cut_for_cpu(const Generic* generic, const Contraction* c,
   return cut;
 }
 
-// What the cost model goes by, as a key. A model's layers mostly have equal ones.
+// What the cost model goes by, as a key. A model's layers mostly have equal
+// ones.
 static Attr signature_of(const Contraction* c) {
   Op op = c->kernel.op;
   MlirContext context = context_of(op);
@@ -197,7 +198,8 @@ static Cut cut_for_gpu(const Generic* generic, const Contraction* c,
 }
 
 // Returns whether it did.
-static bool split(const Generic* generic, const Target* target, PointerMap* chosen) {
+static bool split(const Generic* generic, const Target* target,
+                  PointerMap* chosen) {
   Op op = generic->op;
   Contraction c = view_contraction(generic);
   if (c.space.groups[GROUP_K].count == 0) return false;
