@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import gzip
 import os
 import signal
 import subprocess
@@ -35,7 +36,7 @@ class OutOfTime(Failure):
 
 
 def module_path(name: str, target: str) -> str:
-    return f"modules/{target.replace(':', '-')}/{name}.tcm"
+    return f"modules/{target.replace(':', '-')}/{name}.tcm.gz"
 
 
 def is_gpu(target: str) -> bool:
@@ -109,9 +110,12 @@ class Session:
         wrapper: Sequence[str] = (),
     ) -> str:
         """The CPU may take as long as it needs, and a wrapper slows a call."""
-        module = str(BUNDLE / module_path(name, target))
+        packed = BUNDLE / module_path(name, target)
+        module = self.scratch / packed.parent.name / packed.stem
+        module.parent.mkdir(exist_ok=True)
+        module.write_bytes(gzip.decompress(packed.read_bytes()))
         device = f"--device={target.partition(':')[0]}"
-        command = [*wrapper, str(BUNDLE / "bin/tc-run"), module, device, *flags]
+        command = [*wrapper, str(BUNDLE / "bin/tc-run"), str(module), device, *flags]
         left, limit = self.seconds_left(), self.call_seconds * (3 if wrapper else 1)
         may_hang = limit < left and not target.startswith("cpu")
         status, output = run_program(command, limit if may_hang else left)

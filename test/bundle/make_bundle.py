@@ -3,6 +3,7 @@
 import argparse
 import concurrent.futures
 import fnmatch
+import gzip
 import itertools
 import json
 import os
@@ -81,6 +82,13 @@ def _describe(program: Program) -> Record:
     }
 
 
+def _label(listing: str) -> str:
+    """Where K is split, only the kernels' names say into how many parts."""
+    names = re.findall(r"^  kernel (.*)", listing, re.MULTILINE)
+    configs = "; ".join(re.findall("config: (.*)", listing))
+    return configs if len(names) < 2 else f"{names[0]}: {configs}"
+
+
 class _Maker:
     """Each program has a module of its own, so one that cannot load spoils no other."""
 
@@ -92,13 +100,14 @@ class _Maker:
 
     def compile(
         self, name: str, text: str, target: str, flags: Sequence[str] = ()
-    ) -> Path:
+    ) -> str:
+        """Returns tc-dump's listing."""
         destination = self.bundle / module_path(name, target)
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             module = compile_program(text, Path(scratch), target, flags).path
-            shutil.copy(module, destination)
-        return destination
+            destination.write_bytes(gzip.compress(module.read_bytes(), 6, mtime=0))
+            return call("tc-dump", module).stdout
 
     def add(self, name: str, text: str, flags: Sequence[str] = ()) -> None:
         for target in self.targets:
@@ -119,17 +128,16 @@ class _Maker:
             name = program.name + (f"_candidate{len(out)}" if config else "")
             try:
                 text = configured(problem, target, config) if config else program.text
-                module = self.compile(name, text, target)
+                listing = self.compile(name, text, target)
             except ToolError as error:
                 if not config:
                     raise
                 reason = re.findall("error: (.*)", str(error)) or [error]
                 print(f"note: {name} on {target} leaves out {config}: {reason[0]}")
                 continue
-            listing = call("tc-dump", module).stdout
-            label = "; ".join(re.findall("config: (.*)", listing))
+            label = _label(listing)
             if any(variant["config"] == label for variant in out):
-                module.unlink()
+                (self.bundle / module_path(name, target)).unlink()
             else:
                 out.append({"name": name, "config": label})
 

@@ -1,5 +1,6 @@
 """A small bundle for the simulator and the CPU, run away from the build."""
 
+import gzip
 import importlib.util
 import json
 import os
@@ -91,7 +92,7 @@ def test_no_failure_stops_the_rest(bundle):
     path = bundle / f"cases/{wrong}.npz"
     arrays = dict(np.load(path))
     np.savez(path, **arrays | {"exact0": arrays["exact0"] + 1})
-    (bundle / f"modules/sim-sm_80/{damaged}.tcm").write_text("no module")
+    (bundle / f"modules/sim-sm_80/{damaged}.tcm.gz").write_bytes(gzip.compress(b"text"))
     (bundle / "bin/tc-run").rename(bundle / "bin/real")
     write_script(
         bundle / "bin/tc-run",
