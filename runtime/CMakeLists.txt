@@ -20,6 +20,7 @@ add_library(
   core/host_code.c
   core/host_ownership.c
   core/host_results.c
+  core/host_watch.c
   core/memory_file.c
   core/module.c
   core/module_validate.c

@@ -1,13 +1,18 @@
-add_library(tc_tool_common STATIC common/flags.c common/input_file.c
-                                  common/output_file.c common/progress_bar.c)
+add_library(
+  tc_tool_common STATIC
+  common/compiling.c
+  common/flags.c
+  common/input_file.c
+  common/output_file.c
+  common/progress_bar.c
+  common/timing.c)
 target_include_directories(tc_tool_common PUBLIC .)
 
 add_library(tc_tool_module_file STATIC common/module_file.c)
 target_link_libraries(tc_tool_module_file PUBLIC tc_tool_common tc_runtime)
 
-add_executable(
-  tc-run
-  tc-run.c
+add_library(
+  tc_tool_run STATIC
   run/benchmark.c
   run/host_tensor.c
   run/invocation.c
@@ -15,7 +20,10 @@ add_executable(
   run/npy.c
   run/run.c
   run/tensor_spec.c)
-target_link_libraries(tc-run PRIVATE tc_tool_module_file)
+target_link_libraries(tc_tool_run PUBLIC tc_tool_module_file)
+
+add_executable(tc-run tc-run.c)
+target_link_libraries(tc-run PRIVATE tc_tool_run)
 
 add_executable(tc-dump tc-dump.c dump/dot.c dump/listing.c)
 target_link_libraries(tc-dump PRIVATE tc_tool_module_file)
@@ -30,4 +38,8 @@ if(TC_BUILD_COMPILER)
     target_link_libraries(tc-compile PRIVATE ${TC_MIMALLOC})
   endif()
   target_link_libraries(tc-compile PRIVATE tc_compiler tc_tool_common)
+
+  add_executable(tc-tune tc-tune.c tune/config.c tune/contender.c tune/race.c
+                         tune/search.c)
+  target_link_libraries(tc-tune PRIVATE tc_compiler tc_tool_run)
 endif()

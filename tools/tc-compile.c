@@ -1,10 +1,10 @@
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/compiling.h"
 #include "common/flags.h"
 #include "common/input_file.h"
 #include "common/output_file.h"
@@ -34,43 +34,6 @@ static bool write_output(void* data, const void* bytes, size_t size) {
 static void show_progress(void* bar, size_t done, size_t total) {
   tc_progress_bar_show(bar, "compiled", done, total);
   if (done == total) tc_progress_bar_erase(bar);
-}
-
-// The caller frees. Null for no cache.
-static char* find_cache_folder(void) {
-  const char* own = getenv("TC_CACHE_DIR");
-  if (own) return *own ? strdup(own) : NULL;
-  const char* caches = getenv("XDG_CACHE_HOME");
-  bool is_given = caches && *caches == '/';
-  const char* parent = is_given ? caches : getenv("HOME");
-  char* folder = NULL;
-  if (!parent || !*parent ||
-      asprintf(&folder, is_given ? "%s/tc" : "%s/.cache/tc", parent) < 0) {
-    return NULL;
-  }
-  return folder;
-}
-
-static int read_cache_limit(size_t* bytes) {
-  const char* text = getenv("TC_CACHE_MIB");
-  if (!text || !*text) return TC_EXIT_SUCCESS;
-  char* end = NULL;
-  long long mebibytes = strtoll(text, &end, 10);
-  if (*end || mebibytes < 1 || mebibytes > INT_MAX) {
-    return tc_usage_error(
-        tool, "TC_CACHE_MIB must be a positive number, not '%s'", text);
-  }
-  *bytes = (size_t)mebibytes << 20;
-  return TC_EXIT_SUCCESS;
-}
-
-static bool write_message(void* data, const void* bytes, size_t size) {
-  (void)data;
-  // A message with no place in the input comes from the tool itself.
-  if (strncmp(bytes, "error: ", strlen("error: ")) == 0) {
-    (void)fprintf(stderr, "%s: ", tool);
-  }
-  return fwrite(bytes, 1, size, stderr) == size;
 }
 
 static bool write_dump(void* data, const char* name, const char* text,
@@ -124,13 +87,6 @@ static int compile(const tc_compile_options* options, const char* input_path,
                        strerror(output.error));
 }
 
-static bool is_same_file(const char* first, const char* second) {
-  struct stat a;
-  struct stat b;
-  return stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) &&
-         a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 static int check_and_compile(tc_compile_options* options, const char* stage,
                              const char* input_path, const char* output_path) {
   if (!tc_stage_from_name(stage, &options->emit)) {
@@ -143,19 +99,17 @@ static int check_and_compile(tc_compile_options* options, const char* stage,
       (options->emit == TC_STAGE_MODULE || options->emit == TC_STAGE_BINARY)) {
     return tc_usage_error(tool, "name the output file with -o");
   }
-  if (output_path && is_same_file(input_path, output_path)) {
+  if (output_path && tc_is_same_file(input_path, output_path)) {
     return tc_usage_error(tool, "the output would overwrite the input");
   }
   for (size_t i = 0; output_path && i < options->parameter_count; i++) {
-    const char* spec = options->parameters[i];
-    size_t scope = strcspn(spec, "=/");
-    if (is_same_file(spec[scope] == '=' ? spec + scope + 1 : spec,
-                     output_path)) {
+    if (tc_is_same_file(tc_parameter_path(options->parameters[i]),
+                        output_path)) {
       return tc_usage_error(tool, "the output would overwrite the parameters");
     }
   }
   const char* spec_path = options->spec_name;
-  if (spec_path && output_path && is_same_file(spec_path, output_path)) {
+  if (spec_path && output_path && tc_is_same_file(spec_path, output_path)) {
     return tc_usage_error(tool, "the output would overwrite the spec");
   }
   char* spec = NULL;
@@ -182,7 +136,7 @@ int main(int argc, char** argv) {
   tc_compile_options options = {.size = sizeof options,
                                 .progress = show_progress,
                                 .progress_data = &bar,
-                                .messages = {write_message, NULL}};
+                                .messages = {tc_print_message, (void*)tool}};
   const tc_flag flags[] = {
       {"-o", "OUT", "Where to write; text goes to standard output without it",
        .value = &output_path},
@@ -238,8 +192,9 @@ int main(int argc, char** argv) {
   int code = TC_EXIT_SUCCESS;
   if (tc_parse_flags(&command, argc, argv, &input_path, &code) &&
       (code = set_mlir_flags(&mlir_flags)) == TC_EXIT_SUCCESS &&
-      (code = read_cache_limit(&options.cache_bytes)) == TC_EXIT_SUCCESS) {
-    char* cache_folder = without_cache ? NULL : find_cache_folder();
+      (code = tc_read_cache_limit(tool, &options.cache_bytes)) ==
+          TC_EXIT_SUCCESS) {
+    char* cache_folder = without_cache ? NULL : tc_find_cache_folder();
     options.cache_folder = cache_folder;
     options.dump = dump_folder ? write_dump : NULL;
     options.dump_data = (void*)&dump_folder;

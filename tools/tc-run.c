@@ -1,6 +1,5 @@
 // tc-run: runs, checks or times a compiled module.
 #include <limits.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -8,6 +7,8 @@
 #include "common/flags.h"
 #include "common/module_file.h"
 #include "run/run.h"
+
+const char tc_tool_name[] = "tc-run";
 
 typedef struct {
   const char* path;
@@ -89,41 +90,18 @@ static bool parse_flags(int argc, char** argv, command_line* line,
   return tc_parse_flags(&command, argc, argv, &line->path, exit_code);
 }
 
-// -1 where the flag is not given; NaN where its text is no number from 0 up.
-static double parse_tolerance(const char* text) {
-  if (!text) return -1;
-  char* end = NULL;
-  double value = strtod(text, &end);
-  return *text && !*end && value >= 0 && isfinite(value) ? value : NAN;
-}
-
-// Leaves `*out` as it is where the flag is not given.
-static bool parse_count(const char* flag, const char* text, long least,
-                        long* out) {
-  if (!text) return true;
-  char* end = NULL;
-  *out = strtol(text, &end, 10);
-  if (*text && !*end && *out >= least) return true;
-  tc_usage_error(TOOL, "%s: expected a whole number from %ld up, got '%s'",
-                 flag, least, text);
-  return false;
-}
-
 static int parse_numbers(command_line* line) {
   run_options* run = &line->run;
-  run->atol = parse_tolerance(line->atol);
-  run->rtol = parse_tolerance(line->rtol);
-  if (isnan(run->atol) || isnan(run->rtol)) {
-    return tc_usage_error(TOOL, "%s: expected a number from 0 up, got '%s'",
-                          isnan(run->atol) ? "--atol" : "--rtol",
-                          isnan(run->atol) ? line->atol : line->rtol);
-  }
   long threads = 0;
   long mebibytes = 0;
   run->calls = 1;
-  if (!parse_count("--threads", line->threads, 1, &threads) ||
-      !parse_count("--calls", line->calls, 1, &run->calls) ||
-      !parse_count("--device-clock", line->flush_mebibytes, 0, &mebibytes)) {
+  run->atol = run->rtol = -1;
+  if (!tc_parse_number(TOOL, "--atol", line->atol, &run->atol) ||
+      !tc_parse_number(TOOL, "--rtol", line->rtol, &run->rtol) ||
+      !tc_parse_count(TOOL, "--threads", line->threads, 1, &threads) ||
+      !tc_parse_count(TOOL, "--calls", line->calls, 1, &run->calls) ||
+      !tc_parse_count(TOOL, "--device-clock", line->flush_mebibytes, 0,
+                      &mebibytes)) {
     return TC_EXIT_USAGE;
   }
   run->timing.by_device_clock = line->flush_mebibytes != NULL;

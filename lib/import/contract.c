@@ -220,7 +220,23 @@ static bool check_not_emulated(Op op) {
   return true;
 }
 
+// Emulation would change what the function sees.
+static bool check_user_types(Op call) {
+  int count = operand_count(call);
+  for (int i = 0; i < count + result_count(call); i++) {
+    Type type = type_of(i < count ? operand(call, i) : result(call, i - count));
+    if (is_emulated(type)) {
+      return error_at(blame(call),
+                      "a user's kernel cannot take %s; bitcast it to whole "
+                      "bytes",
+                      type_name(type).text);
+    }
+  }
+  return true;
+}
+
 static bool check_op(Op op, Phase phase) {
+  if (op_is(op, "tc.user_kernel") && !check_user_types(op)) return false;
   if (phase == AFTER_LEGALIZING && !check_not_emulated(op)) return false;
   if (op_is(op, "arith.constant")) return check_constant(op, phase);
   if (!is_supported_op(op, phase)) {

@@ -85,7 +85,15 @@ static tc_status no_device_clock(void) {
 tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes) {
   const tc_device_ops* ops = context->call.device->ops;
   if (!ops->time_calls) return no_device_clock();
-  return ops->time_calls(context->call.queue, flush_bytes);
+  tc_status status = ops->time_calls(context->call.queue, flush_bytes);
+  context->call.has_device_clock = status == NULL;
+  return status;
+}
+
+void tc_context_watch_launches(tc_context* context, tc_launch_watcher watcher,
+                               void* data) {
+  context->call.watcher = watcher;
+  context->call.watcher_data = data;
 }
 
 tc_status tc_context_last_call_ms(tc_context* context, double* out_ms) {

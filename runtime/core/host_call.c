@@ -4,6 +4,7 @@
 
 #include "core/failure.h"
 #include "core/host_entries.h"
+#include "core/host_watch.h"
 #include "cpu/host_memory.h"
 
 void tc_host_stop(tc_host_call* call, tc_status failure) {
@@ -39,7 +40,10 @@ static void launch(tc_host_call* call, int64_t kernel, const int64_t* grid,
   }
   if (!grid[0] || !grid[1] || !grid[2]) return;
   tc_status status =
-      call->device->ops->launch(call->queue, (size_t)kernel, grid, arguments);
+      call->watcher
+          ? tc_host_launch_watched(call, (size_t)kernel, grid, arguments)
+          : call->device->ops->launch(call->queue, (size_t)kernel, grid,
+                                      arguments);
   if (call->constant_pool) drop_weights(call, kernel, arguments);
   tc_host_try(call, status);
 }

@@ -30,6 +30,10 @@ struct tc_host_call {
   const tc_function* function;
   tc_buffer** outputs;
 
+  tc_launch_watcher watcher;
+  void* watcher_data;
+  bool has_device_clock;
+
   jmp_buf exit;
   tc_status error;
   tc_status failed_checks;

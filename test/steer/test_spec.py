@@ -303,10 +303,6 @@ def test_upstream_rewrite_keeps_the_pin(tmp_path):
     np.testing.assert_array_equal(module.run(x, v, w)[0], x @ v @ w)
 
 
-BUFFERIZE = (
-    "%b = transform.bufferization.one_shot_bufferize %p"
-    " : (!transform.any_op) -> !transform.any_op\n"
-)
 VECTORIZE = "transform.structured.vectorize %m : !transform.any_op\n"
 BREAK = 'transform.annotate %p "unprefixed" : !transform.any_op\n'
 ERRORS = [

@@ -167,6 +167,7 @@ def test_refusals(tmp_path, host_object, hsaco):
             "cpu",
             "no function 'bot'; it has 'product', 'both'",
         ),
+        (held([host_object]).replace("f32", "f8E5M2"), "cpu", "cannot take tensor"),
         (held([hsaco]), "cpu", "no file is for cpu.* is an hsaco for gfx942"),
         (held([hsaco]), "rocm:gfx90a", "no file is for rocm:gfx90a"),
         (held([host_object]), "rocm:gfx942", "is an x86-64 object"),

@@ -1,5 +1,6 @@
 #include "common/flags.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -141,4 +142,25 @@ bool tc_parse_flags(const tc_command* command, int argc, char** argv,
         tc_usage_error(command->name, "missing %s", command->operand_name);
   }
   return *exit_code == TC_EXIT_SUCCESS;
+}
+
+bool tc_parse_count(const char* tool, const char* flag, const char* text,
+                    long least, long* out) {
+  if (!text) return true;
+  char* end = NULL;
+  *out = strtol(text, &end, 10);
+  if (*text && !*end && *out >= least) return true;
+  tc_usage_error(tool, "%s: expected a whole number from %ld up, got '%s'",
+                 flag, least, text);
+  return false;
+}
+
+bool tc_parse_number(const char* tool, const char* flag, const char* text,
+                     double* out) {
+  if (!text) return true;
+  char* end = NULL;
+  *out = strtod(text, &end);
+  if (*text && !*end && *out >= 0 && isfinite(*out)) return true;
+  tc_usage_error(tool, "%s: expected a number from 0 up, got '%s'", flag, text);
+  return false;
 }

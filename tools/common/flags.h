@@ -41,6 +41,14 @@ typedef struct {
 bool tc_parse_flags(const tc_command* command, int argc, char** argv,
                     const char** operand, int* exit_code);
 
+// These read a flag's value: a whole number from `least` up, or any number from
+// 0 up. They leave `*out` as it is where `text` is NULL, and return false after
+// reporting a wrong call.
+bool tc_parse_count(const char* tool, const char* flag, const char* text,
+                    long least, long* out);
+bool tc_parse_number(const char* tool, const char* flag, const char* text,
+                     double* out);
+
 // These print "TOOL: error: ..." and return the exit code that goes with it.
 __attribute__((format(printf, 2, 3))) int tc_usage_error(const char* tool,
                                                          const char* format,

@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+
+#include "common/timing.h"
 
 enum { MIN_SAMPLES = 5, MAX_SAMPLES = 10000 };
 static const double warm_up_ms = 100;
@@ -15,20 +16,16 @@ typedef struct {
   size_t batch_size;
   size_t sample_count;
   bool by_device_clock;
-  double total_ms;
+  double total_ms, median_ms;
   double call_ms[MAX_SAMPLES];  // sorted
 } timings;
 
 static tc_status time_batch(const invocation* call, size_t size,
                             double* out_ms) {
-  struct timespec start;
-  struct timespec end;
   tc_status status = NULL;
-  clock_gettime(CLOCK_MONOTONIC, &start);
+  double start = tc_seconds_now();
   for (size_t i = 0; i < size && !status; i++) status = invocation_run(call);
-  clock_gettime(CLOCK_MONOTONIC, &end);
-  *out_ms = ((double)(end.tv_sec - start.tv_sec) * 1e3) +
-            ((double)(end.tv_nsec - start.tv_nsec) * 1e-6);
+  *out_ms = (tc_seconds_now() - start) * 1e3;
   return status;
 }
 
@@ -42,12 +39,6 @@ static tc_status warm_up(const invocation* call, size_t* out_batch_size) {
     if (ms < shortest_sample_ms) *out_batch_size *= 2;
   }
   return NULL;
-}
-
-static int compare_doubles(const void* left, const void* right) {
-  double a = *(const double*)left;
-  double b = *(const double*)right;
-  return (a > b) - (a < b);
 }
 
 static tc_status measure(const invocation* call, timings* out) {
@@ -64,7 +55,7 @@ static tc_status measure(const invocation* call, timings* out) {
     out->total_ms += ms;
     out->call_ms[out->sample_count++] = ms / (double)out->batch_size;
   }
-  qsort(out->call_ms, out->sample_count, sizeof(double), compare_doubles);
+  out->median_ms = tc_median(out->call_ms, out->sample_count);
   return NULL;
 }
 
@@ -110,7 +101,7 @@ static void print_timings(const invocation* call, const timings* times,
   size_t count = times->sample_count;
   size_t calls = count * times->batch_size;
   const double* ms = times->call_ms;
-  double median = (ms[(count - 1) / 2] + ms[count / 2]) / 2;
+  double median = times->median_ms;
   const tc_device* device = call->loaded->device;
   const char* target = tc_prepared_module_target(call->loaded->prepared);
   size_t threads = tc_device_thread_count(device);

@@ -4,7 +4,9 @@
 
 #include "tc/runtime.h"
 
-#define TOOL "tc-run"
+// Each tool that runs modules defines it.
+extern const char tc_tool_name[];
+#define TOOL tc_tool_name
 
 // A module on a device.
 typedef struct {

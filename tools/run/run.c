@@ -29,7 +29,7 @@ bool find_function(const tc_module* module, const char* name,
   if (count == 1 && !name) return true;
   tc_status status = tc_module_find_function(module, name ? name : "main", out);
   if (!status) return true;
-  fprintf(stderr, TOOL ": error: %s; --function takes",
+  fprintf(stderr, "%s: error: %s; --function takes", TOOL,
           tc_status_message(status));
   tc_status_free(status);
   for (size_t i = 0; i < count; i++) {
@@ -51,7 +51,7 @@ static bool refuse_spec(const char* role, size_t index, const char* spec,
 static bool check_count(const char* flag, const tc_word_list* given,
                         const tc_tensor_type* types, size_t count) {
   if (given->count == count) return true;
-  fprintf(stderr, TOOL ": error: expected %zu %s flag%s", count, flag,
+  fprintf(stderr, "%s: error: expected %zu %s flag%s", TOOL, count, flag,
           count == 1 ? "" : "s");
   for (size_t i = 0; i < count; i++) {
     fprintf(stderr, "%s%s", i ? ", " : " (",
@@ -61,6 +61,12 @@ static bool check_count(const char* flag, const tc_word_list* given,
   return false;
 }
 
+bool upload_tensor(tc_device* device, const host_tensor* tensor,
+                   tc_buffer** out) {
+  return tc_succeeded(TOOL, tc_buffer_create(device, &tensor->type, out)) &&
+         tc_succeeded(TOOL, tc_buffer_write(*out, tensor->data, tensor->size));
+}
+
 static bool upload_input(invocation* call, size_t index, const char* spec) {
   const tc_tensor_type* declared = &call->function->arguments[index];
   tc_buffer** buffer = &call->arguments[index];
@@ -68,15 +74,12 @@ static bool upload_input(invocation* call, size_t index, const char* spec) {
   problem_text problem;
   bool ok = spec_read(spec, declared, index, &tensor, &problem) ||
             refuse_spec("input", index, spec, &problem);
-  ok = ok &&
-       tc_succeeded(TOOL, tc_buffer_create(call->loaded->device, &tensor.type,
-                                           buffer)) &&
-       tc_succeeded(TOOL, tc_buffer_write(*buffer, tensor.data, tensor.size));
+  ok = ok && upload_tensor(call->loaded->device, &tensor, buffer);
   free(tensor.data);
   return ok;
 }
 
-static bool upload_inputs(invocation* call, const tc_word_list* inputs) {
+bool upload_inputs(invocation* call, const tc_word_list* inputs) {
   const tc_function* function = call->function;
   bool all_random = inputs->count == 1 && !strcmp(inputs->items[0], "random");
   bool ok = all_random || check_count("--input", inputs, function->arguments,
@@ -116,17 +119,17 @@ static bool read_expected(const tc_tensor_type* types, size_t count,
   return true;
 }
 
+bool download_tensor(const tc_buffer* buffer, host_tensor* out) {
+  problem_text problem;
+  if (!host_tensor_create(out, tc_buffer_type(buffer), &problem)) {
+    return FAIL("%s", problem.text);
+  }
+  return tc_succeeded(TOOL, tc_buffer_read(buffer, out->data, out->size));
+}
+
 static bool download_results(const invocation* call, result_state* results) {
   for (size_t i = 0; i < output_count(call->function); i++) {
-    const tc_buffer* buffer = *results[i].buffer;
-    host_tensor* got = &results[i].got;
-    problem_text problem;
-    if (!host_tensor_create(got, tc_buffer_type(buffer), &problem)) {
-      return FAIL("%s", problem.text);
-    }
-    if (!tc_succeeded(TOOL, tc_buffer_read(buffer, got->data, got->size))) {
-      return false;
-    }
+    if (!download_tensor(*results[i].buffer, &results[i].got)) return false;
   }
   return true;
 }
@@ -145,6 +148,12 @@ static tc_tolerance default_tolerance(tc_element_type type) {
   }
 }
 
+tc_tolerance tolerance_for(tc_element_type type, double atol, double rtol) {
+  tc_tolerance usual = default_tolerance(type);
+  return (tc_tolerance){atol >= 0 ? atol : usual.atol,
+                        rtol >= 0 ? rtol : usual.rtol};
+}
+
 static bool compare_results(const result_state* results,
                             const run_options* options) {
   bool all_match = true;
@@ -157,9 +166,8 @@ static bool compare_results(const result_state* results,
                        tc_tensor_type_text(&got->type).text);
       continue;
     }
-    tc_tolerance tolerance = default_tolerance(got->type.element_type);
-    if (options->atol >= 0) tolerance.atol = options->atol;
-    if (options->rtol >= 0) tolerance.rtol = options->rtol;
+    tc_tolerance tolerance =
+        tolerance_for(got->type.element_type, options->atol, options->rtol);
     tc_status status = tc_tensor_compare(&got->type, got->data,
                                          results[i].expected.data, &tolerance);
     if (status) {

@@ -5,6 +5,7 @@
 
 #include "common/flags.h"
 #include "run/benchmark.h"
+#include "run/host_tensor.h"
 
 typedef struct {
   tc_word_list inputs;
@@ -20,6 +21,15 @@ typedef struct {
 // `name` is NULL for the default: the only function, or main.
 bool find_function(const tc_module* module, const char* name,
                    const tc_function** out);
+
+// `inputs` are the values of --input.
+bool upload_inputs(invocation* call, const tc_word_list* inputs);
+bool upload_tensor(tc_device* device, const host_tensor* tensor,
+                   tc_buffer** out);
+// The caller frees the data, after a failure too.
+bool download_tensor(const tc_buffer* buffer, host_tensor* out);
+// A negative bound stands for the type's default.
+tc_tolerance tolerance_for(tc_element_type type, double atol, double rtol);
 
 bool run_function(const loaded_module* loaded, const tc_function* function,
                   const run_options* options);

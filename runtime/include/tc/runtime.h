@@ -172,6 +172,20 @@ TC_API tc_status tc_context_call(tc_context* context,
 TC_API tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes);
 TC_API tc_status tc_context_last_call_ms(tc_context* context, double* out_ms);
 
+// May gain fields at its end.
+typedef struct {
+  size_t kernel;  // its record in the module's TC_SECTION_KERNELS
+  // By the device's clock after tc_context_time_calls, which then times each
+  // launch in place of the call. Otherwise by the host's.
+  double ms;
+} tc_launch_event;
+typedef void (*tc_launch_watcher)(void* data, const tc_launch_event* event);
+
+// From now on, each launch of a call runs alone, and `watcher` is told when it
+// has ended. It must not use the context. NULL ends the watching.
+TC_API void tc_context_watch_launches(tc_context* context,
+                                      tc_launch_watcher watcher, void* data);
+
 #ifdef __cplusplus
 }
 #endif
