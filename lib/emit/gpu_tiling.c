@@ -162,7 +162,7 @@ static void consider_slabs(Search* search, GpuConfig config) {
   while (most / 2 >= max64(depth, max64(4, config.instruction->k))) most /= 2;
   // Two reads of fragments, so that one hides behind the other's products.
   int64_t least =
-      is_outer ? SHALLOWEST_OUTER : 2 * gpu->warp_size / search->element_bytes;
+      is_outer ? SHALLOWEST_OUTER : 2L * gpu->warp_size / search->element_bytes;
   least = min64(most, max64(least, config.instruction->k));
   for (config.tile_k = most; config.tile_k >= least; config.tile_k /= 2) {
     const int* stages = gpu->has_async_copies ? copied_stages : loaded_stages;
