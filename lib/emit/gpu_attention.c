@@ -8,6 +8,7 @@
 #include "emit/gpu_attention_results.h"
 #include "emit/gpu_attention_softmax.h"
 #include "emit/gpu_attention_wgmma.h"
+#include "emit/gpu_moves.h"
 #include "emit/warp.h"
 
 // A factor's tile, and how its fragments are read.
@@ -114,35 +115,49 @@ static int read_together(const Warps* w) {
   return w->block.e->target.gpu->has_load_matrices ? 2 : 1;
 }
 
-// `products` is [strips][the scores' vectors].
+// Reads fragment `n` of [feature_steps][the scores' vectors], unless that has
+// come with the one before or lies past the end.
+static void read_keys(const Warps* w, int n, Value* keys) {
+  const StripLayout* scores = &w->block.scores;
+  if (n % read_together(w) != 0 || n >= w->feature_steps * scores->vectors) {
+    return;
+  }
+  int score = n % scores->vectors * scores->vector_lanes;
+  Step first = {strip_place(scores, score).column,
+                n / scores->vectors * step_depth(w)};
+  read_fragments_of(w, &w->keys, first, read_together(w), keys + n);
+}
+
+// `products` is [strips][the scores' vectors]. AMD's scheduler would wait for
+// each read at once, so there they are pinned ahead of their products.
 static void multiply_keys(const Warps* w, Value* products) {
   const AttentionBlock* block = &w->block;
-  const StripLayout* scores = &block->scores;
+  int vectors = block->scores.vectors;
+  int ahead = block->e->target.gpu->vendor == AMD ? 2 : 0;
   Builder* b = block->b;
-  Value none = zero(b, vector_type(scores->vector_lanes, f32_type(b)));
-  for (int i = 0; i < block->strips * scores->vectors; i++) products[i] = none;
-  for (int step = 0; step < w->feature_steps; step++) {
+  Value none = zero(b, vector_type(block->scores.vector_lanes, f32_type(b)));
+  for (int i = 0; i < block->strips * vectors; i++) products[i] = none;
+  Value* keys = NEW(Value, (size_t)w->feature_steps * vectors);
+  for (int n = 0; n < ahead; n++) read_keys(w, n, keys);
+  for (int step = 0, n = 0; step < w->feature_steps; step++) {
     Value read[MAX_STRIPS];
     if (!w->held) read_queries(w, step, read);
     const Value* queries =
         w->held ? w->held + (ptrdiff_t)step * block->strips : read;
-    Value keys[2];
-    for (int i = 0; i < scores->vectors; i++) {
-      if (i % read_together(w) == 0) {
-        Step first = {strip_place(scores, i * scores->vector_lanes).column,
-                      step * step_depth(w)};
-        read_fragments_of(w, &w->keys, first, read_together(w), keys);
-      }
-      for (int n = 0; n < w->layout.depth * block->strips; n++) {
-        int part = n / block->strips;
-        int strip = n % block->strips;
-        Value* sums = &products[strip * scores->vectors + i];
-        *sums = multiply_fragments(
-            b, &w->layout, part_of(w, queries[strip], part),
-            part_of(w, keys[i % read_together(w)], part), *sums);
+    for (int i = 0; i < vectors; i++, n++) {
+      read_keys(w, n + ahead, keys);
+      if (ahead > 0) schedule_fence(b);
+      for (int j = 0; j < w->layout.depth * block->strips; j++) {
+        int part = j / block->strips;
+        int strip = j % block->strips;
+        Value* sums = &products[strip * vectors + i];
+        *sums =
+            multiply_fragments(b, &w->layout, part_of(w, queries[strip], part),
+                               part_of(w, keys[n], part), *sums);
       }
     }
   }
+  free(keys);
 }
 
 typedef struct {

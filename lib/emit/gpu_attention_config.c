@@ -143,7 +143,8 @@ static int64_t shared_bytes(const GpuAttentionConfig* config) {
 // An estimate of a thread's: its sums, scores, queries and loads on their way.
 static int64_t register_count(const AttentionForm* form, const GpuModel* gpu,
                               const GpuAttentionConfig* config) {
-  enum { OTHER_REGISTERS = 56 };
+  int64_t others = config->holds_queries ? 76 : 56;
+  if (gpu->vendor == AMD) others += 16;
   int64_t bytes = element_bytes(config->element);
   int64_t words = config->tile_m * (config->channels + config->tile_k);
   if (form->score_scale == 0 || form->has_finite_mask ||
@@ -158,18 +159,19 @@ static int64_t register_count(const AttentionForm* form, const GpuModel* gpu,
     words +=
         config->tile_k * max64(config->features, config->channels) * bytes / 4;
   }
-  return OTHER_REGISTERS + words / (config->warps * gpu->warp_size);
+  return others + words / (config->warps * gpu->warp_size);
 }
 
 // What a score costs, in about the time of reading 4 bytes of shared memory:
 // the warps' reads of their operands, and the work on a row for each tile.
 static double cost_of_score(const GpuAttentionConfig* config) {
+  enum { FILL_COST = 4 };  // in reads of the tile
   double words = element_bytes(config->element) / 4.0;
   double key_words = (double)(config->features + config->channels) * words;
   double row_words =
       (double)config->channels / 2 + 64 +
       (config->holds_queries ? 0 : (double)config->features * words);
-  return key_words * (double)(config->warps + 2) / (double)config->tile_m +
+  return key_words * (double)(config->warps + FILL_COST) / (double)config->tile_m +
          row_words / (double)config->tile_k;
 }
 
@@ -196,7 +198,9 @@ static double cost_of(const AttentionForm* form, const GpuModel* gpu,
   int64_t keys = round_up(estimate(extent_in(form, KEYS)), config->tile_k);
   double score = cost_of_score(config) +
                  (double)(config->features + config->channels) / PRODUCT_SHARE;
-  return (double)turns * (double)config->tile_m * (double)keys * score *
+  // Blocks end at different times, so the last turn is half wasted.
+  double even = (double)block_count(form, config->tile_m) / gpu->multiprocessors;
+  return fmax(1, even + 0.5) * (double)config->tile_m * (double)keys * score *
          slowness * (double)(1 + spilled);
 }
 

@@ -2,9 +2,10 @@
 
 #include "emit/gpu_attention.h"
 #include "emit/gpu_attention_softmax.h"
+#include "emit/shuffles.h"
 #include "emit/warp.h"
 
-enum { MERGE_THREADS = 128, MERGED_AT_ONCE = 8 };
+enum { MERGE_THREADS = 128, MERGED_AT_ONCE = 8, STAGED_LANES = 4 };
 
 // What follows a query's sums, in shared memory and among the parts.
 enum { TOTAL, LEVEL, STATISTIC_COUNT };
@@ -81,26 +82,52 @@ static void store_part(const AttentionBlock* block, const Point* point,
 
 // Some channels of one band in shared memory. Passing through there makes the
 // stores wide, and the epilogue one loop instead of a copy for each register.
+//
+// A row is two halves with the statistics between them. Where a thread reads
+// two vectors it takes one from each, so that neighbours read neighbours.
 typedef struct {
   const AttentionBlock* block;
   Value shared;
+  int lanes;  // that a thread reads
   int64_t width, stride;
   int strip;
   int64_t first_channel;
 } Stage;
 
-static Value load_staged(const Stage* stage, int lanes, Value offset) {
+static bool has_halves(const Stage* stage) {
+  return stage->lanes > STAGED_LANES;
+}
+
+static int64_t statistics_column(const Stage* stage) {
+  return has_halves(stage) ? stage->width / 2 : stage->width;
+}
+
+// That of a sum is the sum of theirs, if no bit carries.
+static Value staged_column(const Stage* stage, Value column) {
   Builder* b = stage->block->b;
-  Type type = floats(b, lanes);
-  return load(b, type, element_address(b, stage->shared, type, offset),
-              min64(byte_size(type), GPU_ACCESS_BYTES));
+  if (!has_halves(stage)) return column;
+  Value lane = take_digit(b, &column, STAGED_LANES);
+  Value half = mul_const(b, take_digit(b, &column, 2),
+                         statistics_column(stage) + STAGED_LANES);
+  return add(b, add(b, mul_const(b, column, STAGED_LANES), lane), half);
+}
+
+static Value load_sums(const Stage* stage, Value start, Value column) {
+  Builder* b = stage->block->b;
+  Type type = floats(b, (int)min64(stage->lanes, STAGED_LANES));
+  Value first = add(b, start, staged_column(stage, column));
+  Value halves[] = {load_at(b, type, stage->shared, first), {0}};
+  if (!has_halves(stage)) return halves[0];
+  halves[1] = load_at(b, type, stage->shared,
+                      add_const(b, first, statistics_column(stage) + STAGED_LANES));
+  return concatenate(b, halves, 2);
 }
 
 static void write_stage(const Stage* stage, const Value* statistics) {
   const AttentionBlock* block = stage->block;
   const StripLayout* layout = &block->sums;
   Builder* b = block->b;
-  Value column = lane_column(block, layout);
+  Value column = staged_column(stage, lane_column(block, layout));
   Value rows[MAX_LANE_ROWS] = {0};
   for (int row = 0; row < block->lane_rows; row++) {
     rows[row] = mul_const(b, row_in_band(block, row), stage->stride);
@@ -112,14 +139,15 @@ static void write_stage(const Stage* stage, const Value* statistics) {
     int64_t offset = place.column - stage->first_channel;
     if (offset < 0 || offset >= stage->width) continue;
     Value sums = sums_of(block, stage->strip)[n / lanes];
+    Value first = add(b, rows[place.row != 0], column);
     store_at(b, slice_lanes(b, sums, n % lanes, run), stage->shared,
-             add_const(b, add(b, rows[place.row != 0], column), offset));
+             add(b, first, staged_column(stage, index_constant(block->e, offset))));
   }
   if (stage->first_channel > 0) return;
   Branch first = begin_if(b, compare_const(b, EQUAL, column, 0));
   for (int row = 0; row < block->lane_rows; row++) {
     store_at(b, statistics[row], stage->shared,
-             add_const(b, rows[row], stage->width));
+             add_const(b, rows[row], statistics_column(stage)));
   }
   end_if(b, &first);
 }
@@ -131,7 +159,7 @@ static void read_stage(const Stage* stage) {
   Emitter* e = block->e;
   Builder* b = block->b;
   bool is_part = block->config.parts > 1;
-  int lanes = is_part ? PART_LANES : result_lanes(form, 8);
+  int lanes = stage->lanes;
   int64_t width =
       min64(stage->width, round_up(channel_extent(form).factor, lanes) -
                               stage->first_channel);
@@ -154,9 +182,9 @@ static void read_stage(const Stage* stage) {
   Branch inside = begin_if(
       b, queries_overhang(block) ? compare(b, LESS, query, count) : (Value){0});
   Value start = mul_const(b, row, stage->stride);
-  Value sums = load_staged(stage, lanes, add(b, start, column));
+  Value sums = load_sums(stage, start, column);
   Value statistics =
-      load_staged(stage, STATISTIC_COUNT, add_const(b, start, stage->width));
+      load_at(b, floats(b, STATISTIC_COUNT), stage->shared, add_const(b, start, statistics_column(stage)));
   Point point = {{[HEADS] = block->head,
                   [QUERIES] = query,
                   [CHANNELS] = add_const(b, column, stage->first_channel)},
@@ -182,7 +210,8 @@ static Stage plan_stage(const AttentionBlock* block, Value shared,
   int64_t fitting = (available / row_bytes - padding) / layout->columns;
   int64_t passes = ceil_div(channels, max64(fitting, 1) * layout->columns);
   int64_t width = round_up(ceil_div(channels, passes), layout->columns);
-  return (Stage){block, shared, width, .stride = width + padding};
+  int lanes = block->config.parts > 1 ? PART_LANES : result_lanes(block->form, 2 * STAGED_LANES);
+  return (Stage){block, shared, lanes, width, .stride = width + padding};
 }
 
 int64_t store_block(const AttentionBlock* block, Value shared,
