@@ -171,7 +171,8 @@ static double cost_of_score(const GpuAttentionConfig* config) {
   double row_words =
       (double)config->channels / 2 + 64 +
       (config->holds_queries ? 0 : (double)config->features * words);
-  return key_words * (double)(config->warps + FILL_COST) / (double)config->tile_m +
+  return key_words * (double)(config->warps + FILL_COST) /
+             (double)config->tile_m +
          row_words / (double)config->tile_k;
 }
 
@@ -199,7 +200,8 @@ static double cost_of(const AttentionForm* form, const GpuModel* gpu,
   double score = cost_of_score(config) +
                  (double)(config->features + config->channels) / PRODUCT_SHARE;
   // Blocks end at different times, so the last turn is half wasted.
-  double even = (double)block_count(form, config->tile_m) / gpu->multiprocessors;
+  double even =
+      (double)block_count(form, config->tile_m) / gpu->multiprocessors;
   return fmax(1, even + 0.5) * (double)config->tile_m * (double)keys * score *
          slowness * (double)(1 + spilled);
 }

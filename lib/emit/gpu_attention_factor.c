@@ -282,7 +282,8 @@ static Value fetch_line(const TileFill* fill, Piece piece) {
       !match_strides(t, &row, &column)) {
     return evaluate_line(fill, piece);
   }
-  Value step = index_constant(t->block->e, piece.beyond.row * row + piece.beyond.column * column);
+  Value step = index_constant(
+      t->block->e, piece.beyond.row * row + piece.beyond.column * column);
   return load_past_offset(b, vector_type(t->lanes, t->tile.element),
                           open_buffer(b, tile_source(fill), (Value){0}),
                           lane_distance(b, piece, row, column), step,

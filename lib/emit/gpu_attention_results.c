@@ -118,8 +118,9 @@ static Value load_sums(const Stage* stage, Value start, Value column) {
   Value first = add(b, start, staged_column(stage, column));
   Value halves[] = {load_at(b, type, stage->shared, first), {0}};
   if (!has_halves(stage)) return halves[0];
-  halves[1] = load_at(b, type, stage->shared,
-                      add_const(b, first, statistics_column(stage) + STAGED_LANES));
+  halves[1] =
+      load_at(b, type, stage->shared,
+              add_const(b, first, statistics_column(stage) + STAGED_LANES));
   return concatenate(b, halves, 2);
 }
 
@@ -140,8 +141,9 @@ static void write_stage(const Stage* stage, const Value* statistics) {
     if (offset < 0 || offset >= stage->width) continue;
     Value sums = sums_of(block, stage->strip)[n / lanes];
     Value first = add(b, rows[place.row != 0], column);
-    store_at(b, slice_lanes(b, sums, n % lanes, run), stage->shared,
-             add(b, first, staged_column(stage, index_constant(block->e, offset))));
+    store_at(
+        b, slice_lanes(b, sums, n % lanes, run), stage->shared,
+        add(b, first, staged_column(stage, index_constant(block->e, offset))));
   }
   if (stage->first_channel > 0) return;
   Branch first = begin_if(b, compare_const(b, EQUAL, column, 0));
@@ -183,8 +185,8 @@ static void read_stage(const Stage* stage) {
       b, queries_overhang(block) ? compare(b, LESS, query, count) : (Value){0});
   Value start = mul_const(b, row, stage->stride);
   Value sums = load_sums(stage, start, column);
-  Value statistics =
-      load_at(b, floats(b, STATISTIC_COUNT), stage->shared, add_const(b, start, statistics_column(stage)));
+  Value statistics = load_at(b, floats(b, STATISTIC_COUNT), stage->shared,
+                             add_const(b, start, statistics_column(stage)));
   Point point = {{[HEADS] = block->head,
                   [QUERIES] = query,
                   [CHANNELS] = add_const(b, column, stage->first_channel)},
@@ -210,7 +212,9 @@ static Stage plan_stage(const AttentionBlock* block, Value shared,
   int64_t fitting = (available / row_bytes - padding) / layout->columns;
   int64_t passes = ceil_div(channels, max64(fitting, 1) * layout->columns);
   int64_t width = round_up(ceil_div(channels, passes), layout->columns);
-  int lanes = block->config.parts > 1 ? PART_LANES : result_lanes(block->form, 2 * STAGED_LANES);
+  int lanes = block->config.parts > 1
+                  ? PART_LANES
+                  : result_lanes(block->form, 2 * STAGED_LANES);
   return (Stage){block, shared, lanes, width, .stride = width + padding};
 }
 

@@ -89,6 +89,20 @@ def _cut(configs: list[Config], *parts: int) -> list[Config]:
     return [{**config, "k_parts": n} for config, n in zip(configs, parts, strict=True)]
 
 
+def _flash(tile_m: int, tile_k: int, warps: int, **others: int) -> Config:
+    return {"tile_m": tile_m, "tile_k": tile_k, "warps": warps, **others}
+
+
+_MFMA_ATTENTION = [
+    _flash(128, 32, 4),
+    _flash(256, 64, 8),
+    _flash(256, 128, 8),
+    _flash(64, 32, 2),
+    {"head_group": 1},
+    _flash(128, 64, 4, head_group=8, holds_queries=1)
+    | {"instruction": '"v_mfma_f32_16x16x16_bf16"'},
+]
+
 CANDIDATES: dict[tuple[str, str], list[Config]] = {
     ("matmul", "sm_80"): _MMA_LARGE,
     ("matmul_bias_gelu", "sm_80"): _MMA_LARGE[::2],
@@ -154,6 +168,38 @@ CANDIDATES: dict[tuple[str, str], list[Config]] = {
         1,
         5,
     ),
+    ("attention", "sm_90a"): [
+        {"take_turns": 0},
+        {"is_persistent": 0},
+        {"tile_k": 192, "stages": 3},
+        {"tile_k": 160, "stages": 3},
+        {"tile_m": 192},
+        {"tile_m": 192, "tile_k": 64},
+    ],
+    ("causal_attention", "sm_90a"): [
+        {"take_turns": 0},
+        {"is_persistent": 0, "head_group": 8},
+        {"is_persistent": 0, "head_group": 1},
+        {"tile_k": 160},
+        {"tile_k": 96, "stages": 3},
+        {"tile_k": 64, "stages": 4},
+    ],
+    ("attention", "sm_80"): [
+        _flash(128, 64, 4, holds_queries=1),
+        _flash(128, 64, 4),
+        _flash(128, 128, 8, holds_queries=1),
+        _flash(64, 64, 4, holds_queries=1),
+        _flash(256, 128, 8),
+    ],
+    ("causal_attention", "sm_80"): [
+        _flash(128, 64, 8, holds_queries=1),
+        _flash(128, 128, 8, holds_queries=1),
+        _flash(64, 64, 4, holds_queries=1),
+        _flash(256, 64, 8),
+        {"head_group": 1},
+    ],
+    ("attention", "gfx942"): _MFMA_ATTENTION,
+    ("causal_attention", "gfx942"): _MFMA_ATTENTION,
     ("softmax", ""): _ROWS,
     ("layer_norm", ""): _ROWS,
     ("transpose", ""): [
