@@ -172,6 +172,7 @@ add_library(tc_compiler STATIC
   emit/gpu_attention_products.c
   emit/gpu_attention_results.c
   emit/gpu_attention_softmax.c
+  emit/gpu_attention_stream.c
   emit/gpu_attention_wgmma.c
   emit/body.c
   emit/combiner.c

@@ -257,7 +257,7 @@ bool next_keys(KeyLoop* loop) {
                    !is_known(keys) || keys.factor >= block->config.tile_k,
                    has_lower};
   while (loop->runs < RUN_COUNT && !exists[loop->runs]) loop->runs++;
-  if (loop->runs == RUN_COUNT) return false;
+  if (loop->runs >= RUN_COUNT) return false;
   int run = loop->runs++;
   const KeyTiles* tiles = &block->tiles;
   Value bounds[] = {tiles->end, tiles->inner_end, tiles->inner_begin,

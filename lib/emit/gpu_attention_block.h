@@ -91,6 +91,9 @@ typedef struct {
 } KeptKeys;
 KeptKeys kept_keys(const AttentionBlock* block, Value query);
 
+static inline Value tile_total(const AttentionBlock* block) {
+  return sub(block->b, block->tiles.end, block->tiles.begin);
+}
 static inline bool queries_overhang(const AttentionBlock* block) {
   return !is_multiple(extent_in(block->form, QUERIES), block->config.tile_m);
 }

@@ -4,8 +4,7 @@
 
 #include "emit/config.h"
 #include "emit/gpu_attention_products.h"
-#include "emit/gpu_attention_wgmma.h"
-#include "emit/hopper_wgmma.h"
+#include "emit/gpu_attention_stream.h"
 
 enum {
   MAX_CHANNELS = 256,
@@ -250,7 +249,8 @@ static int64_t choose_head_group(const AttentionForm* form, const GpuModel* gpu,
 static bool can_use_warpgroups(const AttentionForm* form, const GpuModel* gpu) {
   return gpu->has_warpgroup_mma &&
          choose_instruction(form, gpu, 0)->input != TC_F32 &&
-         warpgroups_take_attention(form);
+         form->rounds_weights && can_stream(&form->key) &&
+         can_stream(&form->value);
 }
 
 // A block of its own starts with empty rings, and ends with idle tensor cores.
@@ -335,9 +335,10 @@ static bool read_warpgroup_config(const AttentionForm* form,
                                   const GpuModel* gpu,
                                   GpuAttentionConfig* out) {
   Op op = form->a->kernel.op;
-  if (!require(op, can_use_warpgroups(form, gpu),
-               "wgmma needs sm_90a, 16-bit types, and keys and values that TMA "
-               "can address") ||
+  if (!require(
+          op, can_use_warpgroups(form, gpu),
+          "wgmma needs sm_90a, 16-bit weights, and keys and values that TMA "
+          "can address") ||
       !read_config(op, warpgroup_fields, out)) {
     return false;
   }

@@ -7,26 +7,14 @@
 #include "emit/gpu_attention_factor.h"
 #include "emit/gpu_attention_results.h"
 #include "emit/gpu_attention_softmax.h"
+#include "emit/gpu_attention_stream.h"
 #include "emit/gpu_moves.h"
-#include "emit/hopper_boxes.h"
-#include "emit/hopper_sync.h"
 #include "emit/hopper_tma.h"
-#include "emit/hopper_wgmma.h"
 #include "emit/warp.h"
 
 enum { STEP = 16, STEP_WEIGHTS = 8, MAX_KEY_STEPS = 256 / STEP };
 // Each warpgroup has a named barrier of either kind.
 enum { QUERY_BARRIERS = 1, TURN_BARRIERS = 8 };
-
-// The keys or the values.
-typedef struct {
-  Tiling tilings[MAX_GROUPS];
-  View view;
-  SharedTile tile;
-  Value map;
-  Value stages;
-  Ring ring;
-} Stream;
 
 typedef struct {
   Emitter* e;
@@ -39,57 +27,12 @@ typedef struct {
   Value jobs;
 } Pipeline;
 
-static bool view_factor(const AttentionFactor* factor, Stream* out) {
-  const Offset* offset = &factor->source.offset;
-  bool can = factor->is_stored;
-  for (int group = 0; can && group < MAX_GROUPS; group++) {
-    can = cut_group(factor->space, group, offset, offset, &out->tilings[group]);
-  }
-  return can && out->tilings[KEYS].count == 1 &&
-         out->tilings[CHANNELS].count == 1 &&
-         view_tensor(factor->space, out->tilings, factor->source.tensor, offset,
-                     (int[]){CHANNELS, KEYS}, &out->view);
-}
-
-bool warpgroups_take_attention(const AttentionForm* form) {
-  Stream stream;
-  return form->rounds_weights && view_factor(&form->key, &stream) &&
-         view_factor(&form->value, &stream);
-}
-
-static Value word(Builder* b, int64_t value) {
-  return int_constant(b, int_type(b, 32), value);
-}
-
-static Value narrowed(Builder* b, Value index) {
-  return convert(b, index, int_type(b, 32));
-}
-
-static Value at_offset(Builder* b, Value address, Value count, int64_t bytes) {
-  return element_address(b, address, int_type(b, 8),
-                         mul_const(b, count, bytes));
-}
-
 static Value reserve_shared(Emitter* e, int64_t bytes) {
   Builder* b = &e->b;
   Value shared = BUILD_VALUE(b, pointer_type(b->context, SHARED_MEMORY),
                              "tc.shared_memory");
   e->shared_bytes += bytes;
   return byte_address(b, shared, e->shared_bytes - bytes);
-}
-
-static void plan_stream(const Pipeline* p, const AttentionFactor* factor,
-                        int64_t channels, Stream* out) {
-  const GpuAttentionConfig* config = p->config;
-  view_factor(factor, out);
-  line_boxes(&out->tilings[KEYS], config->tile_k);
-  line_boxes(&out->tilings[CHANNELS], channels);
-  out->tile = out->view.inner == CHANNELS
-                  ? shared_tile(config->element, config->tile_k, channels)
-                  : shared_tile(config->element, channels, config->tile_k);
-  out->map = map_view(p->e, out->tilings, &out->view, &out->tile,
-                      out->tile.rows, false);
-  out->stages = reserve_shared(p->e, config->stages * tile_bytes(&out->tile));
 }
 
 static SharedTile query_tile(const Pipeline* p) {
@@ -100,11 +43,15 @@ static void set_up(Pipeline* p) {
   Emitter* e = p->e;
   Builder* b = p->b;
   const GpuAttentionConfig* config = p->config;
-  plan_stream(p, &p->form->key, config->features, &p->keys);
-  plan_stream(p, &p->form->value, config->channels, &p->values);
+  plan_stream(e, config, &p->form->key, config->features, &p->keys);
+  plan_stream(e, config, &p->form->value, config->channels, &p->values);
+  Stream* streams[] = {&p->keys, &p->values};
+  for (int i = 0; i < COUNT_OF(streams); i++) {
+    streams[i]->stages =
+        reserve_shared(e, config->stages * tile_bytes(&streams[i]->tile));
+  }
   SharedTile queries = query_tile(p);
   p->queries = reserve_shared(e, p->warpgroups * tile_bytes(&queries));
-  Stream* streams[] = {&p->keys, &p->values};
   for (int i = 0; i < COUNT_OF(streams); i++) {
     streams[i]->ring = (Ring){reserve_shared(e, ring_bytes(config->stages)),
                               config->stages, .reading_warps = config->warps};
@@ -158,36 +105,6 @@ static void end_jobs(const Pipeline* p, const Loop* loop, Job* job) {
   end_for(p->b, loop);
 }
 
-static Value tile_total(const AttentionBlock* block) {
-  return sub(block->b, block->tiles.end, block->tiles.begin);
-}
-
-static void fetch_tiles(const AttentionBlock* block, const Stream* stream,
-                        RingPlace place) {
-  Builder* b = block->b;
-  const SharedTile* tile = &stream->tile;
-  const View* view = &stream->view;
-  Corner corners[MAX_GROUPS] = {
-      [HEADS] = corner_of_tile(block->e, &stream->tilings[HEADS],
-                               narrowed(b, block->head)),
-      [CHANNELS] = {{word(b, 0)}}};
-  Loop loop = begin_for_carrying(b, word(b, 0), tile_total(block), 1,
-                                 COUNT_OF(place.values), place.values);
-  Value number = sub(b, add_const(b, block->tiles.end, -1), loop.index);
-  corners[KEYS].at[0] = mul_const(b, number, block->config.tile_k);
-  Value full = ring_acquire(b, &stream->ring, place, tile_bytes(tile));
-  Value stage = at_offset(b, stream->stages, place.stage, tile_bytes(tile));
-  for (int64_t panel = 0; panel < panel_count(tile); panel++) {
-    Value coordinates[TC_FILE_MAP_RANK];
-    view_coordinates(b, view, corners, coordinates);
-    coordinates[0] = add_const(b, coordinates[0], panel * panel_columns(tile));
-    tma_load(b, stream->map, (Values){view->rank, coordinates},
-             byte_address(b, stage, panel * panel_stride(tile)), full, 0);
-  }
-  ring_advance(b, &stream->ring, &place);
-  end_for(b, &loop);
-}
-
 // They run ahead of the others, into the next job during their epilogue.
 static void fetch_jobs(const Pipeline* p, Value warp) {
   Builder* b = p->b;
@@ -219,14 +136,6 @@ typedef struct {
   Value* weights;
   int steps;  // along a tile's keys
 } Warpgroup;
-
-static Descriptor stage_descriptor(Builder* b, const Stream* stream,
-                                   int summed_group, Value stage) {
-  return moved_descriptor(b,
-                          tile_descriptor(b, &stream->tile, stream->stages,
-                                          stream->view.inner == summed_group),
-                          stage, tile_bytes(&stream->tile));
-}
 
 // Returns the products, which must be waited for.
 static Value start_scoring(const Warpgroup* g, Value stage) {
@@ -436,7 +345,8 @@ static void attend_to_jobs(const Pipeline* p, Value warp) {
   SharedTile tile = query_tile(p);
   Warpgroup g = {p, div_const(b, warp, WARPGROUP_WARPS),
                  .steps = (int)p->config->tile_k / STEP};
-  g.queries = at_offset(b, p->queries, g.number, tile_bytes(&tile));
+  g.queries = element_address(b, p->queries, int_type(b, 8),
+                              mul_const(b, g.number, tile_bytes(&tile)));
   Job job = first_job(p);
   QueryFill queries;
   begin_queries(&g, job.number, &queries);

@@ -5,8 +5,6 @@
 #include "emit/emitter.h"
 #include "emit/gpu_attention_config.h"
 
-// Whether TMA can address the keys and values, and weights may be rounded.
-bool warpgroups_take_attention(const AttentionForm* form);
 void emit_on_warpgroups(Emitter* e, const AttentionForm* form,
                         const GpuAttentionConfig* config);
 
