@@ -8,6 +8,8 @@ compute-sanitizer is run, where they are installed.
 from __future__ import annotations
 
 import argparse
+import contextlib
+import ctypes
 import json
 import os
 import sys
@@ -22,7 +24,7 @@ from bundle_timing import print_timings, time_peers, time_problem
 
 # By when each part must end, as a share of the whole time. So kernels that hang in one
 # part leave time for the others, and a part that ends early gives its time away.
-FIRST_CHECKS, PEER, TIMING, SANITIZER, OTHER_CHECKS = 0.2, 0.4, 0.75, 0.9, 1.0
+FIRST_CHECKS, PEER, TIMING, SANITIZER, OTHER_CHECKS = 0.3, 0.45, 0.78, 0.92, 1.0
 
 
 def refusal(session: Session, target: str, wrapper: Sequence[str] = ()) -> str:
@@ -99,6 +101,14 @@ def run(
         check(target)
 
 
+def keep_cuda_warm() -> None:
+    """Each call starts the driver. That takes seconds where it sees many devices, or
+    has no other client and so must wake the GPU."""
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libcuda.so.1").cuInit(0)
+
+
 def parse_options(targets: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -116,8 +126,8 @@ def parse_options(targets: list[str]) -> argparse.Namespace:
 def main() -> int:
     manifest = json.loads((BUNDLE / "manifest.json").read_text())
     options = parse_options(manifest["targets"])
-    # Each call starts the driver, which takes longer the more devices it sees.
-    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
+    if any(target.startswith("cuda") for target in options.targets):
+        keep_cuda_warm()
     with tempfile.TemporaryDirectory() as scratch:
         session = Session(
             scratch=Path(scratch),
