@@ -196,8 +196,8 @@ tc_status tc_tensor_compare(const tc_tensor_type* type, const void* got,
   int64_t first = 0;
   // Most of a large result is usually equal to the bit.
   enum { RUN = 32 };
-  int64_t run_bytes = tc_tensor_type_bytes(&(tc_tensor_type){
-      .element_type = type->element_type, .rank = 1, .dims = {RUN}});
+  const tc_element_info* info = &infos[type->element_type];
+  int64_t run_bytes = (int64_t)info->bits * (RUN / 8);
   for (int64_t i = 0; i < count; i++) {
     int64_t at = i / RUN * run_bytes;
     if (i % RUN == 0 && count - i >= RUN &&
@@ -206,7 +206,7 @@ tc_status tc_tensor_compare(const tc_tensor_type* type, const void* got,
       i += RUN - 1;
       continue;
     }
-    if (elements_match(&infos[type->element_type], got, want, i, tolerance)) {
+    if (elements_match(info, got, want, i, tolerance)) {
       continue;
     }
     if (mismatches++ == 0) first = i;
