@@ -10,6 +10,7 @@ from tctest.gpu_problems import Problem
 from tctest.gpu_shapes import CONVOLUTIONS, CUT_ALONG_K, MATRIX_VECTOR
 from tctest.in_process import Context, Device
 from tctest.products import Product
+from tctest.snippets import Snippet, integers
 from tctest.tools import call, compile_program
 
 WARP_SIZES = {"sim:sm_80": 32, "sim:sm_90a": 32, "sim:gfx942": 64}
@@ -101,3 +102,22 @@ def test_streams_move_each_byte_once(problem, target, tmp_path, monkeypatch):
     assert launch["uncoalesced_requests"] == 0
     moved = launch["global_bytes_read"] + launch["global_bytes_written"]
     assert moved / launch["global_requests"] > 15 * WARP_SIZES[target]
+
+
+@pytest.mark.parametrize("target", ["sim:sm_80", "sim:gfx942"])
+def test_transposes_in_registers(target, tmp_path):
+    """The last tile overhangs both ways, and an operand is added after the turn."""
+    cases = {}
+    for element in ["i8", "bf16", "f32", "f64"]:
+        x, y = (integers(2, *s, element=element) for s in [(144, 112), (112, 144)])
+        ops = f"""%t = linalg.transpose ins(%x : !x) outs(%empty : !r)
+            permutation = [0, 2, 1]
+          %r = arith.{"addi" if element == "i8" else "addf"} %t, %y : !r"""
+        cases[f"of_{element}"] = Snippet(ops, x.swapaxes(1, 2) + y, x=x, y=y)
+    program = "".join(case.function(name) for name, case in cases.items())
+    module = compile_program(program, tmp_path, target)
+    sides = re.findall(r"turned_rows=(\d+)", call("tc-dump", module.path).stdout)
+    assert sorted(map(int, sides)) == [2, 4, 8, 16]
+    context = Context(module.path, Device("sim"))
+    for name, case in cases.items():
+        assert case.want.mismatch(*context.run(name, *case.arguments.values())) == ""
