@@ -8,6 +8,7 @@ enum {
   SCHEDULERS = 4,  // of a multiprocessor, each with a matrix unit
   SHARED_BYTES_PER_CYCLE = 128,
   BARRIER_CYCLES = 40,
+  READ_LATENCY = 150,  // of a step's fragments
   // To issue a copy, load or store with its address, for each 32 lanes; and
   // with fused arithmetic.
   MOVE_CYCLES = 4,
@@ -60,8 +61,13 @@ static double slab_cycles(const Search* search, const GpuConfig* config,
   double move = is_evaluated ? EVALUATED_MOVE_CYCLES : MOVE_CYCLES;
   double moving = fmax(1, turns) * (double)needs->moves * move *
                   search->gpu->warp_size / 32;
+  // It takes two steps for one's reads to hide behind the other's products.
+  bool has_one_step =
+      config->instruction->k > 1 &&
+      config->tile_k * search->element_bytes < 2L * search->gpu->warp_size;
   return overlapped(multiplying, overlapped(sharing, moving)) +
-         (config->stages == 1 ? 2 * BARRIER_CYCLES : BARRIER_CYCLES);
+         (config->stages == 1 ? 2 * BARRIER_CYCLES : BARRIER_CYCLES) +
+         (has_one_step ? READ_LATENCY : 0);
 }
 
 // For each step of K. A tile that is narrower than a line still loads all of
@@ -148,7 +154,7 @@ static void consider_slabs(Search* search, GpuConfig config) {
   enum {
     DEEPEST_BYTES = 512,
     DEEPEST = 256,
-    SHALLOWEST_OUTER = 8,
+    SHALLOWEST = 8,
     DEEPEST_OUTER = 32
   };
   static const int copied_stages[] = {3, 4, 2, 6, 0};
@@ -160,10 +166,7 @@ static void consider_slabs(Search* search, GpuConfig config) {
                      ? DEEPEST_OUTER
                      : min64(DEEPEST, DEEPEST_BYTES / search->element_bytes);
   while (most / 2 >= max64(depth, max64(4, config.instruction->k))) most /= 2;
-  // Two reads of fragments, so that one hides behind the other's products.
-  int64_t least =
-      is_outer ? SHALLOWEST_OUTER : 2L * gpu->warp_size / search->element_bytes;
-  least = min64(most, max64(least, config.instruction->k));
+  int64_t least = min64(most, max64(SHALLOWEST, config.instruction->k));
   for (config.tile_k = most; config.tile_k >= least; config.tile_k /= 2) {
     const int* stages = gpu->has_async_copies ? copied_stages : loaded_stages;
     for (; *stages; stages++) {
@@ -198,6 +201,18 @@ static void consider_warps(Search* search, GpuConfig config) {
   if (place_warps(&config, 2L * SCHEDULERS)) consider_slabs(search, config);
 }
 
+// For operands that are so costly to move that no config is within the limits.
+static void take_smallest(Search* search, GpuConfig config) {
+  config.tile_m = config.instruction->m;
+  config.tile_n = config.instruction->n;
+  config.tile_k = max64(4, config.instruction->k);
+  config.warps_m = config.warps_n = 1;
+  config.stages = 2;
+  GpuNeeds needs = gpu_contraction_needs(search->c, search->gpu, &config);
+  search->best = config;
+  search->least_cycles = config_cycles(search, &config, &needs);
+}
+
 GpuChoice choose_gpu_config(const Contraction* c, const GpuModel* gpu,
                             bool allow_tf32) {
   // Those that are no powers of two fill the last wave of some shapes.
@@ -229,6 +244,7 @@ GpuChoice choose_gpu_config(const Contraction* c, const GpuModel* gpu,
       consider_warps(&search, config);
     }
   }
+  if (!search.best.instruction) take_smallest(&search, config);
   return (GpuChoice){write_gpu_config(context_of(c->kernel.op), &search.best),
                      search.least_cycles};
 }
