@@ -136,8 +136,12 @@ HopperMemory hopper_memory(const HopperPlan* plan) {
   return memory;
 }
 
-int64_t sum_registers(const HopperPlan* plan) {
-  return plan->warpgroup_rows * plan->config.tile_n / WARPGROUP_THREADS *
+static int64_t warpgroup_rows(const HopperConfig* config) {
+  return config->tile_m / (config->take_turns ? 1 : config->warpgroups);
+}
+
+int64_t sum_registers(const HopperPlan* plan, const HopperConfig* config) {
+  return warpgroup_rows(config) * config->tile_n / WARPGROUP_THREADS *
          (plan->sums_slabs_apart ? 2 : 1);
 }
 
@@ -187,7 +191,7 @@ static const char* check_sizes(const HopperPlan* plan) {
   if (plan->sums_slabs_apart && config->tile_k > 128) {
     return "8-bit floats are summed at most 128 at a time";
   }
-  if (sum_registers(plan) > MAX_SUM_REGISTERS) {
+  if (sum_registers(plan, config) > MAX_SUM_REGISTERS) {
     return "its sums need more registers than a thread has";
   }
   if (cluster_size(config) > 2) return "a cluster has at most two blocks";
@@ -200,8 +204,7 @@ static const char* check_sizes(const HopperPlan* plan) {
 const char* apply_hopper_config(const Contraction* c, const GpuModel* gpu,
                                 const HopperConfig* config, HopperPlan* plan) {
   plan->config = *config;
-  plan->warpgroup_rows =
-      config->tile_m / (config->take_turns ? 1 : config->warpgroups);
+  plan->warpgroup_rows = warpgroup_rows(config);
   const char* fault = check_sizes(plan);
   if (fault) return fault;
   plan_slab(&plan->lhs, config->tile_m, config->tile_k, config->cluster_n);

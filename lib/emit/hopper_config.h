@@ -68,7 +68,7 @@ typedef struct {
 
 HopperMemory hopper_memory(const HopperPlan* plan);
 // Those that hold a thread's sums.
-int64_t sum_registers(const HopperPlan* plan);
+int64_t sum_registers(const HopperPlan* plan, const HopperConfig* config);
 
 // As wgmma names it; null unless the factor only widens its input.
 const char* wgmma_factor_type(const Contraction* c, const Factor* factor);

@@ -30,7 +30,8 @@ typedef struct {
   const Contraction* c;
   const GpuModel* gpu;
   HopperPlan plan;
-  int epilogue_length;
+  double memory_bytes;
+  int result_bytes, epilogue_length;
   // Loads of an element for each result are narrow where the sums lie.
   bool reads_whole_tensor;
   HopperConfig best;
@@ -49,7 +50,8 @@ static double slab_cycles(const Search* search) {
   double products = count * fmax(multiplying, reading);
   bool is_alone = config->warpgroups == 1 || config->take_turns;
   if (search->plan.sums_slabs_apart && is_alone) {
-    return products + SLAB_CYCLES + (double)sum_registers(&search->plan);
+    return products + SLAB_CYCLES +
+           (double)sum_registers(&search->plan, config);
   }
   return overlapped(products, (is_alone ? 3 : 2) * SLAB_CYCLES);
 }
@@ -60,8 +62,7 @@ static double epilogue_cycles(const Search* search) {
   const HopperConfig* config = &plan->config;
   const GpuRates* rates = &search->gpu->rates;
   double results = (double)(config->tile_m * config->tile_n);
-  double bytes =
-      results * element_bytes(type_of(result(search->c->kernel.op, 0)));
+  double bytes = results * search->result_bytes;
   double warps = (double)config->tile_m / (double)plan->warpgroup_rows;
   double computing = results * (search->epilogue_length + 1) /
                      rates->vector_products * (1 + (0.5 / warps));
@@ -108,9 +109,9 @@ static double config_cycles(const Search* search, double copies) {
                       fetched_bytes(&plan->rhs, c->n, config->tile_n);
   Workload work = {
       .blocks = tiles / rounds,
-      .memory_bytes = copies * contraction_bytes(c),
+      .memory_bytes = copies * search->memory_bytes,
       .threads = (1 + config->warpgroups) * WARPGROUP_THREADS,
-      .registers = sum_registers(plan),
+      .registers = sum_registers(plan, config),
       .shared_bytes = hopper_memory(plan).end,
       .busy_cycles = multiplying + ((rounds - 1) * period),
       .loaded_bytes = rounds * slabs * slab_bytes,
@@ -124,10 +125,7 @@ static double config_cycles(const Search* search, double copies) {
 static void consider(Search* search, HopperConfig config) {
   HopperPlan* plan = &search->plan;
   config.stages = LEAST_STAGES;
-  if (apply_hopper_config(search->c, search->gpu, &config, plan) ||
-      sum_registers(plan) > MOST_SUM_REGISTERS) {
-    return;
-  }
+  if (apply_hopper_config(search->c, search->gpu, &config, plan)) return;
   HopperMemory memory = hopper_memory(plan);
   int64_t spare = (search->gpu->max_shared_bytes - memory.end) /
                   (memory.stage_bytes + ring_bytes(1));
@@ -159,13 +157,15 @@ static void consider_roles(Search* search, HopperConfig config) {
                                        {.warpgroups = 1},
                                        {.warpgroups = 2, .take_turns = true}};
   static const int clusters[][2] = {{1, 1}, {2, 1}, {1, 2}};
-  for (int i = 0; i < COUNT_OF(roles) * COUNT_OF(clusters); i++) {
-    config.warpgroups = roles[i / COUNT_OF(clusters)].warpgroups;
-    config.take_turns = roles[i / COUNT_OF(clusters)].take_turns;
-    config.cluster_m = clusters[i % COUNT_OF(clusters)][0];
-    config.cluster_n = clusters[i % COUNT_OF(clusters)][1];
-    config.group_m = group_height(search->gpu, &config);
-    if (search->gpu->has_clusters || cluster_size(&config) == 1) {
+  for (int i = 0; i < COUNT_OF(roles); i++) {
+    config.warpgroups = roles[i].warpgroups;
+    config.take_turns = roles[i].take_turns;
+    if (sum_registers(&search->plan, &config) > MOST_SUM_REGISTERS) continue;
+    for (int j = 0; j < (search->gpu->has_clusters ? COUNT_OF(clusters) : 1);
+         j++) {
+      config.cluster_m = clusters[j][0];
+      config.cluster_n = clusters[j][1];
+      config.group_m = group_height(search->gpu, &config);
       consider(search, config);
     }
   }
@@ -196,6 +196,8 @@ static bool run_search(Search* search, bool allow_tf32, bool guarded) {
       (!allow_tf32 && strcmp(plan->lhs.type, "tf32") == 0)) {
     return false;
   }
+  search->memory_bytes = contraction_bytes(c);
+  search->result_bytes = element_bytes(type_of(result(c->kernel.op, 0)));
   search->epilogue_length = epilogue_length(c);
   search->reads_whole_tensor = epilogue_reads_whole_tensor(c);
   search->least_score = INFINITY;

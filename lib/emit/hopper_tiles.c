@@ -3,8 +3,9 @@
 #include "emit/gpu_tile.h"
 
 SharedTile shared_tile(Type element, int64_t rows, int64_t columns) {
-  int64_t widths = columns * element_bytes(element) | WIDEST_PANEL_BYTES;
-  return (SharedTile){element, rows, columns, widths & -widths};
+  int bytes = element_bytes(element);
+  int64_t widths = columns * bytes | WIDEST_PANEL_BYTES;
+  return (SharedTile){element, rows, columns, widths & -widths, bytes};
 }
 
 Value swizzled_offset(Builder* b, const SharedTile* tile, Value row,

@@ -14,6 +14,7 @@ typedef struct {
   Type element;
   int64_t rows, columns;
   int64_t panel_bytes;  // across: 32, 64 or 128
+  int element_bytes;
 } SharedTile;
 
 // With the widest panels that divide a row. That is a multiple of 32 bytes, and
@@ -21,7 +22,7 @@ typedef struct {
 SharedTile shared_tile(Type element, int64_t rows, int64_t columns);
 
 static inline int64_t panel_columns(const SharedTile* tile) {
-  return tile->panel_bytes / element_bytes(tile->element);
+  return tile->panel_bytes / tile->element_bytes;
 }
 static inline int64_t panel_count(const SharedTile* tile) {
   return tile->columns / panel_columns(tile);

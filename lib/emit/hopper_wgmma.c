@@ -32,7 +32,7 @@ Descriptor moved_descriptor(Builder* b, Descriptor from, Value count,
 int64_t operand_offset(const Descriptor* descriptor, int64_t mn, int64_t k) {
   const SharedTile* tile = &descriptor->tile;
   int64_t row = descriptor->k_major ? mn : k;
-  int64_t byte = (descriptor->k_major ? k : mn) * element_bytes(tile->element);
+  int64_t byte = (descriptor->k_major ? k : mn) * tile->element_bytes;
   return byte / tile->panel_bytes * panel_stride(tile) +
          row * tile->panel_bytes + byte % tile->panel_bytes;
 }

@@ -174,17 +174,16 @@ def test_products_stay_asynchronous(tmp_path):
     assert log.count("Used 168 registers") == ptx.read_text().count("setmaxnreg.inc")
 
 
-@pytest.mark.parametrize("element", ["i8", "f16"])
-def test_weight_is_transposed_once(element, tmp_path):
-    """wgmma cannot transpose bytes, nor TMA fetch rows of 131 halves."""
-    elements = (element, element)
-    problem = product("mk,kn->mn", 512, 200, 131, elements=elements, constant=True)
+@pytest.mark.parametrize(("element", "n"), [("i8", 1040), ("f16", 1031)])
+def test_weight_is_transposed_once(element, n, tmp_path):
+    """wgmma cannot transpose bytes, nor TMA fetch rows of 1031 halves."""
+    options = {"elements": (element, element), "constant": True, "dynamic": "m"}
+    problem = product("mk,kn->mn", 256, 9, n, **options)
     source = tmp_path / "weight.mlir"
-    source.write_text(uncut(problem.function("main")))
+    source.write_text(problem.function("main"))
     flags = ["--target=sim:sm_90a", "--remarks", "-o", tmp_path / "weight.tcm"]
-    transpose, matmul = call("tc-compile", source, *flags).stderr.splitlines()
-    assert re.search("kernel transpose.* runs once", transpose)
-    assert "instruction=wgmma" in matmul
+    remarks = call("tc-compile", source, *flags).stderr
+    assert re.search("kernel transpose.* runs once.*\n.*instruction=wgmma", remarks)
     (got,) = Module(tmp_path / "weight.tcm").run(*problem.inputs, device="sim")
     assert problem.mismatch(got) == ""
 
