@@ -95,6 +95,7 @@ static bool set_config(Pinning* p, Op kernel, const Choice* model, Attr pinned,
     return error_at(last->asked_at, "the kernel %s takes no config", label);
   }
   Text reason = {0};
+  append_bytes(&reason, "", 0);
   Attr config = answer(p, kernel, model, pinned, &reason);
   if (config.ptr) {
     set_attr(kernel, "config", config);

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+
 from tctest import paths
 from tctest.tools import call, compile_program, device_of
 

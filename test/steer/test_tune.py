@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from tctest.tools import call
 
 PRODUCT = """
