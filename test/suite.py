@@ -74,7 +74,9 @@ def clang_tidy() -> Tally:
     command = ["clang-tidy", "--quiet", f"-p={paths.BUILD}"]
     with concurrent.futures.ThreadPoolExecutor(_CORES) as pool:
         # C++ is by far the slowest, so it starts first.
-        commands = ([*command, str(file)] for file in _sources(".cpp", ".c"))
+        # The build has no command for the guide's plugin.
+        bridge = [file for file in _sources(".cpp") if file.parts[0] != "docs"]
+        commands = ([*command, str(file)] for file in bridge + _sources(".c"))
         return sum(pool.map(_check, commands), Tally())
 
 

@@ -45,6 +45,7 @@ namespace {
 struct SpecExtension
     : mlir::transform::TransformDialectExtension<SpecExtension> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SpecExtension)
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): by CRTP
   void init() {
     registerTransformOps<
 #define GET_OP_LIST

@@ -39,12 +39,20 @@ static void add_result_shape(const Generic* generic, Description* out) {
   for (int i = 0; i < shape.rank; i++) add_size(&out->sizes, shape.dims[i]);
 }
 
+// From the map, since a Window leaves out the taps of a 1x1 convolution.
 static void add_window(const Generic* generic, const Window* window,
                        Description* out) {
-  for (int i = 0; i < window->rank; i++) {
-    const WindowDim* dim = &window->dims[i];
-    if (dim->axis == NO_LOOP || dim->tap == NO_LOOP) continue;
-    add_size(&out->window, known_size(generic->loops.dims[dim->tap]));
+  MlirAffineMap map = indexing_map(generic->op, window->input);
+  for (int dim = 0; dim < mlirAffineMapGetNumResults(map); dim++) {
+    MlirAffineExpr index = mlirAffineMapGetResult(map, dim);
+    int64_t taps = 0;
+    bool slides = false;
+    for (int loop = 0; loop < generic->loops.rank; loop++) {
+      if (!mlirAffineExprIsFunctionOfDim(index, loop)) continue;
+      slides |= !generic->is_reduction[loop];
+      if (generic->is_reduction[loop]) taps = generic->loops.dims[loop];
+    }
+    if (slides && taps > 0) add_size(&out->window, known_size(taps));
   }
 }
 

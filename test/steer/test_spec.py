@@ -240,12 +240,14 @@ def test_survives_channels_last_and_batch_norms(tmp_path):
         "#c = affine_map<(n, c, h, w) -> (c)>\n"
     ) + function(
         {"x": tensor((1, 32, 12, 12))},
-        conv("h", "x", 12, 3) + norm + conv("y", "n", 10, 2),
-        {"y": tensor((1, 32, 9, 9))},
+        conv("h", "x", 12, 3) + norm + conv("y", "n", 10, 1),
+        {"y": tensor((1, 32, 10, 10))},
     )
     body = pin("convolution", "window = [3, 3], sizes = [1, 32, 10, 10]", "tile_k = 8")
+    body += pin("convolution", "window = [1, 1]", "tile_k = 12", "last")
     kernels = configs(tmp_path, program, body)
     assert having(kernels, "tile_k = 8") == ["conv_3x3_1x10x10x32_f32_mul_add"]
+    assert len(having(kernels, "tile_k = 12")) == 1
 
 
 def softmax(name, x, shape):

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
   workload* work;
   const search_options* options;
-  contender usual;
+  contender* usual;
   tunable* kernels;
   kernel_pin* pins;  // one for each
   size_t count;
@@ -74,7 +74,7 @@ static bool try_compiled(climb* c, contender* candidate, const config* made) {
   problem_text outcome;
   race_result result;
   if (!contender_check(candidate, work, &outcome) ||
-      !race(&c->all->usual, candidate, c->label,
+      !race(c->all->usual, candidate, c->label,
             work->is_simulated ? ONE_ROUND : SHORT_RACE, &result, &outcome)) {
     c->wrong_count++;
     report(c, made, outcome.text);
@@ -163,7 +163,7 @@ static bool confirm(const climb* c, kernel_pin* pin) {
 
 static void tune_kernel(climb* c, const tunable* kernel, kernel_pin* pin) {
   const tuning* t = c->all;
-  c->usual = c->best = c->seen[0] = label_config(&t->usual, c->label, true);
+  c->usual = c->best = c->seen[0] = label_config(t->usual, c->label, true);
   c->ratio = 1;
   while (sweep(c)) continue;
   kernel_pin found = {.label = c->label, .pinned = c->shared};
@@ -194,26 +194,26 @@ static bool is_listed(const tuning* t, const char* label) {
 
 // Those that have a config and ran in the first call.
 static bool list_kernels(tuning* t, problem_text* problem) {
-  size_t most = t->usual.kernel_count + 1;
+  size_t most = t->usual->kernel_count + 1;
   t->kernels = calloc(most, sizeof *t->kernels);
   t->pins = calloc(most, sizeof *t->pins);
   if (!t->kernels || !t->pins) return REFUSE(problem, "out of memory");
-  for (size_t i = 0; i < t->usual.kernel_count; i++) {
-    char* label = kernel_label(&t->usual, i);
+  for (size_t i = 0; i < t->usual->kernel_count; i++) {
+    char* label = kernel_label(t->usual, i);
     if (!label) return REFUSE(problem, "out of memory");
-    double ms = label_ms(&t->usual, label);
+    double ms = label_ms(t->usual, label);
     if (ms > 0 && !is_listed(t, label) &&
-        label_config(&t->usual, label, true).count > 0) {
+        label_config(t->usual, label, true).count > 0) {
       t->kernels[t->count++] = (tunable){label, ms};
     } else {
       free(label);
     }
   }
   for (int call = 0; !t->work->is_simulated && call < PROFILING_CALLS; call++) {
-    if (!contender_call(&t->usual, problem)) return false;
+    if (!contender_call(t->usual, problem)) return false;
     for (size_t i = 0; i < t->count; i++) {
       tunable* kernel = &t->kernels[i];
-      double ms = label_ms(&t->usual, kernel->label);
+      double ms = label_ms(t->usual, kernel->label);
       kernel->ms = MIN(kernel->ms, ms);
     }
   }
@@ -255,7 +255,7 @@ static bool check_together(const tuning* t, problem_text* problem) {
     faster += pin->label != NULL;
     if (pin->label || !t->options->pin_all) continue;
     pin->label = t->kernels[i].label;
-    pin->pinned = label_config(&t->usual, pin->label, false);
+    pin->pinned = label_config(t->usual, pin->label, false);
   }
   contender all = {0};
   bool ok = compile_with(&all, t->work, t->pins, t->count, problem) &&
@@ -267,9 +267,10 @@ static bool check_together(const tuning* t, problem_text* problem) {
 
 char* tune(workload* work, const search_options* options) {
   double deadline = tc_seconds_now() + options->seconds;
-  tuning t = {.work = work, .options = options};
+  contender usual = {0};
+  tuning t = {.work = work, .options = options, .usual = &usual};
   char* spec = NULL;
-  if (contender_start_first(&t.usual, work)) {
+  if (contender_start_first(&usual, work)) {
     if (work->is_simulated) {
       fprintf(stderr,
               "%s: warning: the simulator has no meaningful time, so "
@@ -283,7 +284,7 @@ char* tune(workload* work, const search_options* options) {
     }
     if (!spec) tc_tool_error(TOOL, "%s", problem.text);
   }
-  contender_free(&t.usual);
+  contender_free(&usual);
   for (size_t i = 0; i < t.count; i++) free(t.kernels[i].label);
   free(t.kernels);
   free(t.pins);
