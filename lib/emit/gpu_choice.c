@@ -11,6 +11,8 @@ enum {
   LEAST_PART_DEPTH = 256,
   // Keeps the parts whole slabs, and their loads aligned.
   PART_UNIT = 32,
+  // These fill one of mma.sync's tiles, and only a quarter of wgmma's.
+  FEW_ROWS = 16,
 };
 
 static GpuChoice quicker(GpuChoice x, GpuChoice y) {
@@ -30,7 +32,9 @@ static bool suits_matrices(const Contraction* c, const GpuModel* gpu,
 GpuChoice choose_gpu_kernel(const Contraction* c, const GpuModel* gpu) {
   bool allow_tf32 = inherited_attr(c->kernel.op, "tc.allow_tf32").ptr != NULL;
   GpuChoice tiled = choose_hopper_config(c, gpu, allow_tf32);
-  if (!tiled.config.ptr) tiled = choose_gpu_config(c, gpu, allow_tf32);
+  if (!tiled.config.ptr || estimate(c->m) <= FEW_ROWS) {
+    tiled = quicker(choose_gpu_config(c, gpu, allow_tf32), tiled);
+  }
   return suits_matrices(c, gpu, allow_tf32)
              ? tiled
              : quicker(choose_matvec(c, gpu), tiled);

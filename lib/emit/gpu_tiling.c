@@ -19,6 +19,8 @@ enum {
   MAX_REGISTERS = 256,
   // More would be slow to compile, and little quicker.
   MAX_MOVES = 64,
+  // A narrower share would not fill one ldmatrix.
+  LEAST_WARP_COLUMNS = 16,
 };
 
 typedef struct {
@@ -185,7 +187,7 @@ static bool place_warps(GpuConfig* config, int64_t warps) {
     int64_t across = warps / down;
     int64_t sides = (config->tile_m / down) + (config->tile_n / across);
     if (config->tile_m % (down * instruction->m) == 0 &&
-        config->tile_n % (across * instruction->n) == 0 && sides < least) {
+        config->tile_n % (across * instruction->n) == 0 && config->tile_n / across >= LEAST_WARP_COLUMNS && sides < least) {
       least = sides;
       config->warps_m = down;
       config->warps_n = across;
