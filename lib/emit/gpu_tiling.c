@@ -187,7 +187,8 @@ static bool place_warps(GpuConfig* config, int64_t warps) {
     int64_t across = warps / down;
     int64_t sides = (config->tile_m / down) + (config->tile_n / across);
     if (config->tile_m % (down * instruction->m) == 0 &&
-        config->tile_n % (across * instruction->n) == 0 && config->tile_n / across >= LEAST_WARP_COLUMNS && sides < least) {
+        config->tile_n % (across * instruction->n) == 0 &&
+        config->tile_n / across >= LEAST_WARP_COLUMNS && sides < least) {
       least = sides;
       config->warps_m = down;
       config->warps_n = across;

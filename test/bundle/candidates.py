@@ -21,6 +21,14 @@ def _wgmma(tile_m: int, tile_n: int, stages: int, **others: int) -> Config:
     return sizes | roles | others
 
 
+# Makes a config whole, where the cost model's is not on wgmma.
+_LONE_WARPGROUP: Config = {
+    "instruction": '"wgmma"',
+    "warpgroups": 1,
+    "cluster_m": 1,
+    "group_m": 1,
+    "tma_stores": 1,
+}
 _WGMMA_LARGE = [
     _wgmma(128, 256, 4, cluster_m=1, group_m=16),
     _wgmma(128, 256, 4, group_m=4),
@@ -137,9 +145,9 @@ CANDIDATES: dict[tuple[str, str], list[Config]] = {
     ("matmul", "sm_90a"): _WGMMA_LARGE,
     ("matmul_2048x1280x5120", "sm_90a"): _WGMMA_FEW_TILES,
     ("matmul_16x4096x4096", "sm_90a"): [
-        _wgmma(64, 32, 8, tile_k=128, warpgroups=1, cluster_m=1),
-        _wgmma(64, 32, 16, warpgroups=1, cluster_m=1, cluster_n=2),
-        *_cut([_wgmma(64, 64, 12, warpgroups=1, cluster_m=1)] * 2, 1, 2),
+        {**_wgmma(64, 32, 16), **_LONE_WARPGROUP},
+        {**_wgmma(64, 32, 8, tile_k=128), **_LONE_WARPGROUP},
+        *_cut([{**_wgmma(64, 64, 12), **_LONE_WARPGROUP}] * 2, 1, 2),
         *_cut(_tiled(_MMA, *[(16, 64, 128, 1, 4, 6, 1)] * 2), 1, 2),
     ],
     ("matmul_bias_gelu", "sm_90a"): [
