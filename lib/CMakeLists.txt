@@ -145,6 +145,12 @@ add_library(tc_compiler STATIC
   graph/symbols.c
   graph/tables.c
 
+  replay/reference.c
+  replay/replaced.c
+  replay/replay.c
+  replay/scalar_bounds.c
+  replay/tensor_bounds.c
+
   steer/apply_pins.c
   steer/completion.c
   steer/emit_user_kernel.c
@@ -241,6 +247,7 @@ add_library(tc_compiler STATIC
   emit/order.c
   emit/order_loops.c
   emit/outline.c
+  emit/summary.c
   emit/points.c
   emit/pool.c
   emit/prepack.c

@@ -7,6 +7,8 @@
 #include "link/parameters.h"
 #include "mlir-c/RegisterEverything.h"
 #include "passes.h"
+#include "replay/replaced.h"
+#include "replay/replay.h"
 #include "steer/spec.h"
 #include "tc/compiler.h"
 
@@ -196,6 +198,14 @@ static void append_line_table_pass(const Target* target, Text* passes) {
                                                  : "LineTablesOnly");
 }
 
+static void append_target_passes(const Compilation* c, int target,
+                                 Text* passes) {
+  append_format(passes, "tc-set-target{target=%s allow-tf32=%s}%s",
+                c->target_names.items[target],
+                c->options.allow_tf32 ? "true" : "false",
+                c->spec.ptr ? ",tc-apply-spec" : "");
+}
+
 static void append_pipeline(const Compilation* c, int target, int stage,
                             Text* passes) {
   if (passes->length > 0) append_format(passes, ",");
@@ -206,30 +216,46 @@ static void append_pipeline(const Compilation* c, int target, int stage,
     }
     return;
   }
-  append_format(passes, "tc-set-target{target=%s allow-tf32=%s},%s%s%s",
-                c->target_names.items[target],
-                c->options.allow_tf32 ? "true" : "false",
-                c->spec.ptr ? "tc-apply-spec," : "",
+  append_target_passes(c, target, passes);
+  append_format(passes, ",%s%s",
                 c->options.unoptimized ? "tc-graph-O0" : stages[stage].pipeline,
                 c->options.remarks ? ",tc-remark-kernels" : "");
 }
 
-// One pass manager runs all the stages, unless each must be dumped.
-static bool compile_target(const Compilation* c, int target) {
+static bool replay_kernels(const Compilation* c, Op program, Op kept) {
+  return !c->options.replay || report_replays(&c->options, program, kept);
+}
+
+// One pass manager runs all the stages, unless the IR between them is wanted.
+static bool run_stages(const Compilation* c, int target, Op kept) {
   const Program* program = &c->programs.items[target];
   int first = (int)max64(c->input_stage, TC_STAGE_LINALG) + 1;
   int last = emits_ir(c->options.emit) ? (int)c->options.emit : TC_STAGE_LLVM;
   Text passes = {0};
-  bool ok = true;
+  bool ok =
+      first <= TC_STAGE_KERNELS || replay_kernels(c, program->module, kept);
   for (int stage = first; ok && stage <= last; stage++) {
     append_pipeline(c, target, stage, &passes);
-    if (stage < last && !c->options.dump) continue;
+    bool replays = stage == TC_STAGE_KERNELS && c->options.replay;
+    if (stage < last && !c->options.dump && !replays) continue;
     ok = run_passes(c, program->module, passes.data) &&
-         dump_stage(c, program, stage);
+         dump_stage(c, program, stage) &&
+         (!replays || replay_kernels(c, program->module, kept));
     passes.length = 0;
   }
   free(passes.data);
   return ok && (last != TC_STAGE_LLVM || dump_stage(c, program, TC_STAGE_ASM));
+}
+
+static bool compile_target(const Compilation* c, int target) {
+  if (!c->options.replay || !c->spec.ptr) return run_stages(c, target, (Op){0});
+  Text passes = {0};
+  append_target_passes(c, target, &passes);
+  Op kept = keep_replaced_ops(c->programs.items[target].module, passes.data);
+  bool ok = run_stages(c, target, kept);
+  mlirOperationDestroy(kept);
+  free(passes.data);
+  return ok;
 }
 
 static bool write_output(const Compilation* c, tc_sink output) {

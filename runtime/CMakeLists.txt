@@ -20,10 +20,10 @@ add_library(
   core/host_code.c
   core/host_ownership.c
   core/host_results.c
-  core/host_watch.c
   core/memory_file.c
   core/module.c
   core/module_validate.c
+  core/observer.c
   core/prepared_module.c
   core/regions.c
   cpu/cpu_driver.c

@@ -16,10 +16,15 @@ add_library(
   run/benchmark.c
   run/host_tensor.c
   run/invocation.c
+  run/json.c
+  run/launch.c
   run/literal.c
   run/npy.c
+  run/profile.c
   run/run.c
-  run/tensor_spec.c)
+  run/tensor_spec.c
+  run/trace.c
+  run/watch.c)
 target_link_libraries(tc_tool_run PUBLIC tc_tool_module_file)
 
 add_executable(tc-run tc-run.c)
@@ -39,7 +44,14 @@ if(TC_BUILD_COMPILER)
   endif()
   target_link_libraries(tc-compile PRIVATE tc_compiler tc_tool_common)
 
+  add_library(tc_tool_compiled_module STATIC common/compiled_module.c)
+  target_link_libraries(tc_tool_compiled_module PUBLIC tc_compiler tc_tool_run)
+
+  add_executable(tc-bisect tc-bisect.c bisect/checker.c bisect/compare.c
+                           bisect/crash.c bisect/replays.c bisect/reproducer.c)
+  target_link_libraries(tc-bisect PRIVATE tc_tool_compiled_module m)
+
   add_executable(tc-tune tc-tune.c tune/config.c tune/contender.c tune/race.c
                          tune/search.c)
-  target_link_libraries(tc-tune PRIVATE tc_compiler tc_tool_run)
+  target_link_libraries(tc-tune PRIVATE tc_tool_compiled_module)
 endif()

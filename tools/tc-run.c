@@ -4,9 +4,12 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/compiling.h"
 #include "common/flags.h"
 #include "common/module_file.h"
 #include "run/run.h"
+#include "run/tensor_spec.h"
+#include "run/watch.h"
 
 const char tc_tool_name[] = "tc-run";
 
@@ -23,6 +26,7 @@ typedef struct {
   bool check;
   tc_device_options device_options;
   run_options run;
+  watch watch;
 } command_line;
 
 static bool parse_flags(int argc, char** argv, command_line* line,
@@ -61,6 +65,16 @@ static bool parse_flags(int argc, char** argv, command_line* line,
        "run every function that has no arguments, and\n"
        "count those whose check ops pass",
        .is_on = &line->check},
+      {"--trace", NULL,
+       "print each launch with its operands and time, and\nflag where NaN and "
+       "infinity first appear",
+       .is_on = &line->watch.traces},
+      {"--profile", NULL,
+       "print each kernel's time, GFLOP/s and GB/s, and\nwrite a Perfetto "
+       "trace",
+       .is_on = &line->watch.profiles},
+      {"--profile-file", "FILE", "where that goes; by default tc-profile.json",
+       .value = &line->watch.profile.path},
       {"--benchmark", NULL, "warm up, then time calls",
        .is_on = &run->benchmark},
       {"--device-clock", "MIB",
@@ -130,6 +144,18 @@ static int check_combination(const command_line* line) {
     return tc_usage_error(TOOL, "%s needs --benchmark",
                           run->timing.as_json ? "--json" : "--device-clock");
   }
+  const watch* w = &line->watch;
+  if (run->benchmark && (w->traces || w->profiles)) {
+    return tc_usage_error(TOOL, "--benchmark takes no --trace or --profile");
+  }
+  if (w->profile.path && !w->profiles)
+    return tc_usage_error(TOOL, "--profile-file needs --profile");
+  if (w->profile.path && !strcmp(w->profile.path, "-")) {
+    return tc_usage_error(TOOL, "--profile-file: expected a file, got '-'");
+  }
+  if (w->profile.path && tc_is_same_file(w->profile.path, line->path)) {
+    return tc_usage_error(TOOL, "the profile would overwrite the module");
+  }
   if (line->check && line->calls) {
     return tc_usage_error(TOOL, "--check takes no --calls");
   }
@@ -145,34 +171,36 @@ static int check_combination(const command_line* line) {
   return TC_EXIT_SUCCESS;
 }
 
-static int open_device(const command_line* line, loaded_module* loaded) {
-  const tc_device_options* options = &line->device_options;
-  tc_status status =
-      line->device
-          ? tc_device_open(line->device, options, &loaded->device)
-          : tc_device_open_best(loaded->module, options, &loaded->device);
-  bool is_wrong_call = tc_status_get_code(status) == TC_STATUS_INVALID_ARGUMENT;
-  if (tc_succeeded(TOOL, status)) return TC_EXIT_SUCCESS;
-  return is_wrong_call ? TC_EXIT_USAGE : TC_EXIT_FAILURE;
+// Standard output, unless data goes there.
+static FILE* report_stream(const command_line* line) {
+  bool is_taken = false;
+  for (size_t i = 0; i < line->run.outputs.count; i++) {
+    is_taken |= spec_is_standard_output(line->run.outputs.items[i]);
+  }
+  return is_taken ? stderr : stdout;
 }
 
-static int load_and_run(const command_line* line, loaded_module* loaded) {
+static int load_and_run(command_line* line, loaded_module* loaded) {
   loaded->module = tc_load_module(TOOL, line->path);
   if (!loaded->module) return TC_EXIT_FAILURE;
-  int exit_code = open_device(line, loaded);
+  int exit_code = open_device(line->device, &line->device_options, loaded);
   if (exit_code != TC_EXIT_SUCCESS) return exit_code;
+  watch* w = &line->watch;
+  if (!w->profile.path) w->profile.path = "tc-profile.json";
+  if (w->profiles) line->run.profile = &w->profile;
   tc_prepare_options options = {sizeof options, line->parameters.items,
-                                line->parameters.count};
+                                line->parameters.count, &w->observer};
   const tc_function* function = NULL;
   bool ok = (line->check && !line->function) ||
             find_function(loaded->module, line->function, &function);
-  ok = ok &&
+  ok = ok && watch_start(w, loaded->module, report_stream(line)) &&
        tc_succeeded(TOOL, tc_module_prepare(loaded->module, loaded->device,
                                             &options, &loaded->prepared)) &&
        tc_succeeded(
            TOOL, tc_context_create(loaded->prepared, NULL, &loaded->context)) &&
        (line->check ? run_checks(loaded, function)
                     : run_function(loaded, function, &line->run));
+  ok &= watch_finish(w, ok ? loaded->prepared : NULL);
   return ok ? TC_EXIT_SUCCESS : TC_EXIT_FAILURE;
 }
 
@@ -185,10 +213,7 @@ int main(int argc, char** argv) {
     if (exit_code == TC_EXIT_SUCCESS) exit_code = check_combination(&line);
     if (exit_code == TC_EXIT_SUCCESS) exit_code = load_and_run(&line, &loaded);
   }
-  tc_context_free(loaded.context);
-  tc_prepared_module_free(loaded.prepared);
-  tc_device_free(loaded.device);
-  tc_module_free(loaded.module);
+  unload_module(&loaded);
   free((void*)line.parameters.items);
   free((void*)line.run.inputs.items);
   free((void*)line.run.outputs.items);

@@ -2,6 +2,7 @@
 
 #include "bridge/ir.h"
 #include "emit/emitter.h"
+#include "emit/summary.h"
 #include "passes.h"
 
 typedef struct {
@@ -69,6 +70,7 @@ static Outlined outline(Outliner* outliner, Op kernel) {
   if (overwritten.ptr)
     set_attr(parent_of(&module), OVERWRITES_ATTR, overwritten);
 
+  set_attr(parent_of(&module), SUMMARY_ATTR, summarize_kernel(kernel));
   Op copy = build_kernel_function(&module, attr_string(symbol), kernel);
   return (Outlined){.kernel = copy, .symbol = symbol};
 }

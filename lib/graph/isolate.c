@@ -36,3 +36,9 @@ Op isolate_kernel(Op kernel) {
   box_scalars(build_kernel_function(&top, "main", kernel));
   return module;
 }
+
+Op isolate_launch(Op launch, Op code) {
+  Op module = isolate_kernel(launch);
+  mlirBlockAppendOwnedOperation(body_of(module), mlirOperationClone(code));
+  return module;
+}

@@ -1,5 +1,6 @@
 #include "link/describe.h"
 
+#include "emit/summary.h"
 #include "graph/lifetime.h"
 #include "ir/control.h"
 #include "lower/host.h"
@@ -127,6 +128,12 @@ static void add_launch(Graph* graph, Op op) {
           (uint32_t)symbol_number(&graph->kernel_number, op, "kernel")};
   uint32_t number = add_record(graph->writer, TC_SECTION_LAUNCHES, &launch);
   map_insert(&graph->launch_number, op.ptr)->number = number;
+  Text location = {0};
+  append_location(&location, location_of(op));
+  tc_file_site site = {add_string(
+      graph->writer, mlirStringRefCreate(location.data, location.length))};
+  add_record(graph->writer, TC_SECTION_SITES, &site);
+  free(location.data);
 }
 
 static void add_function_graph(Graph* graph, Op function) {
@@ -151,9 +158,26 @@ static void add_function_graph(Graph* graph, Op function) {
   free(launches.items);
 }
 
+static void describe_kernel(FileWriter* writer, Op module, uint32_t kernel) {
+  Summary summary = read_summary(module);
+  for (int i = 0; i < summary.operands.count; i++) {
+    summary.operands.items[i].kernel = kernel;
+    add_record(writer, TC_SECTION_OPERANDS, &summary.operands.items[i]);
+  }
+  for (int i = 0; i < summary.work.count; i++) {
+    summary.work.items[i].kernel = kernel;
+    add_record(writer, TC_SECTION_WORK, &summary.work.items[i]);
+  }
+  free(summary.operands.items);
+  free(summary.work.items);
+}
+
 void describe_launches(FileWriter* writer, Op module, uint32_t target,
                        uint32_t first_kernel) {
   OpArray kernels = kernels_in(module);
+  for (int i = 0; i < kernels.count; i++) {
+    describe_kernel(writer, kernels.items[i], first_kernel + i);
+  }
   Graph graph = {.writer = writer,
                  .target = target,
                  .first_kernel = first_kernel,

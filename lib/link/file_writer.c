@@ -19,7 +19,10 @@ static const uint32_t record_sizes[] = {
     [TC_SECTION_CODE] = 1,
     [TC_SECTION_UPDATES] = sizeof(tc_file_update),
     [TC_SECTION_PARAMETERS] = sizeof(tc_file_parameter),
-    [TC_SECTION_TENSOR_MAPS] = sizeof(tc_file_tensor_map)};
+    [TC_SECTION_TENSOR_MAPS] = sizeof(tc_file_tensor_map),
+    [TC_SECTION_OPERANDS] = sizeof(tc_file_operand),
+    [TC_SECTION_WORK] = sizeof(tc_file_work),
+    [TC_SECTION_SITES] = sizeof(tc_file_site)};
 
 void free_file_writer(FileWriter* writer) {
   for (int i = 0; i < COUNT_OF(writer->tables); i++)

@@ -12,8 +12,8 @@
 // Starts zeroed, but for `parameters`.
 typedef struct {
   const tc_parameter_files* parameters;
-  Text tables[TC_SECTION_TENSOR_MAPS + 1];  // by kind
-  ARRAY(MlirStringRef) code;                // borrowed
+  Text tables[TC_SECTION_SITES + 1];  // by kind
+  ARRAY(MlirStringRef) code;          // borrowed
   ARRAY(Attr) weights;
   uint64_t weight_bytes;
   bool has_dynamic_extents;

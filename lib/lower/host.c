@@ -14,6 +14,28 @@ OpArray kernels_in(Op module) {
   return kernels;
 }
 
+OpArray launches_in(Op module) {
+  OpArray launches = {0};
+  OpArray functions = functions_in(module);
+  for (int f = 0; f < functions.count; f++) {
+    OpArray found = collect_ops(functions.items[f], "tc.launch");
+    for (int i = 0; i < found.count; i++) PUSH(launches, found.items[i]);
+    free(found.items);
+  }
+  free(functions.items);
+  return launches;
+}
+
+static PointerMap number_sites(Op module) {
+  PointerMap numbers = {0};
+  OpArray launches = launches_in(module);
+  for (int i = 0; i < launches.count; i++) {
+    map_insert(&numbers, launches.items[i].ptr)->number = i;
+  }
+  free(launches.items);
+  return numbers;
+}
+
 static OpArray globals_in(Op module) {
   OpArray globals = {0};
   FOR_EACH_OP(op, body_of(module)) {
@@ -192,6 +214,7 @@ static bool run(Op module, RunningPass* pass) {
   Host host = {.kernels = kernels_in(module), .globals = globals_in(module)};
   host.kernel_number = number_symbols(host.kernels);
   host.global_number = number_symbols(host.globals);
+  host.site_number = number_sites(module);
   OpArray ops = host_ops_in(module);
   bool ok = check_signatures(module);
   for (int i = 0; ok && i < host.kernels.count; i++) {
@@ -206,6 +229,7 @@ static bool run(Op module, RunningPass* pass) {
   map_free(&host.constant_number);
   map_free(&host.global_number);
   map_free(&host.kernel_number);
+  map_free(&host.site_number);
   return ok;
 }
 

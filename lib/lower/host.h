@@ -15,6 +15,8 @@
 
 // The kernels' modules, in the order that launches count them.
 OpArray kernels_in(Op module);
+// In the order of the module's records, which numbers their sites.
+OpArray launches_in(Op module);
 // The globals, and the ops of the functions' host blocks, in the order that
 // numbers the weights.
 OpArray host_ops_in(Op module);

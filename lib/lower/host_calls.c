@@ -129,10 +129,10 @@ Value call_entry(HostFunction* f, size_t entry, Values operands,
   return returns ? result(call, 0) : (Value){0};
 }
 
-void call_launch(HostFunction* f, int64_t kernel, Value tasks,
+void call_launch(HostFunction* f, int64_t kernel, int64_t site, Value tasks,
                  Values arguments) {
   Value one = host_int(f, 1);
-  Values extents = VALUES(tasks, one, one);
+  Values extents = VALUES(tasks, one, one, host_int(f, site));
   Value grid = put_all(f, 0, extents);
   Value slots = put_all(f, (size_t)extents.count * WORD, arguments);
   CALL_RUNTIME(f, launch, host_int(f, kernel), grid, slots);

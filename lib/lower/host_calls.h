@@ -53,7 +53,7 @@ Value call_entry(HostFunction* f, size_t entry, Values operands,
              int_type(&(f)->b, 64))
 
 // The entries that take something by address.
-void call_launch(HostFunction* f, int64_t kernel, Value tasks,
+void call_launch(HostFunction* f, int64_t kernel, int64_t site, Value tasks,
                  Values arguments);
 Value call_measure(HostFunction* f, int element_bits, const HostTensor* tensor);
 void call_deliver(HostFunction* f, int count, const HostTensor* outputs);

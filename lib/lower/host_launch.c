@@ -154,7 +154,8 @@ void start_launch(const Host* host, HostFunction* f, Op launch,
     PUSH(*words, size->map_words[i]);
   }
   call_launch(f, symbol_number(&host->kernel_number, launch, "kernel"),
-              size->tasks, VALUES_IN(*words));
+              map_find(&host->site_number, launch.ptr)->number, size->tasks,
+              VALUES_IN(*words));
 }
 
 void finish_kernels(const Host* host) {

@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
   HostModule module;
   OpArray kernels, globals;
-  PointerMap kernel_number, global_number;
+  PointerMap kernel_number, global_number, site_number;
   PointerMap constant_number;
   ARRAY(Constant) constants;
   int slot_count;

@@ -1,6 +1,7 @@
 // Turns each emitted kernel into a gpu.module, with its shared memory and its
 // vendor's matrix instructions.
 #include "emit/gpu_launch.h"
+#include "emit/summary.h"
 #include "graph/graph.h"
 #include "map/instructions.h"
 #include "map/moves.h"
@@ -126,6 +127,8 @@ static bool map_kernel(Op emitted, const LaunchInfo* launch,
   Builder outside = builder_before(emitted);
   Builder b = build_module(&outside, "gpu.module", name);
   set_attr(parent_of(&b), LAUNCH_ATTR, get_attr(emitted, LAUNCH_ATTR));
+  Attr summary = get_attr(emitted, SUMMARY_ATTR);
+  if (summary.ptr) set_attr(parent_of(&b), SUMMARY_ATTR, summary);
   Op shared = launch->shared_bytes > 0
                   ? declare_shared_memory(&b, name, launch, gpu)
                   : (Op){0};

@@ -17,8 +17,18 @@ static bool reads_only_operands(Op op) {
   return closed;
 }
 
+static void retire(Op op) {
+  for (Op at = op; at.ptr; at = mlirOperationGetParentOperation(at)) {
+    if (!get_attr(at, KEEPS_REPLACED_ATTR).ptr) continue;
+    set_attr(op, REPLACED_ATTR, mlirUnitAttrGet(context_of(op)));
+    return;
+  }
+  mlirOperationDestroy(op);
+}
+
 // An `outs` that the op never reads gives only a result's shape.
 bool replace_with_user_kernel(Op op, Op request) {
+  if (get_attr(op, REPLACED_ATTR).ptr) return true;
   bool can = is_structured(op) && result_count(op) > 0;
   for (int i = 0; can && i < operand_count(op); i++) {
     can =
@@ -60,7 +70,7 @@ bool replace_with_user_kernel(Op op, Op request) {
   for (int i = 0; i < results.count; i++) {
     mlirValueReplaceAllUsesOfWith(results.items[i], result(call, i));
   }
-  mlirOperationDestroy(op);
+  retire(op);
   free(types.items);
   free(results.items);
   free(operands.items);

@@ -7,6 +7,11 @@
 
 #define HERO_USER "user"
 
+// In a program that has the first, an op that a user's kernel replaces stays
+// right after it, unused, and has the second.
+#define KEEPS_REPLACED_ATTR "tc.keeps_replaced"
+#define REPLACED_ATTR "tc.replaced"
+
 // One of the op's launch sizes, and one dimension's of its `tile`.
 int64_t launch_number(Op call, const char* name, int64_t fallback);
 int64_t user_tile_size(Attr tile, int dim);

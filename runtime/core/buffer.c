@@ -37,23 +37,23 @@ const tc_tensor_type* tc_buffer_type(const tc_buffer* buffer) {
   return &buffer->type;
 }
 
-static tc_status check_size(const tc_buffer* buffer, size_t size) {
-  size_t expected = (size_t)tc_tensor_type_bytes(&buffer->type);
+tc_status tc_check_tensor_size(const tc_tensor_type* type, size_t size) {
+  size_t expected = (size_t)tc_tensor_type_bytes(type);
   if (size == expected) return NULL;
   return tc_fail(TC_STATUS_INVALID_ARGUMENT,
                  "expected %zu bytes for %s, got %zu", expected,
-                 tc_tensor_type_text(&buffer->type).text, size);
+                 tc_tensor_type_text(type).text, size);
 }
 
 tc_status tc_buffer_write(tc_buffer* buffer, const void* data, size_t size) {
-  TC_TRY(check_size(buffer, size));
+  TC_TRY(tc_check_tensor_size(&buffer->type, size));
   if (size == 0) return NULL;
   return buffer->device->ops->write(buffer->device, buffer->memory.address,
                                     data, size);
 }
 
 tc_status tc_buffer_read(const tc_buffer* buffer, void* data, size_t size) {
-  TC_TRY(check_size(buffer, size));
+  TC_TRY(tc_check_tensor_size(&buffer->type, size));
   if (size == 0) return NULL;
   return buffer->device->ops->read(buffer->device, data, buffer->memory.address,
                                    size);

@@ -9,4 +9,7 @@ struct tc_buffer {
   tc_tensor_type type;
 };
 
+// Fails unless a tensor of this type has `size` bytes.
+tc_status tc_check_tensor_size(const tc_tensor_type* type, size_t size);
+
 #endif  // TC_RUNTIME_CORE_BUFFER_H_

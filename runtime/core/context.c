@@ -2,7 +2,7 @@
 
 #include "core/buffer.h"
 #include "core/failure.h"
-#include "core/host_call.h"
+#include "core/observer.h"
 
 struct tc_context {
   tc_host_call call;
@@ -90,10 +90,8 @@ tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes) {
   return status;
 }
 
-void tc_context_watch_launches(tc_context* context, tc_launch_watcher watcher,
-                               void* data) {
-  context->call.watcher = watcher;
-  context->call.watcher_data = data;
+tc_status tc_context_observe(tc_context* context, const tc_observer* observer) {
+  return tc_observer_copy(observer, &context->call.observer);
 }
 
 tc_status tc_context_last_call_ms(tc_context* context, double* out_ms) {

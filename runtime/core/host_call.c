@@ -4,7 +4,7 @@
 
 #include "core/failure.h"
 #include "core/host_entries.h"
-#include "core/host_watch.h"
+#include "core/observer.h"
 #include "cpu/host_memory.h"
 
 void tc_host_stop(tc_host_call* call, tc_status failure) {
@@ -40,8 +40,8 @@ static void launch(tc_host_call* call, int64_t kernel, const int64_t* grid,
   }
   if (!grid[0] || !grid[1] || !grid[2]) return;
   tc_status status =
-      call->watcher
-          ? tc_host_launch_watched(call, (size_t)kernel, grid, arguments)
+      tc_is_observed(call)
+          ? tc_launch_observed(call, (size_t)kernel, grid, arguments)
           : call->device->ops->launch(call->queue, (size_t)kernel, grid,
                                       arguments);
   if (call->constant_pool) drop_weights(call, kernel, arguments);
@@ -96,6 +96,11 @@ static tc_device_address allocate_constant(tc_host_call* call, int64_t bytes) {
   tc_constant_pool* pool = constant_pool(call, "allocate_constant");
   tc_device_address address = 0;
   tc_host_try(call, tc_constant_pool_allocate(pool, (size_t)bytes, &address));
+  // Or the padding of a packed weight could look like NaN.
+  if (tc_is_observed(call) && bytes > 0) {
+    tc_host_try(call,
+                call->device->ops->clear(call->queue, address, (size_t)bytes));
+  }
   return address;
 }
 
@@ -133,7 +138,9 @@ static const tc_host_api entries = {
 
 tc_status tc_host_call_init(tc_host_call* call,
                             const tc_prepared_module* prepared) {
-  *call = (tc_host_call){.prepared = prepared, .device = prepared->device};
+  *call = (tc_host_call){.prepared = prepared,
+                         .device = prepared->device,
+                         .observer = prepared->observer};
   TC_TRY(call->device->ops->create_queue(prepared->kernels, &call->queue));
   call->pool = (tc_block_pool){.device = call->device, .queue = call->queue};
   return NULL;
@@ -167,7 +174,7 @@ tc_status tc_host_call_prepare(tc_host_call* call, tc_host_prepare_fn code,
 static void run_function(tc_host_call* call, tc_host_function_fn code,
                          const tc_host_tensor* arguments) {
   const tc_device_ops* ops = call->device->ops;
-  bool is_enclosed = call->function && ops->begin_call;
+  bool is_enclosed = call->function && ops->begin_call && !tc_is_observed(call);
   if (is_enclosed) {
     size_t index = (size_t)(call->function - call->prepared->module->functions);
     tc_host_try(call, ops->begin_call(call->queue, index));

@@ -30,8 +30,7 @@ struct tc_host_call {
   const tc_function* function;
   tc_buffer** outputs;
 
-  tc_launch_watcher watcher;
-  void* watcher_data;
+  tc_observer observer;
   bool has_device_clock;
 
   jmp_buf exit;

@@ -146,7 +146,7 @@ tc_status tc_module_find_function(const tc_module* module, const char* name,
 
 size_t tc_module_record_count(const tc_module* module, tc_section_kind kind) {
   if ((kind < TC_SECTION_TENSORS || kind > TC_SECTION_EDGES) &&
-      (kind < TC_SECTION_UPDATES || kind > TC_SECTION_TENSOR_MAPS)) {
+      (kind < TC_SECTION_UPDATES || kind > TC_SECTION_SITES)) {
     return 0;
   }
   const tc_file_section* section = &module->section_of_kind[kind];

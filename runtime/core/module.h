@@ -4,7 +4,7 @@
 
 #include "tc/module_records.h"
 
-enum { TC_SECTION_KIND_END = TC_SECTION_TENSOR_MAPS + 1 };
+enum { TC_SECTION_KIND_END = TC_SECTION_SITES + 1 };
 
 struct tc_module {
   const char* bytes;  // the whole file

@@ -177,6 +177,38 @@ static bool edge_is_valid(const tc_module* module, const void* record) {
          has_record(module, TC_SECTION_TENSORS, edge->tensor);
 }
 
+static bool has_extents(const tc_module* module, uint32_t kernel,
+                        const tc_file_extent* extents, uint32_t count) {
+  const tc_file_kernel* record =
+      tc_module_record(module, TC_SECTION_KERNELS, kernel);
+  for (uint32_t i = 0; record && i < count; i++) {
+    if (~extents[i] >= (int64_t)record->argument_count) return false;
+  }
+  return record != NULL;
+}
+
+static bool operand_is_valid(const tc_module* module, const void* record) {
+  const tc_file_operand* operand = record;
+  const tc_element_info* element = tc_element_type_info(operand->element_type);
+  bool fits_word = element && element->bits <= 64 && operand->rank == 0;
+  return element && operand->role >= TC_OPERAND_INPUT &&
+         operand->role <= TC_OPERAND_OUTPUT &&
+         (operand->role != TC_OPERAND_SCALAR || fits_word) &&
+         operand->rank <= TC_COUNT(operand->dims) &&
+         has_extents(module, operand->kernel, operand->dims, operand->rank);
+}
+
+static bool work_is_valid(const tc_module* module, const void* record) {
+  const tc_file_work* work = record;
+  return work->factor_count <= TC_COUNT(work->factors) &&
+         has_extents(module, work->kernel, work->factors, work->factor_count);
+}
+
+static bool site_is_valid(const tc_module* module, const void* record) {
+  const tc_file_site* site = record;
+  return has_string(module, site->location);
+}
+
 typedef struct {
   const char* name;
   size_t record_size;
@@ -200,6 +232,9 @@ static const section_rules rules_of_kind[TC_SECTION_KIND_END] = {
     [TC_SECTION_UPDATES] = RECORDS_OF(update),
     [TC_SECTION_PARAMETERS] = RECORDS_OF(parameter),
     [TC_SECTION_TENSOR_MAPS] = RECORDS_OF(tensor_map),
+    [TC_SECTION_OPERANDS] = RECORDS_OF(operand),
+    [TC_SECTION_WORK] = RECORDS_OF(work),
+    [TC_SECTION_SITES] = RECORDS_OF(site),
 };
 
 // What is wrong with a section of a known kind, or NULL.
@@ -249,8 +284,8 @@ static tc_status validate_sections(tc_module* module) {
 }
 
 static tc_status validate_records(const tc_module* module) {
-  for (tc_section_kind kind = TC_SECTION_TENSORS;
-       kind <= TC_SECTION_TENSOR_MAPS; kind++) {
+  for (tc_section_kind kind = TC_SECTION_TENSORS; kind <= TC_SECTION_SITES;
+       kind++) {
     const section_rules* rules = &rules_of_kind[kind];
     for (size_t i = 0; i < tc_module_record_count(module, kind); i++) {
       if (!rules->record_is_valid(module, tc_module_record(module, kind, i))) {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "core/failure.h"
-#include "core/host_call.h"
+#include "core/observer.h"
 
 static tc_status load_host_code(tc_prepared_module* prepared) {
   const tc_module* module = prepared->module;
@@ -72,12 +72,15 @@ static tc_status prepare_target(tc_prepared_module* prepared) {
   return compute_constants(prepared);
 }
 
-// The first release's options had nothing but their size.
+// The first release's options had nothing but their size, and later ones no
+// observer.
 static tc_status read_options(const tc_prepare_options* options,
                               tc_prepare_options* out) {
   *out = (tc_prepare_options){0};
   if (!options) return NULL;
-  size_t known = options->size < sizeof *out ? sizeof out->size : sizeof *out;
+  size_t known = sizeof *out;
+  if (options->size < known) known = offsetof(tc_prepare_options, observer);
+  if (options->size < known) known = sizeof out->size;
   TC_TRY(tc_check_options(options, known));
   memcpy(out, options, known);
   return NULL;
@@ -89,6 +92,8 @@ tc_status tc_module_prepare(const tc_module* module, tc_device* device,
   *out = NULL;
   tc_prepare_options given;
   TC_TRY(read_options(options, &given));
+  tc_observer observer;
+  TC_TRY(tc_observer_copy(given.observer, &observer));
   const tc_file_target* target = NULL;
   TC_TRY(tc_device_select_target(device, module, &target));
   tc_prepared_module* prepared = malloc(sizeof *prepared);
@@ -97,6 +102,7 @@ tc_status tc_module_prepare(const tc_module* module, tc_device* device,
       .module = module,
       .device = device,
       .target = target,
+      .observer = observer,
       .constant_pool = {.module = module, .device = device}};
   tc_status status =
       tc_constant_pool_find_parameters(&prepared->constant_pool, &given);

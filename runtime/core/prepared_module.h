@@ -3,6 +3,7 @@
 
 #include "core/constant_pool.h"
 #include "core/device.h"
+#include "tc/observer.h"
 
 struct tc_prepared_module {
   const tc_module* module;
@@ -13,6 +14,7 @@ struct tc_prepared_module {
   tc_kernel_set* kernels;
   tc_constant_pool constant_pool;
   tc_device_address* constants;
+  tc_observer observer;
 };
 
 // NULL past the last one.

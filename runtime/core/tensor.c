@@ -126,6 +126,20 @@ static long double scalar_value(tc_element_type type, uint64_t bits) {
   return (long double)(int64_t)((bits ^ sign) - sign);
 }
 
+void tc_scalars_decode(tc_element_type type, const void* data, int64_t first,
+                       int64_t count, double* out) {
+  tc_element_type scalar = infos[type].scalar_type;
+  for (int64_t i = 0; i < count; i++) {
+    if (scalar == TC_F32) {
+      float value = 0;
+      memcpy(&value, (const float*)data + first + i, sizeof value);
+      out[i] = value;
+    } else {
+      out[i] = (double)scalar_value(scalar, load_bits(scalar, data, first + i));
+    }
+  }
+}
+
 static tc_short_text scalar_text(tc_element_type type, uint64_t bits) {
   tc_short_text out = {""};
   long double value = scalar_value(type, bits);
@@ -179,7 +193,8 @@ static bool elements_match(const tc_element_info* info, const void* got,
   return true;
 }
 
-static tc_short_text position_text(const tc_tensor_type* type, int64_t index) {
+tc_short_text tc_element_position_text(const tc_tensor_type* type,
+                                       int64_t index) {
   tc_short_text out = {""};
   int64_t stride = tc_tensor_type_elements(type);
   for (int i = 0; i < type->rank; i++) {
@@ -215,7 +230,7 @@ tc_status tc_tensor_compare(const tc_tensor_type* type, const void* got,
   return tc_fail(TC_STATUS_CHECK_FAILED,
                  "at [%s]: expected %s, got %s (%" PRId64 " of %" PRId64
                  " elements differ)",
-                 position_text(type, first).text,
+                 tc_element_position_text(type, first).text,
                  tc_element_text(type->element_type, want, first).text,
                  tc_element_text(type->element_type, got, first).text,
                  mismatches, count);

@@ -7,8 +7,9 @@
 // CHECK-NEXT: tc.launch @elementwise_8_f32_mul(
 // CHECK-NEXT: tc.launch @elementwise_8_f32_mul(
 // CHECK-NEXT: tc.launch @[[OTHER:elementwise_8_f32_mul_[0-9]+]](
-// CHECK: module @elementwise_8_f32_mul {
-// CHECK: module @[[OTHER]] {
+// CHECK: module @elementwise_8_f32_mul attributes {tc.summary =
+// CHECK-SAME: {type = (tensor<8xf32>) -> tensor<8xf32>, work = [array<i64: 1, 8>]}}
+// CHECK: module @[[OTHER]] attributes
 // CHECK-NOT: module @
 func.func @main(%x: !t, %y: !t) -> (!t, !t, !t) {
   %two = arith.constant dense<2.0> : !t

@@ -39,6 +39,17 @@ tc_module* tc_load_module(const char* tool, const char* path) {
   return module;
 }
 
+void tc_print_text(FILE* stream, const char* text) {
+  for (; *text; text++) {
+    unsigned char byte = (unsigned char)*text;
+    if (byte < ' ' || byte == 0x7f) {
+      fprintf(stream, "\\%02X", byte);
+    } else {
+      fputc(byte, stream);
+    }
+  }
+}
+
 int tc_finish_output(const char* tool, int exit_code) {
   bool written = fflush(stdout) == 0 && !ferror(stdout);
   if (written || exit_code != TC_EXIT_SUCCESS) return exit_code;

@@ -3,6 +3,7 @@
 #define TC_TOOLS_COMMON_MODULE_FILE_H_
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "tc/runtime.h"
 
@@ -13,6 +14,10 @@ bool tc_succeeded(const char* tool, tc_status status);
 // `path` may also be a pipe, or `-`. Prints the error and returns NULL on
 // failure.
 tc_module* tc_load_module(const char* tool, const char* path);
+
+// Prints a module's text with control characters as MLIR spells them, so that a
+// line stays a line.
+void tc_print_text(FILE* stream, const char* text);
 
 // Returns `exit_code`, unless standard output could not be written.
 int tc_finish_output(const char* tool, int exit_code);

@@ -1,19 +1,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/module_file.h"
 #include "dump/dump.h"
 
-// Control characters are spelled as MLIR spells them, so a line stays a line.
 static void print_text(const char* before, const char* text) {
   fputs(before, stdout);
-  for (; *text; text++) {
-    unsigned char byte = (unsigned char)*text;
-    if (byte < ' ' || byte == 0x7f) {
-      printf("\\%02X", byte);
-    } else {
-      putchar(byte);
-    }
-  }
+  tc_print_text(stdout, text);
 }
 
 // Prints nothing for an empty string.

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/timing.h"
+#include "run/json.h"
 
 enum { MIN_SAMPLES = 5, MAX_SAMPLES = 10000 };
 static const double warm_up_ms = 100;
@@ -59,19 +60,6 @@ static tc_status measure(const invocation* call, timings* out) {
   return NULL;
 }
 
-static void print_json_text(const char* key, const char* text) {
-  printf(", \"%s\": \"", key);
-  for (; *text; text++) {
-    unsigned char byte = (unsigned char)*text;
-    if (byte < ' ' || byte == '"' || byte == '\\') {
-      printf("\\u%04x", byte);
-    } else {
-      putchar(byte);
-    }
-  }
-  putchar('"');
-}
-
 // getrusage would count the parent's memory too, from before the exec.
 static size_t peak_resident_bytes(void) {
   static const char key[] = "VmHWM:";
@@ -118,9 +106,9 @@ static void print_timings(const invocation* call, const timings* times,
       "\"max_ms\": %.6g, \"calls\": %zu, \"threads\": %zu",
       median, ms[0], times->total_ms / (double)calls, ms[count - 1], calls,
       threads);
-  print_json_text("function", call->function->name);
-  print_json_text("target", target);
-  print_json_text("device", tc_device_description(device));
+  json_print_text(stdout, "function", call->function->name);
+  json_print_text(stdout, "target", target);
+  json_print_text(stdout, "device", tc_device_description(device));
   print_json_memory(call->loaded->context);
   puts("}");
 }

@@ -3,6 +3,24 @@
 #include <stdlib.h>
 
 #include "common/flags.h"
+#include "common/module_file.h"
+
+int open_device(const char* name, const tc_device_options* options,
+                loaded_module* loaded) {
+  tc_status status =
+      name ? tc_device_open(name, options, &loaded->device)
+           : tc_device_open_best(loaded->module, options, &loaded->device);
+  bool is_wrong_call = tc_status_get_code(status) == TC_STATUS_INVALID_ARGUMENT;
+  if (tc_succeeded(TOOL, status)) return TC_EXIT_SUCCESS;
+  return is_wrong_call ? TC_EXIT_USAGE : TC_EXIT_FAILURE;
+}
+
+void unload_module(loaded_module* loaded) {
+  tc_context_free(loaded->context);
+  tc_prepared_module_free(loaded->prepared);
+  tc_device_free(loaded->device);
+  tc_module_free(loaded->module);
+}
 
 static size_t buffer_count(const tc_function* function) {
   return function->argument_count + function->result_count;

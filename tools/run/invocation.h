@@ -16,6 +16,13 @@ typedef struct {
   tc_context* context;
 } loaded_module;
 
+// Opens the named device, or for NULL the best for the module. Returns an exit
+// code, after printing any error.
+int open_device(const char* name, const tc_device_options* options,
+                loaded_module* loaded);
+// Frees all four.
+void unload_module(loaded_module* loaded);
+
 typedef struct {
   const loaded_module* loaded;
   const tc_function* function;

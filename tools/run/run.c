@@ -9,9 +9,6 @@
 
 enum { SHOWN_ELEMENTS = 16 };
 
-// Prints an error, and is false.
-#define FAIL(...) (tc_tool_error(TOOL, __VA_ARGS__), false)
-
 // What tc-run holds for one output.
 typedef struct {
   char name[48];  // "result 0", "argument 2"
@@ -225,9 +222,13 @@ static void describe_outputs(const invocation* call, result_state* results,
   }
 }
 
-static tc_status call_repeatedly(const invocation* call, long count) {
+static tc_status call_repeatedly(const invocation* call,
+                                 const run_options* options) {
   tc_status status = NULL;
-  for (long i = 0; i < count && !status; i++) status = invocation_run(call);
+  for (long i = 0; i < options->calls && !status; i++) {
+    if (i == 1 && options->profile) profile_end_warm_up(options->profile);
+    status = invocation_run(call);
+  }
   return status;
 }
 
@@ -240,7 +241,7 @@ static bool run_and_report(invocation* call, result_state* results,
   if (!check_outputs(types, count, &options->outputs) ||
       !upload_inputs(call, &options->inputs) ||
       !read_expected(types, count, &options->expects, results) ||
-      !tc_succeeded(TOOL, call_repeatedly(call, options->calls)) ||
+      !tc_succeeded(TOOL, call_repeatedly(call, options)) ||
       (needs_results && !download_results(call, results))) {
     return false;
   }

@@ -6,6 +6,10 @@
 #include "common/flags.h"
 #include "run/benchmark.h"
 #include "run/host_tensor.h"
+#include "run/profile.h"
+
+// Prints an error, and is false.
+#define FAIL(...) (tc_tool_error(TOOL, __VA_ARGS__), false)
 
 typedef struct {
   tc_word_list inputs;
@@ -16,6 +20,7 @@ typedef struct {
   long calls;  // before the outputs are read
   bool benchmark;
   benchmark_options timing;
+  profile* profile;  // may be NULL
 } run_options;
 
 // `name` is NULL for the default: the only function, or main.

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/compiled_module.h"
 #include "common/compiling.h"
 #include "common/module_file.h"
 #include "tc/module_records.h"
@@ -27,10 +28,6 @@ static bool succeeds(tc_status status, problem_text* problem) {
   return ok;
 }
 
-static bool write_bytes(void* stream, const void* bytes, size_t size) {
-  return fwrite(bytes, 1, size, stream) == size;
-}
-
 // The reason alone: the place is in a spec that the user never sees.
 static bool keep_error(void* problem, const void* bytes, size_t size) {
   static const char lead[] = "error: ";
@@ -42,23 +39,9 @@ static bool keep_error(void* problem, const void* bytes, size_t size) {
 }
 
 static tc_compile_result compile_module(contender* any, const workload* work,
-                                        const tc_compile_options* options,
-                                        problem_text* problem) {
-  char* bytes = NULL;
-  size_t size = 0;
-  FILE* stream = open_memstream(&bytes, &size);
-  tc_compile_result outcome = TC_COMPILE_FAILED;
-  if (stream) {
-    outcome = tc_compile(options, work->source.bytes, work->source.size,
-                         work->source_name, (tc_sink){write_bytes, stream});
-  }
-  bool ok = (stream && fclose(stream) == 0) || REFUSE(problem, "out of memory");
-  if (ok && outcome == TC_COMPILE_OK) {
-    ok = succeeds(tc_module_from_bytes(bytes, size, NULL, &any->loaded.module),
-                  problem);
-  }
-  free(bytes);
-  return ok ? outcome : TC_COMPILE_FAILED;
+                                        const tc_compile_options* options) {
+  return tc_compile_and_open(options, work->source, work->source_name,
+                             &any->loaded.module);
 }
 
 bool contender_compile(contender* other, const workload* work, const char* spec,
@@ -68,11 +51,12 @@ bool contender_compile(contender* other, const workload* work, const char* spec,
   options.spec = spec;
   options.spec_size = spec ? strlen(spec) : 0;
   (void)REFUSE(problem, "it does not compile");
-  return compile_module(other, work, &options, problem) == TC_COMPILE_OK;
+  return compile_module(other, work, &options) == TC_COMPILE_OK;
 }
 
-static void add_time(void* data, const tc_launch_event* event) {
-  ((contender*)data)->kernel_ms[event->kernel] += event->ms;
+static bool add_time(void* data, const tc_launch* launch) {
+  ((contender*)data)->kernel_ms[launch->kernel] += launch->ms;
+  return true;
 }
 
 static bool load(contender* any, const workload* work, problem_text* problem) {
@@ -83,7 +67,7 @@ static bool load(contender* any, const workload* work, problem_text* problem) {
   any->kernel_ms = calloc(any->kernel_count + 1, sizeof(double));
   if (!any->kernel_ms) return REFUSE(problem, "out of memory");
   tc_prepare_options options = {sizeof options, work->parameters.items,
-                                work->parameters.count};
+                                work->parameters.count, NULL};
   const tc_function* function = NULL;
   if (!find_function(loaded->module, work->function_name, &function) ||
       !succeeds(tc_module_prepare(loaded->module, loaded->device, &options,
@@ -93,9 +77,10 @@ static bool load(contender* any, const workload* work, problem_text* problem) {
                 problem)) {
     return false;
   }
-  tc_context_watch_launches(loaded->context, add_time, any);
+  tc_observer observer = {sizeof observer, .after = add_time, .data = any};
   size_t flush_bytes = work->is_simulated ? 0 : FLUSH_BYTES;
-  return (!work->is_gpu ||
+  return succeeds(tc_context_observe(loaded->context, &observer), problem) &&
+         (!work->is_gpu ||
           succeeds(tc_context_time_calls(loaded->context, flush_bytes),
                    problem)) &&
          invocation_create(&any->call, loaded, function);
@@ -113,8 +98,8 @@ static const tc_buffer* output_buffer(const invocation* call, size_t index) {
   return call->arguments[function->updated_arguments[index]];
 }
 
-static bool open_device(const tc_module* module, workload* work,
-                        problem_text* problem) {
+static bool choose_device(const tc_module* module, workload* work,
+                          problem_text* problem) {
   const tc_file_target* target =
       tc_module_record(module, TC_SECTION_TARGETS, 0);
   snprintf(work->target, sizeof work->target, "%s",
@@ -156,10 +141,10 @@ bool contender_start_first(contender* first, workload* work) {
   tc_word_list inputs =
       work->inputs.count > 0 ? work->inputs : (tc_word_list){&random, 1};
   problem_text problem = {""};
-  tc_compile_result outcome = compile_module(first, work, &options, &problem);
+  tc_compile_result outcome = compile_module(first, work, &options);
   work->has_bad_options = outcome == TC_COMPILE_BAD_OPTIONS;
   bool ok = outcome == TC_COMPILE_OK &&
-            open_device(first->loaded.module, work, &problem) &&
+            choose_device(first->loaded.module, work, &problem) &&
             load(first, work, &problem) &&
             upload_inputs(&first->call, &inputs) &&
             record_call(first, work, &problem);

@@ -25,6 +25,31 @@ typedef struct {
   void* data;
 } tc_sink;
 
+// One distinct kernel, with what it takes to check it. It may gain fields at
+// its end, and is valid during the callback.
+typedef struct {
+  const char* name;
+  // Its launches, numbered as tc_launch's `site`.
+  const size_t* sites;
+  size_t site_count;
+  // MLIR for the same target, whose `main` takes the kernel's inputs and
+  // launches it. A scalar is a tensor of rank 0.
+  const char* program;
+  // MLIR for -O0, whose `main` takes the same. It returns the kernel's outputs,
+  // and then for each an f64 tensor that bounds how far a correct element is
+  // from the exact one. A bound of rank 0 holds for all, and one that is not
+  // finite says nothing. NULL where the program does not say what the kernel
+  // computes: after the kernels stage, and for a tc.user_kernel of its own.
+  const char* reference;
+  // For each input: whether the reference takes it as it was before packing.
+  const bool* is_packed;
+  size_t input_count;
+  bool packs;  // its one input, into its one output
+  // It has no reference, since that of the kernel that reads its output covers
+  // both.
+  bool is_checked_by_reader;
+} tc_replay;
+
 // Zero is the default of every field but `size`.
 typedef struct {
   size_t size;  // of this struct
@@ -58,6 +83,10 @@ typedef struct {
   size_t spec_size;
   const char* spec_name;
   bool line_tables;  // -g
+  // Gets each distinct kernel of each target. Returning false fails the
+  // compile.
+  bool (*replay)(void* data, const tc_replay* replay);
+  void* replay_data;
 } tc_compile_options;
 
 typedef enum {

@@ -52,6 +52,8 @@ typedef struct {
   // Runs a kernel, counted from the target's first. `grid` holds a GPU's blocks
   // along x, y and z; the CPU runs their product as tasks. Each argument is an
   // address or a scalar's bits. The words of the kernel's tensor maps follow.
+  // In a module that has TC_SECTION_SITES, `grid[3]` is the launch's position
+  // among the target's records there.
   void (*launch)(tc_host_call* call, int64_t kernel, const int64_t* grid,
                  const uint64_t* arguments);
   // Memory for temporaries until the host function returns. Asked for at most

@@ -49,7 +49,10 @@ typedef enum {
   TC_SECTION_WEIGHT_DATA = 10,  // page-aligned, and not checksummed
   TC_SECTION_UPDATES = 11,      // tc_file_update
   TC_SECTION_PARAMETERS = 12,   // tc_file_parameter
-  TC_SECTION_TENSOR_MAPS = 13   // tc_file_tensor_map
+  TC_SECTION_TENSOR_MAPS = 13,  // tc_file_tensor_map
+  TC_SECTION_OPERANDS = 14,     // tc_file_operand
+  TC_SECTION_WORK = 15,         // tc_file_work
+  TC_SECTION_SITES = 16         // tc_file_site
 } tc_section_kind;
 
 typedef struct {
@@ -222,6 +225,43 @@ typedef struct {
   uint32_t to_index;
   uint32_t tensor;
 } tc_file_edge;
+
+// The next three describe launches to observers, and any module may lack them.
+
+// An extent that is not negative is static. Any other is the value of the
+// kernel's argument at position `~extent`.
+#define TC_FILE_OPERAND_RANK 16
+typedef int64_t tc_file_extent;
+
+typedef enum {
+  TC_OPERAND_INPUT = 1,
+  TC_OPERAND_SCALAR = 2,  // an input that is passed by value
+  TC_OPERAND_OUTPUT = 3
+} tc_operand_role;
+
+// One for each of a kernel's arguments but its workspace, in their order. These
+// are sorted by kernel.
+typedef struct {
+  uint32_t kernel;  // index into TC_SECTION_KERNELS
+  uint32_t role;
+  uint32_t element_type;
+  uint32_t rank;
+  tc_file_extent dims[TC_FILE_OPERAND_RANK];
+} tc_file_operand;
+
+// A kernel's arithmetic operations are the sum over its records of the product
+// of their factors. These are sorted by kernel.
+typedef struct {
+  uint32_t kernel;
+  uint32_t factor_count;
+  tc_file_extent factors[TC_FILE_OPERAND_RANK + 1];
+} tc_file_work;
+
+// One for each record of TC_SECTION_LAUNCHES. Where a module has these, its
+// host code says which of them each launch is.
+typedef struct {
+  tc_file_string location;
+} tc_file_site;
 
 // Each step is one-to-one in the state, so damage within any one word always
 // shows. It finds accidents, not forgeries.

@@ -11,7 +11,7 @@ extern "C" {
 #endif
 
 // `kind` is one that holds records: TC_SECTION_TENSORS to TC_SECTION_EDGES, or
-// TC_SECTION_UPDATES to TC_SECTION_TENSOR_MAPS.
+// TC_SECTION_UPDATES to TC_SECTION_SITES.
 TC_API size_t tc_module_record_count(const tc_module* module,
                                      tc_section_kind kind);
 

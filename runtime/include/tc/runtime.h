@@ -24,6 +24,7 @@ typedef struct tc_device tc_device;
 typedef struct tc_prepared_module tc_prepared_module;
 typedef struct tc_context tc_context;
 typedef struct tc_buffer tc_buffer;
+typedef struct tc_observer tc_observer;  // see tc/observer.h
 
 // Options grow at their end. Set `size` to the struct's; a field left zero has
 // its default, and NULL stands for all the defaults.
@@ -47,6 +48,8 @@ typedef struct {
   // The files stay mapped, like the module's. The strings are not kept.
   const char* const* parameters;
   size_t parameter_count;
+  // Watches the prepare step, and then each context. It is copied.
+  const tc_observer* observer;
 } tc_prepare_options;
 
 typedef struct {
@@ -171,20 +174,6 @@ TC_API tc_status tc_context_call(tc_context* context,
 // that launching takes.
 TC_API tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes);
 TC_API tc_status tc_context_last_call_ms(tc_context* context, double* out_ms);
-
-// May gain fields at its end.
-typedef struct {
-  size_t kernel;  // its record in the module's TC_SECTION_KERNELS
-  // By the device's clock after tc_context_time_calls, which then times each
-  // launch in place of the call. Otherwise by the host's.
-  double ms;
-} tc_launch_event;
-typedef void (*tc_launch_watcher)(void* data, const tc_launch_event* event);
-
-// From now on, each launch of a call runs alone, and `watcher` is told when it
-// has ended. It must not use the context. NULL ends the watching.
-TC_API void tc_context_watch_launches(tc_context* context,
-                                      tc_launch_watcher watcher, void* data);
 
 #ifdef __cplusplus
 }

@@ -61,6 +61,15 @@ TC_API tc_short_text tc_tensor_type_text(const tc_tensor_type* type);
 TC_API tc_short_text tc_element_text(tc_element_type type, const void* data,
                                      int64_t index);
 
+// Where element `index` is: "1, 0, 5".
+TC_API tc_short_text tc_element_position_text(const tc_tensor_type* type,
+                                              int64_t index);
+
+// The values of `count` scalars from scalar `first` on, of which a complex
+// element has two. An integer past 2^53 is rounded.
+TC_API void tc_scalars_decode(tc_element_type type, const void* data,
+                              int64_t first, int64_t count, double* out);
+
 // Stores the low bits of `bits` as an element that is not complex.
 TC_API void tc_element_store(tc_element_type type, void* data, int64_t index,
                              uint64_t bits);
