@@ -117,12 +117,15 @@ static OpArray kernel_ops(const Attention* a, const AttentionForm* form) {
   Budget masks = {true, MAX_MASK_STEPS, form != NULL};
   // A GPU would compute keys and values again for each tile of queries.
   Budget none = {0};
-  bool wants_stored = form && !has_few_queries(form);
+  Budget* operands = form && !has_few_queries(form) ? &none : &factors;
+  for (int i = 0; form && i < form->factor_ops.count; i++) {
+    take_producers(form->factor_ops.items[i], &ops, operands);
+  }
   for (int i = 0; i < a->ops.count; i++) {
     Op op = a->ops.items[i];
     bool is_product = same_op(op, a->scoring.op) || same_op(op, a->mixing.op);
     Budget* budget = has_op(a->softmax.ops, op) ? &masks : &factors;
-    take_producers(op, &ops, is_product && wants_stored ? &none : budget);
+    take_producers(op, &ops, is_product ? operands : budget);
   }
   sort_by_place(ops);
   return ops;

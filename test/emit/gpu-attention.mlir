@@ -104,14 +104,18 @@ func.func @layers(%x: !heads) -> !heads {
 !query = tensor<2x1x32xbf16>
 !cache = tensor<2x2048x32xbf16>
 
+// The cache is widened as it is read.
 // KERNELS-LABEL: @decode
+// KERNELS-NOT: tc.kernel
 // KERNELS: %[[SUMS:.*]] = tc.kernel "attention_2x1x2048x32_bf16" hero "attention" {{.*}} -> tensor<16x2x36xf32>
+// KERNELS: arith.sitofp
 // KERNELS: tc.attention_parts
 // KERNELS: tc.kernel "attention_2x1x2048x32_bf16_merge" hero "attention_merge" ({{.*}}, %[[SUMS]])
 // AMPERE-LABEL: func.func @attention_2x1x2048x32_bf16_merge(
 // AMPERE-NOT: {{tc.mma|atomic}}
 // AMPERE: llvm.nvvm.ex2.approx.ftz.f32
-func.func @decode(%q: !query, %k: !cache, %v: !cache) -> !query {
+func.func @decode(%q: !query, %bytes: tensor<2x2048x32xi8>, %v: !cache) -> !query {
+  %k = arith.sitofp %bytes : tensor<2x2048x32xi8> to !cache
   %scale = arith.constant 0.125 : bf16
   %0 = iree_linalg_ext.attention {indexing_maps = [#q, #k, #v, #scale, #result]}
       ins(%q, %k, %v, %scale : !query, !cache, !cache, bf16) outs(%q : !query) {
