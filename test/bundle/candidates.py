@@ -97,7 +97,7 @@ def _cut(configs: list[Config], *parts: int) -> list[Config]:
     return [{**config, "k_parts": n} for config, n in zip(configs, parts, strict=True)]
 
 
-def _flash(tile_m: int, tile_k: int, warps: int, **others: int) -> Config:
+def _flash(tile_m: int, tile_k: int, warps: int, **others: object) -> Config:
     return {"tile_m": tile_m, "tile_k": tile_k, "warps": warps, **others}
 
 
@@ -107,8 +107,14 @@ _MFMA_ATTENTION = [
     _flash(256, 128, 8),
     _flash(64, 32, 2),
     {"head_group": 1},
-    _flash(128, 64, 4, head_group=8, holds_queries=1)
-    | {"instruction": '"v_mfma_f32_16x16x16_bf16"'},
+    _flash(
+        128,
+        64,
+        4,
+        head_group=8,
+        holds_queries=1,
+        instruction='"v_mfma_f32_16x16x16_bf16"',
+    ),
 ]
 
 CANDIDATES: dict[tuple[str, str], list[Config]] = {
