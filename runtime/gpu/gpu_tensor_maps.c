@@ -98,6 +98,12 @@ static tc_status encode(const tc_gpu* gpu, const map_shape* shape,
                    "bytes",
                    ALIGNMENT);
   }
+  // The driver takes up to 2^32, but a copy's coordinates are signed.
+  for (uint32_t i = 0; i < record->rank; i++) {
+    if (shape->extents[i] <= INT32_MAX) continue;
+    return tc_fail(TC_STATUS_DEVICE_ERROR,
+                   "a tensor map's extents must be less than 2^31");
+  }
   return GPU_CALL(
       gpu, "encoding a tensor map",
       TensorMapEncodeTiled(out, type_of(record), record->rank,

@@ -202,6 +202,19 @@ def test_refusals_of_hopper_code(mapped):
 
 
 @needs_ptxas
+def test_an_extent_that_coordinates_cannot_reach(tmp_path):
+    text = TENSOR_MAP.read_text().replace("sim:sm_90a", "cuda:sm_90a")
+    text = text.replace(
+        "tc.yield %tiles, %zero, %zero, %zero, %columns, %rows,",
+        f"""%many = arith.constant {2**31} : i64
+        tc.yield %tiles, %zero, %zero, %zero, %columns, %many,""",
+    )
+    module = compile_program(text, tmp_path, "cuda:sm_90a").path
+    message = refusal(*tc_run(module, "--input=3x4xf32=1", arch="90"))
+    assert "a tensor map's extents must be less than 2^31" in message
+
+
+@needs_ptxas
 def test_ptx_when_the_cubin_is_refused(module_for):
     done = call(*tc_run(module_for("cuda:sm_80"), arch="90", no_elf=1))
     assert "load PTX" in done.stderr
