@@ -8,6 +8,7 @@
 #include "emit/gpu_attention_results.h"
 #include "emit/gpu_attention_softmax.h"
 #include "emit/gpu_attention_wgmma.h"
+#include "emit/gpu_launch.h"
 #include "emit/gpu_moves.h"
 #include "emit/warp.h"
 
@@ -310,11 +311,9 @@ static bool emit_form(Emitter* e, const AttentionForm* form) {
   } else {
     emit_on_warps(e, form, &config);
   }
-  int64_t blocks = 0;
-  match_int(e->tasks, &blocks);
   return require(e->kernel, e->shared_bytes <= e->target.gpu->max_shared_bytes,
                  "it needs more shared memory than a block has") &&
-         require(e->kernel, blocks <= UINT32_MAX / e->block_size,
+         require(e->kernel, fits_one_launch(e),
                  "it needs more blocks than a launch has");
 }
 

@@ -5,6 +5,7 @@
 #include "emit/contract.h"
 #include "emit/gpu_block.h"
 #include "emit/gpu_guard.h"
+#include "emit/gpu_launch.h"
 #include "emit/gpu_order.h"
 #include "emit/gpu_source.h"
 #include "emit/warp.h"
@@ -105,19 +106,28 @@ GpuNeeds gpu_contraction_needs(const Contraction* c, const GpuModel* gpu,
   return needs;
 }
 
-static void locate_block(Block* block) {
+// Where a launch cannot have a block for each tile, the blocks loop, and the
+// loop that this begins has an op.
+static Loop locate_block(Block* block) {
   Emitter* e = block->e;
   Builder* b = &e->b;
   const Contraction* c = block->c;
   const GpuConfig* config = &block->config;
   Value tiles_m = tile_count(e, c->m, config->tile_m);
   Value tiles_n = tile_count(e, c->n, config->tile_n);
-  e->tasks = mul(b, size_value(e, c->batch), mul(b, tiles_m, tiles_n));
+  Value tiles = mul(b, size_value(e, c->batch), mul(b, tiles_m, tiles_n));
+  e->tasks = tiles;
   e->block_size = block->slabs[LHS].threads;
-  TileNumbers tile = ordered_tile(e, chiplet_order(e, e->task, e->tasks),
+  Loop number = {.index = e->task};
+  if (!fits_one_launch(e)) {
+    e->tasks = index_constant(e, GPU_MAX_BLOCKS);
+    number = begin_for(b, e->task, tiles, GPU_MAX_BLOCKS);
+  }
+  TileNumbers tile = ordered_tile(e, chiplet_order(e, number.index, tiles),
                                   tiles_m, tiles_n, config->group_m);
   place_slab(&block->slabs[LHS], e, tile.batch, tile.m);
   place_slab(&block->slabs[RHS], e, tile.batch, tile.n);
+  return number;
 }
 
 static void locate_warp(Block* block, Value warp) {
@@ -161,16 +171,12 @@ bool emit_gpu_contraction(Emitter* e, const Contraction* c) {
   Contraction known = is_guarded_config(e->config) ? with_guard(c) : *c;
   Block block = plan_block(&known, gpu, &config);
   block.e = e;
-  locate_block(&block);
-  int64_t blocks = 0;
-  match_int(e->tasks, &blocks);
   e->shared_bytes = shared_bytes(&block);
   if (!require(e->kernel, e->shared_bytes <= gpu->max_shared_bytes,
-               "it needs more shared memory than a block has") ||
-      !require(e->kernel, blocks <= UINT32_MAX / e->block_size,
-               "it needs more blocks than a launch has")) {
+               "it needs more shared memory than a block has")) {
     return false;
   }
+  Loop tile = locate_block(&block);
   block.shared = BUILD_VALUE(b, pointer_type(b->context, SHARED_MEMORY),
                              "tc.shared_memory");
 
@@ -180,5 +186,9 @@ bool emit_gpu_contraction(Emitter* e, const Contraction* c) {
   for (int i = 0; i < sum_count(&block); i++) block.sums[i] = none;
   multiply_and_store(&block);
   free(block.sums);
+  if (tile.op.ptr) {
+    barrier(b);
+    end_for(b, &tile);
+  }
   return true;
 }

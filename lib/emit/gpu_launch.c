@@ -13,6 +13,15 @@ Value persistent_grid(Emitter* e) {
   return convert(&e->b, e->grid_size, e->index);
 }
 
+// CUDA counts blocks in 31 bits, and HIP all their threads in 32.
+bool fits_one_launch(const Emitter* e) {
+  int64_t blocks = 0;
+  match_int(e->tasks, &blocks);
+  return blocks <= (e->target.gpu->vendor == NVIDIA
+                        ? INT32_MAX
+                        : UINT32_MAX / e->block_size);
+}
+
 Value add_tensor_map(Emitter* e, const TensorMap* map) {
   MlirContext context = e->b.context;
   int64_t steps[TC_FILE_MAP_RANK];

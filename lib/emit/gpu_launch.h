@@ -8,6 +8,8 @@
 // The blocks that were launched, as `e->index`. That is no more than the device
 // holds at once, in whole clusters, so each block must loop over `e->tasks`.
 Value persistent_grid(Emitter* e);
+// Whether a grid can have `e->tasks` blocks, as far as their number is known.
+bool fits_one_launch(const Emitter* e);
 
 // How Hopper's copy engine sees a tensor. Dimension 0 is the contiguous one,
 // and all is counted in elements. The values are integers that the host can

@@ -77,6 +77,30 @@ bool is_plain_factor(const Contraction* c, const Factor* factor,
          same_value(unextended(multiplied_value(factor, input)), element);
 }
 
+static bool match_copy(Op op, Generic* out) {
+  return op_is(op, "linalg.generic") && match_generic(op, out) &&
+         out->input_count == 1 && result_count(op) == 1 &&
+         !out->has_reduction && is_tensor(operand(op, 0)) &&
+         same_value(operand(terminator_of(op), 0), argument(body_of(op), 0));
+}
+
+StoredInput find_stored_input(const Contraction* c, const Factor* factor) {
+  Value tensor = factor_input(c, factor);
+  if (may_be_loaded(c, tensor)) return (StoredInput){tensor, factor->offset};
+  Coordinates element = operand_coordinates(&c->kernel.hero, factor->input,
+                                            &c->kernel.hero_loops);
+  while (!may_be_loaded(c, tensor)) {
+    Generic copy;
+    if (!match_copy(defining_op(tensor), &copy)) {
+      return (StoredInput){.offset = factor->offset};
+    }
+    Coordinates loops = loop_coordinates(&copy, copy.input_count, &element);
+    element = operand_coordinates(&copy, 0, &loops);
+    tensor = operand(copy.op, 0);
+  }
+  return (StoredInput){tensor, row_major_offset(type_of(tensor), &element)};
+}
+
 tc_element_type input_of(const MatrixInstruction* instruction,
                          const Factor* factor) {
   return factor->group == GROUP_N ? rhs_input_of(instruction)

@@ -24,4 +24,13 @@ Value multiplied_value(const Factor* factor, tc_element_type input);
 bool is_plain_factor(const Contraction* c, const Factor* factor,
                      tc_element_type input);
 
+// Where memory holds a factor's input.
+typedef struct {
+  Value tensor;  // null where the kernel computes it
+  Offset offset;
+} StoredInput;
+
+// Sees through the slices and other plain copies that the kernel has fused.
+StoredInput find_stored_input(const Contraction* c, const Factor* factor);
+
 #endif  // TC_EMIT_GPU_OPERANDS_H_

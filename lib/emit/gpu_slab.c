@@ -88,14 +88,19 @@ static void number_pieces(Slab* slab) {
 // Zeros take the place of what is not read, which serves for padding too.
 static void find_stored(Slab* slab) {
   const Factor* factor = slab->factor;
-  Value input = factor_input(slab->c, factor);
   slab->is_padded =
       match_gpu_image(slab->c, factor, &slab->image) &&
       slab->lanes <= (factor->k_contiguous ? slab->image.lanes : 1);
   if (slab->is_padded) {
     slab->stored = slab->image.image.tensor;
-  } else if (may_be_loaded(slab->c, input)) {
-    slab->stored = input;
+    slab->offset = slab->image.offset;
+    return;
+  }
+  StoredInput input = find_stored_input(slab->c, factor);
+  if (aligned_lanes(&slab->c->space, &input.offset, lane_group(slab),
+                    slab->lanes) == slab->lanes) {
+    slab->stored = input.tensor;
+    slab->offset = input.offset;
   }
 }
 
@@ -119,6 +124,7 @@ Slab plan_slab(const Contraction* c, const GpuModel* gpu,
       .c = c,
       .factor = factor,
       .gpu = gpu,
+      .offset = factor->offset,
       .input = input_of(instruction, factor),
       .rows = is_lhs ? config->tile_m : config->tile_n,
       .depth = config->tile_k,

@@ -23,6 +23,7 @@ typedef struct {
   int64_t rows, depth, threads;
   Route route;
   Value stored;    // the tensor to copy or load from, unless BY_EVALUATION
+  Offset offset;   // into that tensor
   bool is_padded;  // that tensor is an image, which lacks some elements
   GpuImage image;
 

@@ -9,14 +9,10 @@ static int64_t slab_extent(const Slab* slab, int group) {
   return group == GROUP_K ? slab->depth : slab->rows;
 }
 
-static const Offset* stored_offset(const Slab* slab) {
-  return slab->is_padded ? &slab->image.offset : &slab->factor->offset;
-}
-
 // Whether the offset grows evenly along the group, within each slab.
 static bool is_even(const Slab* slab, int group) {
   Run runs[MAX_DIMS];
-  return find_runs(&slab->c->space, stored_offset(slab), group, runs) <= 1 ||
+  return find_runs(&slab->c->space, &slab->offset, group, runs) <= 1 ||
          is_multiple(runs[0].extent, slab_extent(slab, group));
 }
 
@@ -109,10 +105,10 @@ Source locate_line(const Slab* slab, const Line* line) {
     step.position[rows] = index_constant(e, line->step.row);
   }
   const Space* space = &slab->c->space;
-  Offset strides = *stored_offset(slab);
+  Offset strides = slab->offset;
   for (int i = 0; i < strides.count; i++) strides.parts[i].index.constant = 0;
   Source source = {.valid = is_valid(slab, line)};
-  source.first = offset_value(e, space, stored_offset(slab), &first);
+  source.first = offset_value(e, space, &slab->offset, &first);
   source.uniform = offset_value(e, space, &strides, &uniform);
   source.own = offset_value(e, space, &strides, &own);
   source.step = offset_value(e, space, &strides, &step);
@@ -129,14 +125,15 @@ static double largest_value(const Space* space, Size size) {
 }
 
 bool fits_buffer(const Slab* slab) {
-  Type tensor = type_of(factor_input(slab->c, slab->factor));
+  // An image's offsets reach into its padding.
+  Type tensor = type_of(slab->is_padded ? factor_input(slab->c, slab->factor)
+                                        : slab->stored);
   bool is_small = is_static(tensor) && byte_size(tensor) <= MAX_BUFFER_BYTES;
   const int groups[] = {slab->factor->group, GROUP_K};
   double reach = 0;
   for (int i = 0; i < COUNT_OF(groups); i++) {
     Run runs[MAX_DIMS];
-    int count =
-        find_runs(&slab->c->space, stored_offset(slab), groups[i], runs);
+    int count = find_runs(&slab->c->space, &slab->offset, groups[i], runs);
     for (int run = 0; run < count; run++) {
       if (runs[run].stride.factor < 0) return false;
     }

@@ -57,17 +57,20 @@ static bool is_padded(const Contraction* c, const Factor* factor) {
 }
 
 static bool view_factor(const Contraction* c, const Factor* factor,
-                        const Tiling* tilings, View* out) {
+                        const StoredInput* input, const Tiling* tilings,
+                        View* out) {
   const int spanned[] = {GROUP_K, factor->group};
-  Value input = factor_input(c, factor);
   if (is_padded(c, factor)) {
     GpuImage image;
     return match_gpu_image(c, factor, &image) &&
            view_image(tilings, &image, spanned, out);
   }
-  return may_be_loaded(c, input) &&
-         view_tensor_if_aligned(&c->space, tilings, input, &factor->offset,
-                                spanned, out);
+  // The host tests an input's strides, but not those of what it is a slice of.
+  return input->tensor.ptr &&
+         view_tensor_if_aligned(&c->space, tilings, input->tensor,
+                                &input->offset, spanned, out) &&
+         (same_value(input->tensor, factor_input(c, factor)) ||
+          has_aligned_strides(out, NULL));
 }
 
 static bool view_result(const Contraction* c, const Tiling* tilings,
@@ -101,13 +104,16 @@ const char* plan_hopper_operands(const Contraction* c, bool guarded,
   }
   // Padding lies between the rows of an image, even where their strides agree.
   bool merges = !is_padded(c, &c->lhs) && !is_padded(c, &c->rhs);
+  const StoredInput inputs[] = {find_stored_input(c, &c->lhs),
+                                find_stored_input(c, &c->rhs)};
   bool viewed = true;
   for (int group = 0; group < MAX_GROUPS; group++) {
-    viewed &= cut_group(&c->space, group, merges ? &c->lhs.offset : NULL,
-                        &c->rhs.offset, &out->tilings[group]);
+    viewed &= cut_group(&c->space, group, merges ? &inputs[0].offset : NULL,
+                        &inputs[1].offset, &out->tilings[group]);
   }
-  if (!viewed || !view_factor(c, &c->lhs, out->tilings, &out->lhs.view) ||
-      !view_factor(c, &c->rhs, out->tilings, &out->rhs.view) ||
+  if (!viewed ||
+      !view_factor(c, &c->lhs, &inputs[0], out->tilings, &out->lhs.view) ||
+      !view_factor(c, &c->rhs, &inputs[1], out->tilings, &out->rhs.view) ||
       !(guarded || (has_aligned_strides(&out->lhs.view, NULL) &&
                     has_aligned_strides(&out->rhs.view, NULL)))) {
     return "TMA needs operands of up to 5 dimensions, one contiguous and the "
