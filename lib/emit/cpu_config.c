@@ -267,7 +267,7 @@ static CpuConfig plan(const Contraction* c, const CpuModel* cpu,
   }
   if (!rhs_prepacked && !config.pack_rhs && !fits_l1 &&
       estimate(c->n) > config.register_n) {
-    tile_streamed_rows(c, &config);
+    tile_streamed_rows(c, cpu, &config);
   } else if (rhs_prepacked && !config.pack_rhs &&
              estimate(c->m) >= MIN_BUSY_ROWS) {
     tile_for_weights(c, cpu, &config);

@@ -6,6 +6,7 @@ enum {
   // Hardware prefetchers start afresh at each gap.
   STREAMED_ROW_BYTES = 16 << 10,
   STREAMED_TURN_BYTES = 64,
+  WIDE_STREAMED_WORDS = 16,
   // Memory delivers this many streams faster than fewer, and no slower than
   // more.
   WEIGHT_STREAMS = 4,
@@ -29,15 +30,20 @@ void tile_dot_products(const Contraction* c, const CpuModel* cpu,
   config->tile_k = estimate(c->k);
 }
 
-void tile_streamed_rows(const Contraction* c, CpuConfig* config) {
-  // Short turns keep all the streams moving.
-  config->register_n = config->panel_n = min64(
-      config->register_n, STREAMED_TURN_BYTES / element_bytes(c->sum_type));
+void tile_streamed_rows(const Contraction* c, const CpuModel* cpu,
+                        CpuConfig* config) {
+  // Short turns keep all the streams moving. Where one vector is a whole turn,
+  // loading and storing the sums would outweigh it.
+  bool is_wide = cpu->vector_bytes >= STREAMED_TURN_BYTES;
+  int64_t turn_bytes = is_wide ? 2 * cpu->vector_bytes : STREAMED_TURN_BYTES;
+  config->register_n = config->panel_n =
+      min64(config->register_n, turn_bytes / element_bytes(c->sum_type));
   config->tile_m = round_up(estimate(c->m), row_unit(config));
   config->tile_n = even_tile_size(
       estimate(c->n), STREAMED_ROW_BYTES / element_bytes(c->sum_type),
       config->register_n);
-  config->tile_k = WORDS_PER_STEP * config->k_per_word;
+  config->tile_k =
+      (is_wide ? WIDE_STREAMED_WORDS : WORDS_PER_STEP) * config->k_per_word;
 }
 
 void tile_weight_streams(const Contraction* c, const CpuModel* cpu,

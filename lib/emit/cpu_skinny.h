@@ -11,7 +11,8 @@ void tile_dot_products(const Contraction* c, const CpuModel* cpu,
                        CpuConfig* config);
 // The right operand is read once, a few long rows at a time, and the sums stay
 // in the L1 cache.
-void tile_streamed_rows(const Contraction* c, CpuConfig* config);
+void tile_streamed_rows(const Contraction* c, const CpuModel* cpu,
+                        CpuConfig* config);
 // For a packed weight and sums of floats.
 void tile_weight_streams(const Contraction* c, const CpuModel* cpu,
                          CpuConfig* config);
