@@ -9,13 +9,14 @@ int channels_to_turn(const Generic* generic, const Window* window) {
   if (is_pointwise(window) || has_channels_last(window) || is_sub_byte(image)) {
     return NO_LOOP;
   }
-  for (int i = window->rank - 1; i >= 0; i--) {
+  int channels = NO_LOOP;
+  for (int i = 0; i < window->rank; i++) {
     const WindowDim* dim = &window->dims[i];
-    if (dim->axis != NO_LOOP || dim->tap == NO_LOOP) continue;
-    int64_t bytes = generic->loops.dims[dim->tap] * element_bytes(image);
-    return bytes % GPU_ACCESS_BYTES == 0 ? dim->tap : NO_LOOP;
+    if (dim->axis == NO_LOOP && dim->tap != NO_LOOP) channels = dim->tap;
   }
-  return NO_LOOP;
+  if (channels == NO_LOOP) return NO_LOOP;
+  int64_t bytes = generic->loops.dims[channels] * element_bytes(image);
+  return bytes % GPU_ACCESS_BYTES == 0 ? channels : NO_LOOP;
 }
 
 // The dimension's bits in a mask; 0 where it has no padding.
