@@ -5,6 +5,7 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/Support/CachePruning.h"
+#include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 #include "mlir/CAPI/Support.h"
@@ -17,9 +18,13 @@ bool bridge_run_lld(int argc, const char* const* argv,
   static std::mutex lld_globals;
   const std::scoped_lock turn(lld_globals);
   mlir::detail::CallbackOstream messages(on_message, data);
-  return lld::lldMain(llvm::ArrayRef(argv, argc), messages, messages,
-                      {{lld::Gnu, &lld::elf::link}})
-             .retCode == 0;
+  // Without this a fatal error, as on a damaged object, ends the process.
+  llvm::CrashRecoveryContext::Enable();
+  const lld::Result result =
+      lld::lldMain(llvm::ArrayRef(argv, argc), messages, messages,
+                   {{lld::Gnu, &lld::elf::link}});
+  llvm::CrashRecoveryContext::Disable();
+  return result.retCode == 0;
 }
 
 bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,

@@ -164,8 +164,26 @@ static bool generate(Unit* unit, LLVMCodeGenFileType type, Text* out) {
   return !unit->failed;
 }
 
+// ptxas ends a string, such as a source file's name, even at an escaped quote.
+static void append_ptx(const char* ptx, Text* out) {
+  for (const char* escape; (escape = strchr(ptx, '\\')) && escape[1];
+       ptx = escape + 2) {
+    bool is_quote = escape[1] == '"';
+    append_bytes(out, ptx, escape - ptx + (is_quote ? 0 : 2));
+    if (is_quote) append_format(out, "\\042");
+  }
+  append_bytes(out, ptx, strlen(ptx));
+}
+
 bool append_assembly(Unit* unit, Text* out) {
-  return generate(unit, LLVMAssemblyFile, out);
+  if (unit->target->driver != TC_DRIVER_CUDA) {
+    return generate(unit, LLVMAssemblyFile, out);
+  }
+  Text ptx = {0};
+  bool ok = generate(unit, LLVMAssemblyFile, &ptx);
+  if (ok) append_ptx(ptx.data, out);
+  free(ptx.data);
+  return ok;
 }
 
 bool append_object(Unit* unit, Text* out) {

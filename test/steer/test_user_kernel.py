@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tctest import paths
-from tctest.tools import call, compile_program
+from tctest.tools import ToolError, call, compile_program
 
 KERNELS = """
 #include <stdint.h>
@@ -178,3 +178,11 @@ def test_refusals(tmp_path, host_object, hsaco):
         (held([host_object], sizes="grids = 1"), "cpu", "no attribute 'grids'"),
     ]:
         assert re.search(message, refusal(tmp_path, program, target))
+
+
+def test_the_linker_reports_a_damaged_object(tmp_path, host_object):
+    damaged = bytearray(host_object.read_bytes())
+    damaged[62:64] = (999).to_bytes(2, "little")  # The section of the sections' names.
+    (tmp_path / "damaged.o").write_bytes(damaged)
+    with pytest.raises(ToolError, match=r"status 1: .*\n.*linking failed: .*999"):
+        compile_program(held([tmp_path / "damaged.o"]), tmp_path)

@@ -99,6 +99,17 @@ def test_sass_has_source_lines(tmp_path):
     assert "FFMA" in sass.read_text()
 
 
+@pytest.mark.requires("ptxas")
+def test_line_tables_take_any_file_name(tmp_path):
+    source = tmp_path / 'modèle "1" \\"2\\'
+    source.write_text("""func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %y = arith.negf %x : tensor<8xf32>
+      return %y : tensor<8xf32> }""")
+    cubin = tmp_path / "kernels.cubin"
+    call("tc-compile", source, "-g", "--target=cuda:sm_80", "--emit=binary", "-o", cubin)
+    assert b".debug_line" in cubin.read_bytes()
+
+
 @pytest.mark.parametrize("target", ["cpu", "rocm:gfx942"])
 def test_line_tables_name_fused_ops(target, tmp_path):
     binary = tmp_path / "kernels.o"
