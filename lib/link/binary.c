@@ -29,7 +29,7 @@ static bool link_objects(const Text* objects, int count, const char* extra,
   if (ok &&
       !bridge_run_lld(argv.count, argv.items, append_callback, &messages)) {
     ok = error_at(loc, "linking failed: %s",
- messages.data ? messages.data : "ld.lld crashed");
+                  messages.data ? messages.data : "ld.lld crashed");
   }
   ok = ok && read_scratch_file(&folder, linked, out);
   free(messages.data);

@@ -28,6 +28,27 @@ static Op entry_point(Op spec) {
   return (Op){0};
 }
 
+// Null where `parent` holds none.
+static Op nested_spec(Op parent) {
+  FOR_EACH_OP(op, body_of(parent)) {
+    if (op_is(op, "builtin.module") && body_of(op).ptr && entry_point(op).ptr) {
+      return op;
+    }
+  }
+  return (Op){0};
+}
+
+// Upstream's examples put the script in a module beside the program. Takes
+// `file`.
+static MlirModule unwrap_spec(MlirModule file) {
+  Op top = mlirModuleGetOperation(file);
+  Op spec = entry_point(top).ptr ? (Op){0} : nested_spec(top);
+  if (!spec.ptr) return file;
+  Op copy = mlirOperationClone(spec);
+  mlirModuleDestroy(file);
+  return mlirModuleFromOperation(copy);
+}
+
 static bool check_version(Op spec) {
   Attr version = get_attr(spec, VERSION_ATTR);
   if (!version.ptr) return true;
@@ -40,9 +61,13 @@ static bool check_version(Op spec) {
                   SPEC_VERSION);
 }
 
-static bool check_spec(Op spec, MlirLocation start) {
-  set_attr(spec, SCRIPT_ATTR, mlirUnitAttrGet(context_of(spec)));
-  if (!check_version(spec) || !mlirOperationVerify(spec)) return false;
+static bool check_spec(MlirModule* file, MlirLocation start) {
+  Op top = mlirModuleGetOperation(*file);
+  set_attr(top, SCRIPT_ATTR, mlirUnitAttrGet(context_of(top)));
+  if (!check_version(top) || !mlirOperationVerify(top)) return false;
+  *file = unwrap_spec(*file);
+  Op spec = mlirModuleGetOperation(*file);
+  if (!check_version(spec)) return false;
   Op entry = entry_point(spec);
   if (!entry.ptr) {
     return error_at(start,
@@ -63,7 +88,7 @@ MlirModule read_spec(MlirContext context, MlirStringRef source,
   MlirModule spec = bridge_parse_unverified(context, source, file_name);
   MlirLocation start =
       mlirLocationFileLineColGet(context, string_ref(file_name), 1, 1);
-  if (spec.ptr && !check_spec(mlirModuleGetOperation(spec), start)) {
+  if (spec.ptr && !check_spec(&spec, start)) {
     mlirModuleDestroy(spec);
     spec.ptr = NULL;
   }
@@ -93,13 +118,9 @@ static bool attach_file(Op program, const char* path) {
 
 // The caller destroys it. Null where there is none.
 static Op detach_spec(Op program) {
-  FOR_EACH_OP(op, body_of(program)) {
-    if (op_is(op, "builtin.module") && entry_point(op).ptr) {
-      mlirOperationRemoveFromParent(op);
-      return op;
-    }
-  }
-  return (Op){0};
+  Op spec = nested_spec(program);
+  if (spec.ptr) mlirOperationRemoveFromParent(spec);
+  return spec;
 }
 
 // The first transform.annotate that sets a config; null where none does.
@@ -168,6 +189,7 @@ static MlirLogicalResult note_warning(MlirDiagnostic diagnostic, void* data) {
 static bool apply(Op program, Op spec, RunningPass* pass) {
   Target target;
   if (!target_of(program, &target)) return false;
+  Attr target_name = get_attr(program, "tc.target");
   uint64_t before = bridge_fingerprint(program);
   bool has_warned = false;
   MlirDiagnosticHandlerID listener = mlirContextAttachDiagnosticHandler(
@@ -175,6 +197,10 @@ static bool apply(Op program, Op spec, RunningPass* pass) {
   bool ok = interpret(program, spec) && pin_annotated(program, spec);
   mlirContextDetachDiagnosticHandler(context_of(program), listener);
   if (!ok) return false;
+  if (get_attr(program, "tc.target").ptr != target_name.ptr) {
+    return error_at(location_of(entry_point(spec)),
+                    "a spec cannot change the target; give --target");
+  }
   if (bridge_fingerprint(program) != before) {
     return legalize_again(program, pass);
   }

@@ -106,7 +106,9 @@ def test_line_tables_take_any_file_name(tmp_path):
       %y = arith.negf %x : tensor<8xf32>
       return %y : tensor<8xf32> }""")
     cubin = tmp_path / "kernels.cubin"
-    call("tc-compile", source, "-g", "--target=cuda:sm_80", "--emit=binary", "-o", cubin)
+    call(
+        "tc-compile", source, "-g", "--target=cuda:sm_80", "--emit=binary", "-o", cubin
+    )
     assert b".debug_line" in cubin.read_bytes()
 
 
