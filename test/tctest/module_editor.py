@@ -21,6 +21,9 @@ class Section(enum.IntEnum):
     WEIGHT_DATA = 10
     UPDATES = 11
     TENSOR_MAPS = 13
+    OPERANDS = 14
+    WORK = 15
+    SITES = 16
 
 
 def _checksum(data: bytes | bytearray) -> int:

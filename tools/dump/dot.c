@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "dump/dump.h"
 
@@ -38,11 +39,13 @@ static void print_node_name(const kernel_graph* graph, uint32_t kind,
 }
 
 static void print_node(const kernel_graph* graph, uint32_t kind, uint32_t index,
-                       const char* shape, const char* label) {
+                       const char* shape, const char* label, const char* detail) {
   fputs("    ", stdout);
   print_node_name(graph, kind, index);
   printf(" [shape=%s, label=\"", shape);
   print_label_text(label);
+  if (*detail) fputs("\\n", stdout);
+  print_label_text(detail);
   puts("\"];");
 }
 
@@ -51,8 +54,14 @@ static void print_numbered_nodes(const kernel_graph* graph, uint32_t kind,
   for (uint32_t i = 0; i < count; i++) {
     char label[32];
     snprintf(label, sizeof label, "%s %" PRIu32, role, i);
-    print_node(graph, kind, i, "ellipse", label);
+    print_node(graph, kind, i, "ellipse", label, "");
   }
+}
+
+// Without the file's folders.
+static const char* short_location(const char* location) {
+  const char* slash = strrchr(location, '/');
+  return slash ? slash + 1 : location;
 }
 
 static void print_launches(const kernel_graph* graph) {
@@ -67,8 +76,9 @@ static void print_launches(const kernel_graph* graph) {
     }
     const tc_file_kernel* kernel =
         tc_module_record(module, TC_SECTION_KERNELS, launch->kernel);
+    const tc_file_site* site = tc_module_record(module, TC_SECTION_SITES, i);
     print_node(graph, TC_NODE_LAUNCH, i, "box",
-               tc_module_string(module, kernel->name));
+               tc_module_string(module, kernel->name), site ? short_location(tc_module_string(module, site->location)) : "");
   }
 }
 
