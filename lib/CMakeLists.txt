@@ -145,6 +145,7 @@ add_library(tc_compiler STATIC
   graph/symbols.c
   graph/tables.c
 
+  replay/parts.c
   replay/reference.c
   replay/replaced.c
   replay/replay.c

@@ -140,7 +140,7 @@ static int compile_program(session* s) {
 
 static bool is_all_emitted(const replay_table* table) {
   for (const replay* kernel = table->first; kernel; kernel = kernel->next) {
-    if (kernel->reference) return false;
+    if (kernel->reference.text) return false;
   }
   return table->first != NULL;
 }

@@ -6,6 +6,7 @@
 #include "graph/isolate.h"
 #include "ir/control.h"
 #include "lower/host.h"
+#include "replay/parts.h"
 #include "replay/reference.h"
 #include "replay/replaced.h"
 #include "steer/user_kernel.h"
@@ -44,14 +45,17 @@ static bool report(const tc_compile_options* options, Op module, Op launch,
   OpArray kernels = collect_ops(module, "tc.kernel");
   Op kernel = kernels.count > 0 ? kernels.items[0] : (Op){0};
   free(kernels.items);
-  Text program = print_and_destroy(kernel.ptr ? isolate_kernel(kernel)
-                                              : isolate_launch(launch, module));
+  Op alone =
+      kernel.ptr ? isolate_kernel(kernel) : isolate_launch(launch, module);
   Text reference = {0};
+  Text totals = {0};
   bool* is_packed = NEW(bool, operand_count(launch));
   if (kernel.ptr) {
     bool allows_tf32 =
         get_attr(mlirOperationGetParentOperation(module), "tc.allow_tf32").ptr;
     reference = print_and_destroy(reference_for(kernel, kept, allows_tf32));
+    totals = print_and_destroy(build_totals(kernel));
+    return_totals(alone, kernel);
     replay->packs =
         has_hero(kernel, HERO_PACK) || has_hero(kernel, HERO_WINOGRAD_PACK);
     replay->is_checked_by_reader = is_checked_by_reader(kernel);
@@ -59,12 +63,15 @@ static bool report(const tc_compile_options* options, Op module, Op launch,
       is_packed[i] = unpacker_of(argument(body_of(kernel), i)).ptr;
     }
   }
+  Text program = print_and_destroy(alone);
   replay->program = program.data;
+  replay->totals = totals.data;
   replay->reference = reference.data;
   replay->input_count = operand_count(launch);
   replay->is_packed = is_packed;
   bool ok = options->replay(options->replay_data, replay);
   free(is_packed);
+  free(totals.data);
   free(reference.data);
   free(program.data);
   return ok;

@@ -175,7 +175,8 @@ static void require_failure(tc_status status, tc_status_code code) {
 static bool count_and_refuse(void* count, const tc_launch* launch) {
   float value = 0;
   REQUIRE(launch->operand_count == 2 && launch->site == 0);
-  require_refusal(tc_launch_read(launch, 2, &value, sizeof value), "no operand");
+  require_refusal(tc_launch_read(launch, 2, &value, sizeof value),
+                  "no operand");
   require_refusal(tc_launch_read(launch, 0, &value, sizeof value), "bytes");
   ++*(int*)count;
   return false;
@@ -186,7 +187,9 @@ static void test_an_observer_ends_a_call(const program* loaded) {
   int count = 0;
   tc_observer observer = {sizeof observer, count_and_refuse, NULL, &count};
   REQUIRE_OK(tc_context_observe(user.context, &observer));
-  require_failure(tc_context_call(user.context, loaded->main, &user.argument, 1, &user.result, 1), TC_STATUS_CHECK_FAILED);
+  require_failure(tc_context_call(user.context, loaded->main, &user.argument, 1,
+                                  &user.result, 1),
+                  TC_STATUS_CHECK_FAILED);
   REQUIRE_OK(tc_context_observe(user.context, NULL));
   call_and_check(&user, 0);
   REQUIRE(count == 1);
@@ -197,12 +200,16 @@ static void test_an_observer_ends_a_call(const program* loaded) {
 static void test_prepare_options_of_an_earlier_release(const program* loaded) {
   const char* missing = "/no/such/file.safetensors";
   tc_observer malformed = {0};
-  tc_prepare_options options = {offsetof(tc_prepare_options, observer), &missing, 0, &malformed};
+  tc_prepare_options options = {offsetof(tc_prepare_options, observer),
+                                &missing, 0, &malformed};
   tc_prepared_module* prepared = NULL;
-  REQUIRE_OK(tc_module_prepare(loaded->module, loaded->device, &options, &prepared));
+  REQUIRE_OK(
+      tc_module_prepare(loaded->module, loaded->device, &options, &prepared));
   tc_prepared_module_free(prepared);
   options.parameter_count = 1;
-  require_failure(tc_module_prepare(loaded->module, loaded->device, &options, &prepared), TC_STATUS_SYSTEM_ERROR);
+  require_failure(
+      tc_module_prepare(loaded->module, loaded->device, &options, &prepared),
+      TC_STATUS_SYSTEM_ERROR);
 }
 
 int main(int argc, char** argv) {

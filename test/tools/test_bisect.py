@@ -228,3 +228,23 @@ def test_winograd_is_checked_with_its_filter_transform(folder):
     code, text = bisect("edited.mlir", *flags)
     assert code == 1 and text.startswith("wrong kernel: launch 1: conv_3x3"), text
     assert "may also be in launch 0 (prepare): winograd_pack" in text
+
+
+def test_a_reduction_in_parts_is_checked_by_its_total(folder):
+    program = """func.func @main(%x: tensor<?x3xf32>, %c: tensor<3xf32>)
+        -> tensor<3xf32> {
+      %n = arith.negf %x : tensor<?x3xf32>
+      %y = linalg.reduce {arith.addf} ins(%n : tensor<?x3xf32>)
+          outs(%c : tensor<3xf32>) dimensions = [0]
+      return %y : tensor<3xf32>
+    }"""
+    (folder / "model.mlir").write_text(program)
+    flags = ["--input=1000x3xf32=random", "--input=random"]
+    assert_quiet(bisect("model.mlir", *flags))
+    edited(folder, "cpu", "kernels", lambda x: x.replace("arith.negf", "math.absf"))
+    code, text = bisect("edited.mlir", "--reference=model.mlir", *flags)
+    assert code == 1 and text.startswith("wrong kernel: launch 0: reduce_parts"), text
+    assert reproduces()
+    kernel = folder / "tc-reproducer/kernel.mlir"
+    kernel.write_text(kernel.read_text().replace("math.absf", "arith.negf"))
+    assert not reproduces()

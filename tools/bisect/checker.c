@@ -113,8 +113,8 @@ static bool compute_expected(checker* c, const tc_launch* launch) {
     borrowed[i] =
         packed && packed->unpacked.data ? packed->unpacked : open->inputs[i];
   }
-  bool ok = run_reference(open->meant, &c->oracle, borrowed, open->expected,
-                          open->output_count) &&
+  bool ok = run_routine(&open->meant->reference, &c->oracle, borrowed,
+                        open->expected, 2 * open->output_count) &&
             has_expected_types(open, launch);
   free(borrowed);
   return ok || FAIL("cannot replay %s", open->title);
@@ -127,7 +127,7 @@ static bool can_check(checker* c, const tc_launch* launch) {
     if (meant->is_packed[i] && !*find_handover(c, launch->operands[i].word))
       return false;
   }
-  return meant->reference != NULL;
+  return meant->reference.text != NULL;
 }
 
 static bool before(void* data, const tc_launch* launch) {
@@ -164,14 +164,15 @@ static void print_difference(const open_launch* open, size_t output,
 static void save_reproducer(const checker* c, bool has_run, double atol) {
   const open_launch* open = &c->launch;
   bool has_reference = open->expected[0].data != NULL;
-  reproducer r = {.program = open->own->program,
-                  .reference = has_reference ? open->meant->reference : NULL,
-                  .input_count = open->input_count,
-                  .output_count = open->output_count,
-                  .inputs = open->inputs,
-                  .expected = has_reference ? open->expected : NULL,
-                  .got = has_run ? open->got : NULL,
-                  .atol = atol};
+  reproducer r = {
+      .program = open->own->program,
+      .reference = has_reference ? open->meant->reference.text : NULL,
+      .input_count = open->input_count,
+      .output_count = open->output_count,
+      .inputs = open->inputs,
+      .expected = has_reference ? open->expected : NULL,
+      .got = has_run ? open->got : NULL,
+      .atol = atol};
   if (write_reproducer(c->folder, &r))
     printf("wrote %s/run.sh, which runs this kernel alone\n", c->folder);
 }
@@ -226,6 +227,20 @@ static bool agrees(checker* c, const tc_launch* launch) {
   return wrong.wrong == 0;
 }
 
+static bool add_up_parts(checker* c) {
+  open_launch* open = &c->launch;
+  host_tensor* totals = calloc(open->output_count + 1, sizeof *totals);
+  if (!totals) return FAIL("out of memory");
+  bool ok = run_routine(&open->meant->totals, &c->oracle, open->got, totals,
+                        open->output_count);
+  for (size_t i = 0; i < open->output_count; i++) {
+    free(open->got[i].data);
+    open->got[i] = totals[i];
+  }
+  free(totals);
+  return ok;
+}
+
 static bool check_launch(checker* c, const tc_launch* launch) {
   open_launch* open = &c->launch;
   if (!open->expected[0].data) {
@@ -237,7 +252,7 @@ static bool check_launch(checker* c, const tc_launch* launch) {
     if (!launch_fetch(launch, open->input_count + i, &open->got[i]))
       return false;
   }
-  return agrees(c, launch);
+  return (!open->meant->totals.text || add_up_parts(c)) && agrees(c, launch);
 }
 
 static bool after(void* data, const tc_launch* launch) {

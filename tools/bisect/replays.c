@@ -16,21 +16,31 @@ static bool make_room(replay_table* table, size_t site) {
   return true;
 }
 
+static bool copy_routine(const char* text, routine* out) {
+  out->text = text ? strdup(text) : NULL;
+  return out->text || !text;
+}
+
+static void free_routine(routine* code) {
+  tc_prepared_module_free(code->prepared);
+  tc_module_free(code->module);
+  free(code->text);
+}
+
 bool replay_table_add(void* table, const tc_replay* given) {
   replay_table* all = table;
   replay* kernel = malloc(sizeof *kernel);
   if (!kernel) return FAIL("out of memory");
-  *kernel =
-      (replay){.program = strdup(given->program),
-               .reference = given->reference ? strdup(given->reference) : NULL,
-               .is_packed = calloc(given->input_count + 1, sizeof(bool)),
-               .input_count = given->input_count,
-               .packs = given->packs,
-               .is_checked_by_reader = given->is_checked_by_reader,
-               .next = all->first};
+  *kernel = (replay){.program = strdup(given->program),
+                     .is_packed = calloc(given->input_count + 1, sizeof(bool)),
+                     .input_count = given->input_count,
+                     .packs = given->packs,
+                     .is_checked_by_reader = given->is_checked_by_reader,
+                     .next = all->first};
   all->first = kernel;
   bool ok = kernel->program && kernel->is_packed &&
-            (kernel->reference || !given->reference);
+            copy_routine(given->reference, &kernel->reference) &&
+            copy_routine(given->totals, &kernel->totals);
   if (ok)
     memcpy(kernel->is_packed, given->is_packed,
            given->input_count * sizeof(bool));
@@ -45,43 +55,41 @@ void replay_table_free(replay_table* table) {
   while (table->first) {
     replay* kernel = table->first;
     table->first = kernel->next;
-    tc_prepared_module_free(kernel->prepared);
-    tc_module_free(kernel->module);
+    free_routine(&kernel->reference);
+    free_routine(&kernel->totals);
     free(kernel->program);
-    free(kernel->reference);
     free(kernel->is_packed);
     free(kernel);
   }
   free((void*)table->by_site);
 }
 
-static bool compile_once(replay* kernel, const oracle* with) {
-  if (kernel->prepared) return true;
-  tc_input_file source = {kernel->reference, strlen(kernel->reference)};
+static bool compile_once(routine* code, const oracle* with) {
+  if (code->prepared) return true;
+  tc_input_file source = {code->text, strlen(code->text)};
   return tc_compile_and_open(&with->compile, source, "<reference>",
-                             &kernel->module) == TC_COMPILE_OK &&
-         tc_succeeded(TOOL, tc_module_prepare(kernel->module, with->cpu, NULL,
-                                              &kernel->prepared));
+                             &code->module) == TC_COMPILE_OK &&
+         tc_succeeded(TOOL, tc_module_prepare(code->module, with->cpu, NULL,
+                                              &code->prepared));
 }
 
 // A context of its own for each call, so that no memory stays behind.
-bool run_reference(replay* kernel, const oracle* with,
-                   const host_tensor* inputs, host_tensor* results,
-                   size_t count) {
-  if (!compile_once(kernel, with)) return false;
-  const tc_function* function = tc_module_function(kernel->module, 0);
-  if (function->result_count != 2 * count)
+bool run_routine(routine* code, const oracle* with, const host_tensor* inputs,
+                 host_tensor* results, size_t count) {
+  if (!compile_once(code, with)) return false;
+  const tc_function* function = tc_module_function(code->module, 0);
+  if (function->result_count != count)
     return FAIL("the reference has another number of results");
-  loaded_module loaded = {kernel->module, with->cpu, kernel->prepared, NULL};
+  loaded_module loaded = {code->module, with->cpu, code->prepared, NULL};
   invocation call = {0};
-  bool ok = tc_succeeded(TOOL, tc_context_create(kernel->prepared, NULL,
+  bool ok = tc_succeeded(TOOL, tc_context_create(code->prepared, NULL,
                                                  &loaded.context)) &&
             invocation_create(&call, &loaded, function);
-  for (size_t i = 0; ok && i < kernel->input_count; i++) {
+  for (size_t i = 0; ok && i < function->argument_count; i++) {
     ok = upload_tensor(with->cpu, &inputs[i], &call.arguments[i]);
   }
   ok = ok && tc_succeeded(TOOL, invocation_run(&call));
-  for (size_t i = 0; ok && i < 2 * count; i++)
+  for (size_t i = 0; ok && i < count; i++)
     ok = download_tensor(call.results[i], &results[i]);
   invocation_destroy(&call);
   tc_context_free(loaded.context);

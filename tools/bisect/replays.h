@@ -5,16 +5,21 @@
 #include "run/run.h"
 #include "tc/compiler.h"
 
+// A program for -O0, which is compiled when it is first run.
+typedef struct {
+  char* text;  // NULL for none
+  tc_module* module;
+  tc_prepared_module* prepared;
+} routine;
+
 // A copy of a tc_replay.
 typedef struct replay {
-  char *program, *reference;
+  char* program;
+  routine reference, totals;
   bool* is_packed;
   size_t input_count;
   bool packs, is_checked_by_reader;
 
-  // The reference, from its first use on.
-  tc_module* module;
-  tc_prepared_module* prepared;
   bool has_been_noted;  // as one that cannot be checked
   struct replay* next;
 } replay;
@@ -36,10 +41,9 @@ typedef struct {
   tc_device* cpu;
 } oracle;
 
-// Fills `results`, whose data the caller frees: `count` outputs, and then their
-// bounds. Prints the error and returns false on failure.
-bool run_reference(replay* kernel, const oracle* with,
-                   const host_tensor* inputs, host_tensor* results,
-                   size_t count);
+// Fills the `count` results, whose data the caller frees. Prints the error and
+// returns false on failure.
+bool run_routine(routine* code, const oracle* with, const host_tensor* inputs,
+                 host_tensor* results, size_t count);
 
 #endif  // TC_TOOLS_BISECT_REPLAYS_H_

@@ -39,7 +39,8 @@ static void print_node_name(const kernel_graph* graph, uint32_t kind,
 }
 
 static void print_node(const kernel_graph* graph, uint32_t kind, uint32_t index,
-                       const char* shape, const char* label, const char* detail) {
+                       const char* shape, const char* label,
+                       const char* detail) {
   fputs("    ", stdout);
   print_node_name(graph, kind, index);
   printf(" [shape=%s, label=\"", shape);
@@ -77,8 +78,9 @@ static void print_launches(const kernel_graph* graph) {
     const tc_file_kernel* kernel =
         tc_module_record(module, TC_SECTION_KERNELS, launch->kernel);
     const tc_file_site* site = tc_module_record(module, TC_SECTION_SITES, i);
-    print_node(graph, TC_NODE_LAUNCH, i, "box",
-               tc_module_string(module, kernel->name), site ? short_location(tc_module_string(module, site->location)) : "");
+    print_node(
+        graph, TC_NODE_LAUNCH, i, "box", tc_module_string(module, kernel->name),
+        site ? short_location(tc_module_string(module, site->location)) : "");
   }
 }
 

@@ -41,6 +41,10 @@ typedef struct {
   // finite says nothing. NULL where the program does not say what the kernel
   // computes: after the kernels stage, and for a tc.user_kernel of its own.
   const char* reference;
+  // For a reduction in parts, of which only the total is defined: MLIR whose
+  // `main` turns the kernel's outputs into what `reference` and `program`
+  // return. Otherwise NULL.
+  const char* totals;
   // For each input: whether the reference takes it as it was before packing.
   const bool* is_packed;
   size_t input_count;
