@@ -77,11 +77,20 @@ bool is_plain_factor(const Contraction* c, const Factor* factor,
          same_value(unextended(multiplied_value(factor, input)), element);
 }
 
-static bool match_copy(Op op, Generic* out) {
-  return op_is(op, "linalg.generic") && match_generic(op, out) &&
-         out->input_count == 1 && result_count(op) == 1 &&
-         !out->has_reduction && is_tensor(operand(op, 0)) &&
-         same_value(operand(terminator_of(op), 0), argument(body_of(op), 0));
+// The input that the op only copies, or -1. A slice with dynamic extents has a
+// further one, which it does not read.
+static int copied_input(Op op, Generic* out) {
+  if (!op_is(op, "linalg.generic") || !match_generic(op, out) ||
+      result_count(op) != 1 || out->has_reduction) {
+    return -1;
+  }
+  for (int i = 0; i < out->input_count; i++) {
+    if (is_tensor(operand(op, i)) &&
+        same_value(operand(terminator_of(op), 0), argument(body_of(op), i))) {
+      return i;
+    }
+  }
+  return -1;
 }
 
 StoredInput find_stored_input(const Contraction* c, const Factor* factor) {
@@ -91,12 +100,11 @@ StoredInput find_stored_input(const Contraction* c, const Factor* factor) {
                                             &c->kernel.hero_loops);
   while (!may_be_loaded(c, tensor)) {
     Generic copy;
-    if (!match_copy(defining_op(tensor), &copy)) {
-      return (StoredInput){.offset = factor->offset};
-    }
+    int input = copied_input(defining_op(tensor), &copy);
+    if (input < 0) return (StoredInput){.offset = factor->offset};
     Coordinates loops = loop_coordinates(&copy, copy.input_count, &element);
-    element = operand_coordinates(&copy, 0, &loops);
-    tensor = operand(copy.op, 0);
+    element = operand_coordinates(&copy, input, &loops);
+    tensor = operand(copy.op, input);
   }
   return (StoredInput){tensor, row_major_offset(type_of(tensor), &element)};
 }

@@ -65,12 +65,9 @@ static bool view_factor(const Contraction* c, const Factor* factor,
     return match_gpu_image(c, factor, &image) &&
            view_image(tilings, &image, spanned, out);
   }
-  // The host tests an input's strides, but not those of what it is a slice of.
   return input->tensor.ptr &&
          view_tensor_if_aligned(&c->space, tilings, input->tensor,
-                                &input->offset, spanned, out) &&
-         (same_value(input->tensor, factor_input(c, factor)) ||
-          has_aligned_strides(out, NULL));
+                                &input->offset, spanned, out);
 }
 
 static bool view_result(const Contraction* c, const Tiling* tilings,
