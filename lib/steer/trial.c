@@ -1,5 +1,6 @@
 #include "steer/trial.h"
 
+#include "emit/attention.h"
 #include "emit/kernel.h"
 #include "graph/configure.h"
 #include "graph/isolate.h"
@@ -29,10 +30,21 @@ static void end_trial(Op first, Op kernel) {
   free(made.items);
 }
 
+// An attention whose keys are cut has become the merge of its parts, and the
+// kernel that makes those has the config.
+static Op config_holder(Op configured) {
+  Op parts =
+      has_hero(configured, HERO_ATTENTION_MERGE)
+          ? defining_op(operand(configured, operand_count(configured) - 1))
+          : (Op){0};
+  return op_is(parts, "tc.kernel") ? parts : configured;
+}
+
 bool ask_cost_model(Op kernel, const Target* target, Choice* out) {
   Op first = begin_trial(kernel);
   Op copy = copy_before(kernel);
   bool ok = configure_kernel(copy, target);
+  copy = config_holder(copy);
   // Other heroes follow from the config, once the kernel has one.
   *out = (Choice){get_attr(copy, "config"),
                   get_attr(has_hero(kernel, HERO_NONE) ? copy : kernel, "hero"),
@@ -53,7 +65,7 @@ bool config_works(Op kernel, const Target* target, const Choice* choice,
   bool works = configure_kernel(copy, target);
   end_quiet(context_of(kernel), quiet);
   if (works) {
-    Op module = isolate_kernel(copy);
+    Op module = isolate_kernel(config_holder(copy));
     works = run_quietly(module, "tc-emit", reason);
     mlirOperationDestroy(module);
   }

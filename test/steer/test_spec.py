@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from tctest import paths
-from tctest.tools import call, compile_program, device_of
+from tctest.attention import Attention
+from tctest.builder import module_text
+from tctest.tools import call, compile_program, device_of, launches
 
 RANDOM = np.random.default_rng(5)
 
@@ -277,6 +279,22 @@ def test_attention_and_reduction(tmp_path):
     kernels = configs(tmp_path, program, body)
     assert having(kernels, "tile_m = 24") == ["attention_2x48x48x16_f32"]
     assert having(kernels, "batch = 1") == ["softmax_64x200_f32"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        pin("attention", "", "tile_k = 16"),
+        'transform.tc.pin_kernel "attention_2x1x1024x16_f16" {tile_k = 16}',
+    ],
+)
+def test_attention_whose_keys_are_cut(tmp_path, body):
+    case = Attention(1, 1024, 16, 16, element="f16", on_gpu=True).case("main")
+    flags = [spec_flag(tmp_path, body)]
+    module = compile_program(module_text([case]), tmp_path, "sim:sm_80", flags)
+    assert "attention_2x1x1024x16_f16_merge" in launches(module.path)
+    assert "tile_k=16 " in dumped(module, "attention_2x1x1024x16_f16")
+    assert case.mismatch(module.run(*case.inputs, device="sim")) == ""
 
 
 MATCH = (
