@@ -9,7 +9,9 @@ bool open_view(Op op, GenericView* out) {
       mlirAffineMapGetNumDims(structured_map(op, 0)) > MAX_DIMS) {
     return false;
   }
-  for (int i = 0; i < operand_count(op); i++) {
+  // A kernel's types name their dynamic extents, which a program's may not.
+  bool in_kernel = op_is(mlirOperationGetParentOperation(op), "tc.kernel");
+  for (int i = 0; !in_kernel && i < operand_count(op); i++) {
     if (!is_supported_type(type_of(operand(op, i)))) return false;
   }
   if (match_generic(op, &out->generic)) return true;

@@ -297,6 +297,20 @@ def test_attention_whose_keys_are_cut(tmp_path, body):
     assert case.mismatch(module.run(*case.inputs, device="sim")) == ""
 
 
+@pytest.mark.parametrize("target", ["cpu", "sim:sm_80"])
+def test_dynamic_shapes(tmp_path, target):
+    a, b, c = tensor("??"), tensor(("?", 96)), tensor(("?", 96))
+    product = f"%y = linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}\n"
+    program = function({"a": a, "b": b, "c": c}, product, {"y": c})
+    flags = [spec_flag(tmp_path, pin("matmul", "sizes = [-1, 96, -1]", "tile_m = 32"))]
+    module = compile_program(program, tmp_path, target, flags)
+    assert "tile_m=32" in dumped(module, "matmul_Dx96xD_f32")
+    for rows in (1, 37):
+        x, w, start = whole(rows, 21), whole(21, 96), whole(rows, 96)
+        (y,) = module.run(x, w, start, device=device_of(target))
+        np.testing.assert_array_equal(y, start + x @ w)
+
+
 MATCH = (
     '%m = transform.structured.match ops{["linalg.matmul"]} in %p'
     " : (!transform.any_op) -> !transform.any_op\n"
