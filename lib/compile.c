@@ -232,8 +232,8 @@ static bool run_stages(const Compilation* c, int target, Op kept) {
   int first = (int)max64(c->input_stage, TC_STAGE_LINALG) + 1;
   int last = emits_ir(c->options.emit) ? (int)c->options.emit : TC_STAGE_LLVM;
   Text passes = {0};
-  bool ok =
-      first <= TC_STAGE_KERNELS || replay_kernels(c, program->module, kept);
+  bool ok = c->input_stage < TC_STAGE_KERNELS ||
+            replay_kernels(c, program->module, kept);
   for (int stage = first; ok && stage <= last; stage++) {
     append_pipeline(c, target, stage, &passes);
     bool replays = stage == TC_STAGE_KERNELS && c->options.replay;
