@@ -371,7 +371,8 @@ def test_errors(tmp_path, body, message):
 
 def test_the_target_cannot_change(tmp_path):
     body = """%t = transform.param.constant "rocm:gfx942" -> !transform.any_param
-      transform.annotate %p "tc.target" = %t : !transform.any_op, !transform.any_param"""
+      transform.annotate %p "tc.target" = %t
+        : !transform.any_op, !transform.any_param"""
     done = steer(tmp_path, TWO_PRODUCTS, body)
     assert done.returncode == 1
     assert "spec.mlir:1:1: error: a spec cannot change the target" in done.stderr
@@ -380,10 +381,8 @@ def test_the_target_cannot_change(tmp_path):
 def test_a_spec_may_be_a_module_beside_the_program(tmp_path):
     flag = spec_flag(tmp_path, pin("matmul", "", "tile_m = 20"))
     path = tmp_path / "spec.mlir"
-    script = path.read_text()
-    path.write_text(
-        f"{TWO_PRODUCTS}module attributes {{transform.with_named_sequence}} {{{script}}}"
-    )
+    heading = "module attributes {transform.with_named_sequence}"
+    path.write_text(f"{TWO_PRODUCTS}{heading} {{{path.read_text()}}}")
     module = compile_program(TWO_PRODUCTS, tmp_path, "cpu", [flag])
     assert "tile_m=20" in call("tc-dump", module.path).stdout
 
