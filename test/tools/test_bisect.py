@@ -248,3 +248,13 @@ def test_a_reduction_in_parts_is_checked_by_its_total(folder):
     kernel = folder / "tc-reproducer/kernel.mlir"
     kernel.write_text(kernel.read_text().replace("math.absf", "arith.negf"))
     assert not reproduces()
+
+
+def test_a_kernel_that_the_simulator_stops(folder):
+    words = edited(
+        folder, "sim:gfx942", "vector", lambda x: re.sub(r"gpu\.barrier.*", "", x)
+    )
+    code, text = bisect(*words, "--reference=model.mlir")
+    assert code == 1 and text.startswith("wrong kernel: launch 0: matmul"), text
+    assert re.search(r"it failed: .*shared", text), text
+    assert "shared" in call("sh", "tc-reproducer/run.sh", check=False).stderr
