@@ -59,7 +59,7 @@ static double likely_tiles(const Tiling* tiling) {
 
 static void try_boxes(Tiling trial, int at, int64_t left, int64_t least,
                       Tiling* best) {
-  if (at == trial.count - 1) {
+  if (at + 1 >= trial.count || at + 1 >= MAX_PIECES) {
     trial.pieces[at].box = left;
     if (likely_tiles(&trial) < likely_tiles(best)) *best = trial;
     return;
