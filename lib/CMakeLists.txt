@@ -2,6 +2,7 @@ add_library(tc_compiler STATIC
   compile.c
   diagnostics.c
   dumps.c
+  module_cache.c
   opt.c
   passes.c
 

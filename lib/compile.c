@@ -6,6 +6,7 @@
 #include "link/link.h"
 #include "link/parameters.h"
 #include "mlir-c/RegisterEverything.h"
+#include "module_cache.h"
 #include "passes.h"
 #include "replay/replaced.h"
 #include "replay/replay.h"
@@ -325,6 +326,30 @@ static bool compile(Compilation* c, tc_sink output) {
   return write_output(c, output);
 }
 
+static bool names_other_files(Op input) {
+  OpArray calls = collect_ops(input, "tc.user_kernel");
+  free(calls.items);
+  return calls.count > 0;
+}
+
+static bool recall_or_compile(Compilation* c, const Reporter* reporter,
+                              tc_sink output) {
+  ModuleCache modules;
+  if (open_module_cache(&c->options, reporter->source, reporter->file_name,
+                        &modules)) {
+    const Text* module = &modules.module.code;
+    bool ok = output.write(output.data, module->data, module->length);
+    close_module_cache(&modules, false);
+    return ok;
+  }
+  c->input = read_program(c->context, reporter->source, reporter->file_name);
+  modules.applies = modules.applies && c->input.ptr &&
+                    !names_other_files(mlirModuleGetOperation(c->input));
+  bool ok = c->input.ptr && compile(c, record_module(&modules, output));
+  close_module_cache(&modules, ok && !reporter->has_spoken);
+  return ok;
+}
+
 static void free_compilation(Compilation* c) {
   for (int i = 0; i < c->programs.count; i++) {
     Op module = c->programs.items[i].module;
@@ -351,16 +376,15 @@ tc_compile_result tc_compile(const tc_compile_options* options,
   mlirDialectRegistryDestroy(registry);
   mlirRegisterAllLLVMTranslations(c.context);
   c.nowhere = mlirLocationUnknownGet(c.context);
-  Reporter reporter = {c.options.messages,
-                       mlirStringRefCreate(source, source_size), file_name,
-                       false};
+  Reporter reporter = {.sink = c.options.messages,
+                       .source = mlirStringRefCreate(source, source_size),
+                       .file_name = file_name};
   attach_reporter(c.context, &reporter);
 
   tc_compile_result outcome = TC_COMPILE_BAD_OPTIONS;
   if (read_options(&c)) {
-    c.input = read_program(c.context, reporter.source, file_name);
-    outcome =
-        c.input.ptr && compile(&c, output) ? TC_COMPILE_OK : TC_COMPILE_FAILED;
+    outcome = recall_or_compile(&c, &reporter, output) ? TC_COMPILE_OK
+                                                       : TC_COMPILE_FAILED;
   }
   free_compilation(&c);
   return outcome;

@@ -60,6 +60,7 @@ static void append_message(Text* text, const Reporter* reporter,
 
 static MlirLogicalResult report(MlirDiagnostic diagnostic, void* data) {
   Reporter* reporter = data;
+  reporter->has_spoken = true;
   if (reporter->has_error) return mlirLogicalResultSuccess();
   reporter->has_error =
       mlirDiagnosticGetSeverity(diagnostic) == MlirDiagnosticError;

@@ -10,6 +10,7 @@ typedef struct {
   MlirStringRef source;
   const char* file_name;
   bool has_error;  // later ones are consequences, and are dropped
+  bool has_spoken;
 } Reporter;
 
 // `reporter` must outlive the context.

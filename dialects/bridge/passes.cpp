@@ -92,6 +92,8 @@ bool bridge_parse_flags(int argc, const char* const* argv) {
   return llvm::cl::ParseCommandLineOptions(argc, argv, "", &llvm::errs());
 }
 
+bool bridge_has_flags() { return flags_parsed; }
+
 bool bridge_apply_flags(MlirPassManager manager) {
   if (!flags_parsed) return true;
   mlir::applyDefaultTimingPassManagerCLOptions(*unwrap(manager));

@@ -42,6 +42,7 @@ int bridge_opt_main(int argc, char** argv, MlirDialectRegistry registry);
 // Parses MLIR's pass manager, printer and context flags, once for the process.
 // argv[0] is the tool's name. Complains on standard error.
 bool bridge_parse_flags(int argc, const char* const* argv);
+bool bridge_has_flags(void);
 bool bridge_apply_flags(MlirPassManager manager);
 
 // Calls `body` for each index, on the context's threads.

@@ -99,6 +99,22 @@ Digest cache_key(const Cache* cache, const Unit* unit) {
   return finish(&hasher);
 }
 
+Digest source_key(const Cache* cache, const char* settings,
+                  MlirStringRef source) {
+  llvm_blake3_hasher hasher;
+  llvm_blake3_hasher_init(&hasher);
+  hash_string(&hasher, settings);
+  llvm_blake3_hasher_update(&hasher, &cache->compiler, sizeof cache->compiler);
+  hash_ptxas(&hasher);
+  char* host[] = {LLVMGetHostCPUName(), LLVMGetHostCPUFeatures()};
+  for (int i = 0; i < COUNT_OF(host); i++) {
+    hash_string(&hasher, host[i]);
+    LLVMDisposeMessage(host[i]);
+  }
+  llvm_blake3_hasher_update(&hasher, source.data, source.length);
+  return finish(&hasher);
+}
+
 static int shelf_of(Digest key) { return key.bytes[0] % SHELVES; }
 
 // The caller frees.

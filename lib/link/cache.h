@@ -26,6 +26,9 @@ void close_cache(const Cache* cache);
 
 // The unit must not be optimized yet.
 Digest cache_key(const Cache* cache, const Unit* unit);
+// For all that this machine would make of a program.
+Digest source_key(const Cache* cache, const char* settings,
+                  MlirStringRef source);
 bool load_binary(const Cache* cache, Digest key, Binary* out);
 void store_binary(Cache* cache, Digest key, const Binary* binary);
 

@@ -80,8 +80,12 @@ def compile_in_each_way(source: Path, target: str, module: Path) -> dict[str, Co
             costs["cold, without `ptxas`"] = measure(
                 command, TC_CACHE_DIR=f"{scratch}/other", CUDA_HOME=scratch
             )
-        for cache in ("cold", "warm"):
-            costs[cache] = measure(command, TC_CACHE_DIR=f"{scratch}/cache")
+        cache = f"{scratch}/cache"
+        costs["cold"] = measure(command, TC_CACHE_DIR=cache)
+        costs["warm, the same input"] = measure(command, TC_CACHE_DIR=cache)
+        command[1] = edited = Path(scratch, source.name)
+        edited.write_text(f"{source.read_text()}// edited\n")
+        costs["warm, the same kernels"] = measure(command, TC_CACHE_DIR=cache)
     return costs
 
 

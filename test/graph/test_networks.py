@@ -306,7 +306,10 @@ def test_layouts_stay_where_nothing_gains(tmp_path):
     net = Network(1, 3, 9, 11)
     net.returning(net.max_pool(net.conv("%x", 16)))
     assert kernels_of(net, tmp_path) == ["conv_3x3_1x16x9x11", "max_pool_3x3_1x16x5x6"]
-    assert kernels_of(residual(), tmp_path, "sim:sm_80")[0] == "conv_3x3_2x17x5x6"
+
+
+def test_a_gpu_has_its_channels_last_too(tmp_path):
+    assert kernels_of(residual(), tmp_path, "sim:sm_80")[0] == "conv_3x3_2x5x6x17"
 
 
 def layer(layouts, shape, filters, **options):

@@ -13,6 +13,8 @@ from tctest import paths
 from tctest.tools import call
 
 EXAMPLE = paths.ROOT / "docs/examples/time-embedding.mlir"
+# With any flag of MLIR's, no whole module is stored or recalled.
+RUN_PASSES = "--mlir-timing=false"
 
 
 @pytest.fixture
@@ -32,16 +34,47 @@ def compiled(output, *flags, source=EXAMPLE):
     return output.read_bytes()
 
 
-def test_a_second_compile_builds_nothing(cache, tmp_path):
+def test_a_second_compile_builds_no_kernel(cache, tmp_path):
     output = tmp_path / "m.tcm"
     targets = "--target=cpu,rocm:gfx942" + ",cuda:sm_80" * paths.FEATURES["ptxas"]
     want = compiled(output, targets, "--no-cache")
     assert not cache.exists()
-    assert compiled(output, targets) == want
+    assert compiled(output, targets, RUN_PASSES) == want
     first = entries(cache)
     assert len(first) >= 6
-    assert compiled(output, targets) == want
+    assert compiled(output, targets, RUN_PASSES) == want
     assert entries(cache) == first
+
+
+def test_a_repeated_compile_needs_only_its_module(cache, tmp_path):
+    output = tmp_path / "m.tcm"
+    want = compiled(output, RUN_PASSES)
+    kernels = entries(cache)
+    assert compiled(output) == want
+    for entry in kernels:
+        entry.unlink()
+    assert compiled(output) == want
+    assert len(entries(cache)) == 1
+
+
+def test_no_module_is_recalled_for_another_compile(cache, tmp_path):
+    output, source = tmp_path / "m.tcm", tmp_path / "copy.mlir"
+    modules = [compiled(output), compiled(output, "-O0")]
+    modules += [compiled(output, "--target=cpu:x86-64")]
+    for activation in ["sigmoid", "tanh"]:
+        source.write_text(EXAMPLE.read_text().replace("sigmoid", activation))
+        modules.append(compiled(output, source=source))
+    assert len(set(modules)) == 5
+    assert "remark" in call("tc-compile", EXAMPLE, "--remarks", "-o", output).stderr
+
+
+def test_a_warning_comes_again(cache, tmp_path):
+    source = tmp_path / "elided.mlir"
+    source.write_text("""func.func @main() -> tensor<4xf32> {
+      %w = arith.constant dense_resource<__elided__> : tensor<4xf32>
+      return %w : tensor<4xf32> }""")
+    for _ in range(2):
+        assert "warning" in call("tc-compile", source, "-o", tmp_path / "m.tcm").stderr
 
 
 def test_targets_and_configs_have_entries_of_their_own(cache, tmp_path):
@@ -67,13 +100,13 @@ def test_another_ptxas_assembles_again(cache, tmp_path, monkeypatch):
 
 
 def test_damaged_entries_are_replaced(cache, tmp_path):
-    want = compiled(tmp_path / "m.tcm")
+    want = compiled(tmp_path / "m.tcm", RUN_PASSES)
     whole = {x: x.read_bytes() for x in entries(cache)}
     cut, flipped, swapped, *_ = whole
     cut.write_bytes(whole[cut][:40])
     flipped.write_bytes(whole[flipped][:200] + b"damage" + whole[flipped][206:])
     swapped.write_bytes(whole[cut])
-    assert compiled(tmp_path / "m.tcm") == want
+    assert compiled(tmp_path / "m.tcm", RUN_PASSES) == want
     assert {x: x.read_bytes() for x in entries(cache)} == whole
 
 
@@ -90,7 +123,7 @@ def test_compiles_share_a_folder(cache, tmp_path):
 
 
 def test_the_oldest_entries_go(cache, tmp_path, monkeypatch):
-    compiled(tmp_path / "m.tcm")
+    compiled(tmp_path / "m.tcm", RUN_PASSES)
     new = set(entries(cache))
     assert new
     for entry in new:
@@ -99,7 +132,7 @@ def test_the_oldest_entries_go(cache, tmp_path, monkeypatch):
         os.utime(old, (1e9, 1e9))
         entry.unlink()
     monkeypatch.setenv("TC_CACHE_MIB", "1")
-    compiled(tmp_path / "m.tcm")
+    compiled(tmp_path / "m.tcm", RUN_PASSES)
     assert set(entries(cache)) == new
     monkeypatch.setenv("TC_CACHE_MIB", "1G")
     assert call("tc-compile", EXAMPLE, "--emit=linalg", check=False).returncode == 2
