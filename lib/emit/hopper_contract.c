@@ -25,13 +25,9 @@ typedef struct {
   Value slabs;
 } Block;
 
-static Value word(Builder* b, int64_t value) {
-  return int_constant(b, int_type(b, 32), value);
-}
-
 static Value narrowed(Builder* b, Value index) {
   int64_t known;
-  return match_int(index, &known) ? word(b, known)
+  return match_int(index, &known) ? i32_constant(b, known)
                                   : convert(b, index, int_type(b, 32));
 }
 
@@ -66,7 +62,7 @@ static void locate_tile(const Block* block, Value job, Corner* corners) {
   TileNumbers place = ordered_tile(block->e, job, block->jobs_m, block->jobs_n,
                                    config->group_m);
   const Value tiles[] = {
-      [BATCH] = size_is(block->c->batch, 1) ? word(b, 0) : place.batch,
+      [BATCH] = size_is(block->c->batch, 1) ? i32_constant(b, 0) : place.batch,
       [GROUP_M] = add(b, mul_const(b, place.m, config->cluster_m),
                       mod_const(b, block->rank, config->cluster_m)),
       [GROUP_N] = add(b, mul_const(b, place.n, config->cluster_n),
@@ -123,8 +119,8 @@ static void fetch_tiles(const Block* block) {
                                 block->clusters, 2, place.values);
   Corner corners[MAX_GROUPS];
   locate_tile(block, job.index, corners);
-  Loop slab =
-      begin_for_carrying(b, word(b, 0), block->slabs, 1, 2, place.values);
+  Loop slab = begin_for_carrying(b, i32_constant(b, 0), block->slabs, 1, 2,
+                                 place.values);
   corners[GROUP_K] =
       corner_of_tile(block->e, &plan->tilings[GROUP_K], slab.index);
   int64_t bytes = block->memory.stage_bytes;
@@ -219,8 +215,8 @@ static void multiply_tile(const Block* block, const Share* share,
   int vectors = share->bands * (apart ? 2 : 1);
   for (int i = 0; i < vectors; i++) p->sums[i] = zero(b, share->sums);
   p->last_stage = p->place.stage;
-  Loop slab = begin_for_carrying(b, word(b, 0), block->slabs, 1, 3 + vectors,
-                                 p->values);
+  Loop slab = begin_for_carrying(b, i32_constant(b, 0), block->slabs, 1,
+                                 3 + vectors, p->values);
   ring_wait(b, &block->ring, p->place);
   if (apart) {
     multiply_slab_apart(block, share, p);
@@ -265,8 +261,8 @@ static void multiply_tiles(const Block* block, Value warp) {
   const HopperPlan* plan = &block->plan;
   bool take_turns = plan->config.take_turns;
   Value warpgroup = div_const(b, warp, WARPGROUP_WARPS);
-  Value part = take_turns ? word(b, 0) : warpgroup;
-  Value turn = take_turns ? warpgroup : word(b, 0);
+  Value part = take_turns ? i32_constant(b, 0) : warpgroup;
+  Value turn = take_turns ? warpgroup : i32_constant(b, 0);
   Share share = find_share(block, part);
   Value warp_row = mul_const(b, mod_const(b, warp, WARPGROUP_WARPS),
                              WGMMA_ROWS / WARPGROUP_WARPS);
@@ -283,7 +279,7 @@ static void multiply_tiles(const Block* block, Value warp) {
   RingPlace place = ring_start(b);
   if (take_turns)
     ring_skip(b, &block->ring, &place, mul(b, turn, block->slabs));
-  Value other = sub(b, word(b, 1), turn);
+  Value other = sub(b, i32_constant(b, 1), turn);
   // The first warpgroup's first wait passes at once.
   Value carried[] = {place.stage, place.parity, other};
   Loop job = begin_for_stepping(
@@ -298,7 +294,7 @@ static void multiply_tiles(const Block* block, Value warp) {
   finish_warp_rows(&epilogue, p.sums);
   if (take_turns) {
     ring_skip(b, &block->ring, &p.place, block->slabs);
-    carried[2] = sub(b, word(b, 1), carried[2]);
+    carried[2] = sub(b, i32_constant(b, 1), carried[2]);
   }
   carried[0] = p.place.stage;
   carried[1] = p.place.parity;
@@ -334,7 +330,7 @@ static void set_up(Block* block) {
   if (config->tma_stores) prefetch_tensor_map(b, block->result_map);
   init_ring(b, &block->ring);
   for (int i = 0; config->take_turns && i < config->warpgroups; i++) {
-    init_barrier(b, turn_barrier(block, word(b, i)), WARPGROUP_WARPS);
+    init_barrier(b, turn_barrier(block, i32_constant(b, i)), WARPGROUP_WARPS);
   }
   end_if(b, &first);
   publish_barriers(b, e->cluster_size);

@@ -6,10 +6,6 @@
 
 enum { ALL_LANES = -1, BLOCK_REGISTERS = 1 << 16 };
 
-static Value word(Builder* b, int64_t value) {
-  return int_constant(b, int_type(b, 32), value);
-}
-
 static void perform(Builder* b, const char* intrinsic, Values operands) {
   call_intrinsic(b, intrinsic, (Type){0}, operands);
 }
@@ -17,7 +13,7 @@ static void perform(Builder* b, const char* intrinsic, Values operands) {
 static Value uniform_quotient(Emitter* e, int64_t threads) {
   Builder* b = &e->b;
   Value thread = convert(b, e->thread, int_type(b, 32));
-  return from_lane(e, div_const(b, thread, threads), word(b, 0));
+  return from_lane(e, div_const(b, thread, threads), i32_constant(b, 0));
 }
 
 Value uniform_warp(Emitter* e) { return uniform_quotient(e, warp_size(e)); }
@@ -31,7 +27,7 @@ Value elect_one(Builder* b) {
   Value elected =
       call_intrinsic(b, "llvm.nvvm.elect.sync",
                      mlirLLVMStructTypeLiteralGet(b->context, 2, fields, false),
-                     VALUES(word(b, ALL_LANES)));
+                     VALUES(i32_constant(b, ALL_LANES)));
   return BUILD_VALUE(
       b, fields[1], "llvm.extractvalue", .operands = VALUES(elected),
       .attrs =
@@ -47,21 +43,21 @@ void set_register_count(Emitter* e, int count) {
           count > BLOCK_REGISTERS / e->block_size / 8 * 8
               ? "llvm.nvvm.setmaxnreg.inc.sync.aligned.u32"
               : "llvm.nvvm.setmaxnreg.dec.sync.aligned.u32",
-          VALUES(word(&e->b, count)));
+          VALUES(i32_constant(&e->b, count)));
 }
 
 void warp_barrier(Builder* b) {
-  perform(b, "llvm.nvvm.bar.warp.sync", VALUES(word(b, ALL_LANES)));
+  perform(b, "llvm.nvvm.bar.warp.sync", VALUES(i32_constant(b, ALL_LANES)));
 }
 
 void named_barrier(Builder* b, Value number, int threads) {
   perform(b, "llvm.nvvm.barrier.cta.sync.aligned.count",
-          VALUES(number, word(b, threads)));
+          VALUES(number, i32_constant(b, threads)));
 }
 
 void named_barrier_arrive(Builder* b, Value number, int threads) {
   perform(b, "llvm.nvvm.barrier.cta.arrive.aligned.count",
-          VALUES(number, word(b, threads)));
+          VALUES(number, i32_constant(b, threads)));
 }
 
 void fence_async_proxy(Builder* b) {
@@ -70,7 +66,7 @@ void fence_async_proxy(Builder* b) {
 
 void init_barrier(Builder* b, Value barrier, int64_t arrivals) {
   perform(b, "llvm.nvvm.mbarrier.init.shared",
-          VALUES(barrier, word(b, arrivals)));
+          VALUES(barrier, i32_constant(b, arrivals)));
 }
 
 void publish_barriers(Builder* b, int64_t cluster_size) {
@@ -86,12 +82,12 @@ void publish_barriers(Builder* b, int64_t cluster_size) {
 
 void arrive(Builder* b, Value barrier) {
   call_intrinsic(b, "llvm.nvvm.mbarrier.arrive.scope.cta.space.cta",
-                 int_type(b, 64), VALUES(barrier, word(b, 1)));
+                 int_type(b, 64), VALUES(barrier, i32_constant(b, 1)));
 }
 
 void arrive_expecting(Builder* b, Value barrier, int64_t bytes) {
   call_intrinsic(b, "llvm.nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta",
-                 int_type(b, 64), VALUES(barrier, word(b, bytes)));
+                 int_type(b, 64), VALUES(barrier, i32_constant(b, bytes)));
 }
 
 // A reader has no stores to publish, and the cluster's scope would wait for all
@@ -101,7 +97,7 @@ void arrive_in_block(Builder* b, Value barrier, Value rank) {
                                 pointer_type(b->context, CLUSTER_MEMORY),
                                 VALUES(barrier, rank));
   perform(b, "llvm.nvvm.mbarrier.arrive.scope.cta.space.cluster",
-          VALUES(remote, word(b, 1)));
+          VALUES(remote, i32_constant(b, 1)));
 }
 
 void wait_for_phase(Builder* b, Value barrier, Value parity) {
@@ -124,20 +120,20 @@ static Value free_barrier(Builder* b, const Ring* ring, Value stage) {
 
 void init_ring(Builder* b, const Ring* ring) {
   for (int64_t stage = 0; stage < ring->stages; stage++) {
-    init_barrier(b, full_barrier(b, ring, word(b, stage)), 1);
-    init_barrier(b, free_barrier(b, ring, word(b, stage)),
+    init_barrier(b, full_barrier(b, ring, i32_constant(b, stage)), 1);
+    init_barrier(b, free_barrier(b, ring, i32_constant(b, stage)),
                  ring->reading_warps * max64(ring->cluster_size, 1));
   }
 }
 
 RingPlace ring_start(Builder* b) {
-  return (RingPlace){.values = {word(b, 0), word(b, 0)}};
+  return (RingPlace){.values = {i32_constant(b, 0), i32_constant(b, 0)}};
 }
 
 void ring_advance(Builder* b, const Ring* ring, RingPlace* place) {
   Value next = add_const(b, place->stage, 1);
   Value wraps = compare_const(b, EQUAL, next, ring->stages);
-  place->stage = choose(b, wraps, word(b, 0), next);
+  place->stage = choose(b, wraps, i32_constant(b, 0), next);
   place->parity = binary(b, "arith.xori", place->parity,
                          cast(b, "arith.extui", wraps, int_type(b, 32)));
 }
@@ -151,7 +147,7 @@ void ring_skip(Builder* b, const Ring* ring, RingPlace* place, Value count) {
 // On the first lap this passes at once.
 static void wait_until_free(Builder* b, const Ring* ring, RingPlace place) {
   wait_for_phase(b, free_barrier(b, ring, place.stage),
-                 binary(b, "arith.xori", place.parity, word(b, 1)));
+                 binary(b, "arith.xori", place.parity, i32_constant(b, 1)));
 }
 
 Value ring_acquire(Builder* b, const Ring* ring, RingPlace place,
@@ -163,8 +159,9 @@ Value ring_acquire(Builder* b, const Ring* ring, RingPlace place,
 }
 
 void ring_drain(Builder* b, const Ring* ring, RingPlace place) {
-  Loop lap = begin_for_carrying(b, word(b, 0), word(b, ring->stages), 1,
-                                COUNT_OF(place.values), place.values);
+  Loop lap =
+      begin_for_carrying(b, i32_constant(b, 0), i32_constant(b, ring->stages),
+                         1, COUNT_OF(place.values), place.values);
   wait_until_free(b, ring, place);
   ring_advance(b, ring, &place);
   end_for(b, &lap);

@@ -86,6 +86,10 @@ Value int_constant(Builder* b, Type type, int64_t value) {
   return splat_constant(b, type, mlirIntegerAttrGet(element_of(type), value));
 }
 
+Value i32_constant(Builder* b, int64_t value) {
+  return int_constant(b, int_type(b, 32), value);
+}
+
 Value float_constant(Builder* b, Type type, double value) {
   return splat_constant(
       b, type, mlirFloatAttrDoubleGet(b->context, element_of(type), value));

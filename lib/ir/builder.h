@@ -67,6 +67,7 @@ static inline Type index_type(const Builder* b) {
 // Constants of a scalar or vector type. A complex `value` is an array of two.
 Value constant(Builder* b, Attr value);
 Value int_constant(Builder* b, Type type, int64_t value);
+Value i32_constant(Builder* b, int64_t value);
 Value float_constant(Builder* b, Type type, double value);
 Value zero(Builder* b, Type type);
 // 0, 1, 2 ... in a vector of integers.

@@ -6,10 +6,6 @@ static int64_t number(Op op, const char* name) {
   return mlirIntegerAttrGetValueInt(get_attr(op, name));
 }
 
-static Value word(Builder* b, int64_t value) {
-  return int_constant(b, int_type(b, 32), value);
-}
-
 static bool is_pointer_into(Value value, unsigned address_space) {
   Type type = type_of(value);
   return same_type(type, pointer_type(mlirTypeGetContext(type), address_space));
@@ -26,7 +22,8 @@ static bool map_copy(Builder* b, Op op, const GpuModel* gpu) {
   bool fills = operand_count(op) == 3;
   Value operands[3] = {operand(op, 0), operand(op, 1)};
   if (fills)
-    operands[2] = choose(b, operand(op, 2), word(b, bytes), word(b, 0));
+    operands[2] =
+        choose(b, operand(op, 2), i32_constant(b, bytes), i32_constant(b, 0));
   char* name =
       format_string("llvm.nvvm.cp.async.%s.shared.global.%d%s",
                     bytes == 16 ? "cg" : "ca", (int)bytes, fills ? ".s" : "");
@@ -61,11 +58,11 @@ static bool map_buffer(Builder* b, Op op, const GpuModel* gpu) {
          give(op, BUILD_VALUE(
                       b, type_of(result(op, 0)), "rocdl.make.buffer.rsrc",
                       .operands = VALUES(operand(op, 0), stride, operand(op, 1),
-                                         word(b, FLOATS_OF_32_BITS))));
+                                         i32_constant(b, FLOATS_OF_32_BITS))));
 }
 
 static bool map_buffer_load(Builder* b, Op op, const GpuModel* gpu) {
-  Value cache_policy = word(b, 0);
+  Value cache_policy = i32_constant(b, 0);
   return gpu->has_buffer_loads &&
          give(op, BUILD_VALUE(
                       b, type_of(result(op, 0)), "rocdl.raw.ptr.buffer.load",
@@ -79,13 +76,14 @@ static bool map_pick_bytes(Builder* b, Op op, const GpuModel* gpu) {
   Value low = operand(op, 0);
   Value high = operand(op, 1);
   if (gpu->vendor == NVIDIA) {
-    return give(op, call_intrinsic(b, "llvm.nvvm.prmt", type_of(low),
-                                   VALUES(low, high, word(b, selector))));
+    return give(op,
+                call_intrinsic(b, "llvm.nvvm.prmt", type_of(low),
+                               VALUES(low, high, i32_constant(b, selector))));
   }
   int64_t spread = 0;
   for (int i = 0; i < 4; i++) spread |= (selector >> 4 * i & 7) << 8 * i;
   return give(op, call_intrinsic(b, "llvm.amdgcn.perm", type_of(low),
-                                 VALUES(high, low, word(b, spread))));
+                                 VALUES(high, low, i32_constant(b, spread))));
 }
 
 // ptxas takes no hints, and issues loads early by itself.

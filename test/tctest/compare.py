@@ -30,3 +30,12 @@ def mismatch(
         f"at {list(first)} expected {exact[first]} +- {error[first]:.3g}, "
         f"got {got[first]}"
     )
+
+
+def unequal_values(got: npt.NDArray[Any], want: npt.NDArray[Any]) -> str:
+    """Empty where all are equal, whatever their types. A NaN equals a NaN."""
+    if got.shape != want.shape:
+        return f"the shape is {got.shape}, not {want.shape}"
+    same = np.isclose(got.astype(float), want.astype(float), 0, 0, True)
+    wrong = np.argwhere(~same)
+    return f"{len(wrong)} wrong, first at {wrong[0]}" if len(wrong) else ""

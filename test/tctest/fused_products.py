@@ -8,6 +8,7 @@ import functools
 
 import numpy as np
 
+from tctest.compare import unequal_values
 from tctest.tensors import ALL_DTYPES, Array
 
 # Scalar ops from the sum %y and one more element %e to %z; and the same in NumPy.
@@ -148,8 +149,4 @@ class FusedProduct:
         }}\n"""
 
     def mismatch(self, got: Array) -> str:
-        if got.shape != self.want.shape:
-            return f"the shape is {got.shape}, not {self.want.shape}"
-        same = np.isclose(got.astype(float), self.want.astype(float), 0, 0, True)
-        wrong = np.argwhere(~same)
-        return f"{len(wrong)} wrong, first at {wrong[0]}" if len(wrong) else ""
+        return unequal_values(got, self.want)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tctest.compare import unequal_values
 from tctest.tensors import DTYPES, Array, TensorType
 
 SPATIAL = "dhw"
@@ -199,8 +200,4 @@ class Sliding:
 
     def mismatch(self, got: Array) -> str:
         """Sums of small whole numbers are exact in any order."""
-        if got.shape != self.want.shape:
-            return f"the shape is {got.shape}, not {self.want.shape}"
-        same = np.isclose(got.astype(float), self.want.astype(float), 0, 0, True)
-        wrong = np.argwhere(~same)
-        return f"{len(wrong)} wrong, first at {wrong[0]}" if len(wrong) else ""
+        return unequal_values(got, self.want)
