@@ -3,6 +3,7 @@ project(tc VERSION 0.1.0 LANGUAGES C)
 
 option(TC_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
 option(TC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+set(TC_SANITIZE "" CACHE STRING "Clang's sanitizers, such as address,undefined or thread")
 
 if(TC_BUILD_COMPILER)
   find_path(TC_LLVM_ROOT include/mlir-c/IR.h REQUIRED HINTS /usr/lib/llvm-22
@@ -33,6 +34,17 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_definitions(_GNU_SOURCE TC_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra
                     "$<$<COMPILE_LANGUAGE:C>:-Wshadow;-Wmissing-prototypes>")
+
+if(TC_SANITIZE)
+  # Not the bridge: MLIR's inline allocators would poison what libMLIR then uses.
+  set(sanitize -fsanitize=${TC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitize}>")
+  # A shared runtime, so that Python can load the libraries too.
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-resource-dir OUTPUT_VARIABLE clang_folder
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_link_options(-fsanitize=${TC_SANITIZE} -shared-libsan LINKER:-rpath,${clang_folder}/lib/linux)
+  set(TC_MIMALLOC OFF)
+endif()
 
 find_package(Threads REQUIRED)
 
