@@ -1,13 +1,29 @@
 cmake_minimum_required(VERSION 3.25)
-project(tc VERSION 0.1.0 LANGUAGES C)
+project(tc VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Tensor compiler for CPUs and for NVIDIA and AMD GPUs")
+
+# Inside another project, or under pip, only what was asked for is built.
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  set(is_developer_build ON)
+else()
+  set(is_developer_build OFF)
+endif()
 
 option(TC_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
+option(TC_BUILD_TOOLS "Build the tc-* commands" ON)
+option(TC_BUILD_TESTS "Build the tests' programs" ${is_developer_build})
 option(TC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(TC_SANITIZE "" CACHE STRING "Clang's sanitizers, such as address,undefined or thread")
 
 if(TC_BUILD_COMPILER)
-  find_path(TC_LLVM_ROOT include/mlir-c/IR.h REQUIRED HINTS /usr/lib/llvm-22
+  find_path(TC_LLVM_ROOT include/mlir-c/IR.h HINTS /usr/lib/llvm-22
             DOC "Where LLVM and MLIR 22 are installed")
+  if(NOT EXISTS "${TC_LLVM_ROOT}/include/mlir-c/IR.h")
+    message(FATAL_ERROR
+      "The compiler needs MLIR 22: install the packages that docs/install.md lists, "
+      "or set TC_LLVM_ROOT. The runtime builds without it: pass "
+      "-DTC_BUILD_COMPILER=OFF to cmake, or -Ccmake.define.TC_BUILD_COMPILER=OFF to pip.")
+  endif()
   # MLIR tells op traits apart by the names that the C++ compiler gives them, and
   # GCC's differ from Clang's. So the bridge needs the kind of compiler that built
   # MLIR, which on Debian is Clang.
@@ -19,7 +35,7 @@ if(TC_BUILD_COMPILER)
   endif()
 endif()
 
-if(NOT CMAKE_BUILD_TYPE)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_C_STANDARD 11)
@@ -53,5 +69,13 @@ if(TC_BUILD_COMPILER)
   add_subdirectory(dialects)
   add_subdirectory(lib)
 endif()
-add_subdirectory(tools)
-add_subdirectory(test)
+if(TC_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+include(tools/package/install.cmake)
+if(TC_BUILD_TOOLS AND TC_BUILD_TESTS)
+  add_subdirectory(test)
+endif()
+if(is_developer_build)
+  include(tools/package/deb.cmake)
+endif()

@@ -159,8 +159,7 @@ class _Maker:
 
 
 def _copy_programs(bundle: Path) -> None:
-    libraries = [f"lib/{x.name}" for x in paths.BUILD.glob("lib/libtc_runtime.so*")]
-    for name in ["bin/tc-run", "lib/libtc_sim.so", *libraries]:
+    for name in ["bin/tc-run", "lib/libtc_runtime.so.0", "lib/libtc_sim.so"]:
         shutil.copy(paths.BUILD / name, bundle / name)
     here = Path(__file__).parent
     shutil.copy(here / "run_bundle.py", bundle / "run.py")
