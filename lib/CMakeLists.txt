@@ -1,9 +1,8 @@
-add_library(tc_compiler STATIC
-  compile.c
+# All but the entry points. Only tests link it directly.
+add_library(tc_compiler_core STATIC
   diagnostics.c
   dumps.c
   module_cache.c
-  opt.c
   passes.c
 
   ir/builder.c
@@ -325,14 +324,22 @@ add_library(tc_compiler STATIC
   link/simulator_loops.c
   link/simulator_rewrite.c
 )
-target_include_directories(tc_compiler PUBLIC include PRIVATE .)
+target_include_directories(tc_compiler_core PUBLIC include .)
 # The linker keeps the first copy of each template, and the C API's are optimized.
-target_link_libraries(tc_compiler PRIVATE -lMLIRCAPIIR tc_dialects tc_runtime_base m)
-# The kernel cache tells builds apart by it.
-target_link_options(tc_compiler INTERFACE LINKER:--build-id)
+target_link_libraries(tc_compiler_core PUBLIC -lMLIRCAPIIR tc_dialects tc_runtime_base m)
 
 find_file(TC_BUILTINS_ARCHIVE libclang_rt.builtins-x86_64.a REQUIRED
           HINTS ${TC_LLVM_ROOT}/lib/clang/22/lib/linux
           DOC "compiler-rt's builtins, which host code is linked against")
-target_compile_definitions(tc_compiler PRIVATE
+target_compile_definitions(tc_compiler_core PRIVATE
                            TC_BUILTINS_ARCHIVE="${TC_BUILTINS_ARCHIVE}")
+
+add_library(tc_compiler SHARED compile.c opt.c)
+target_include_directories(tc_compiler PUBLIC include)
+target_link_libraries(tc_compiler PRIVATE tc_compiler_core)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(tc_compiler PROPERTIES LINK_DEPENDS ${exports})
+# The kernel cache tells builds apart by the id. MLIR's table of passes points
+# into the library for good, so dlclose must leave it.
+target_link_options(tc_compiler PRIVATE LINKER:--version-script=${exports}
+                    LINKER:--build-id LINKER:-z,nodelete)

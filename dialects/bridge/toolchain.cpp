@@ -10,6 +10,7 @@
 #include "llvm/TargetParser/X86TargetParser.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
+#include "mlir/Support/Timing.h"
 
 LLD_HAS_DRIVER(elf)
 
@@ -43,6 +44,11 @@ bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
                                          implied.keys().end());
   for (const llvm::StringRef feature : sorted) on_feature(wrap(feature), data);
   return true;
+}
+
+uintptr_t bridge_address_in_mlir() {
+  return reinterpret_cast<uintptr_t>(
+      &mlir::registerDefaultTimingManagerCLOptions);
 }
 
 bool bridge_make_private_folder(const char* path) {

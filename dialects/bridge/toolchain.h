@@ -17,6 +17,9 @@ bool bridge_run_lld(int argc, const char* const* argv,
 bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
                          void* data);
 
+// Of some function of libMLIR. Those of the C API are linked into tc.
+uintptr_t bridge_address_in_mlir(void);
+
 // With its parents, as far as they are missing.
 bool bridge_make_private_folder(const char* path);
 

@@ -47,10 +47,11 @@ static bool holds(const struct dl_phdr_info* object, uintptr_t address) {
   return false;
 }
 
-// The notes of tc and of LLVM hold their build ids.
+// The notes of tc's library, MLIR's and LLVM's hold their build ids.
 static int hash_notes(struct dl_phdr_info* object, size_t size, void* hasher) {
   (void)size;
   if (!holds(object, (uintptr_t)hash_notes) &&
+      !holds(object, bridge_address_in_mlir()) &&
       !holds(object, (uintptr_t)LLVMContextCreate)) {
     return 0;
   }

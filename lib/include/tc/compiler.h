@@ -5,6 +5,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define TC_COMPILER_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef enum {
   TC_STAGE_MODULE = 0,
   TC_STAGE_LINALG = 1,
@@ -17,7 +23,7 @@ typedef enum {
 } tc_stage;
 
 // `name` is as --emit spells it. False where there is no such stage.
-bool tc_stage_from_name(const char* name, tc_stage* out);
+TC_COMPILER_API bool tc_stage_from_name(const char* name, tc_stage* out);
 
 // `write` returns false where it cannot take the bytes.
 typedef struct {
@@ -101,12 +107,18 @@ typedef enum {
 
 // `source` is MLIR text or bytecode, followed by a NUL. Nothing reaches
 // `output` until all of the compiling has succeeded.
-tc_compile_result tc_compile(const tc_compile_options* options,
-                             const char* source, size_t source_size,
-                             const char* file_name, tc_sink output);
+TC_COMPILER_API tc_compile_result tc_compile(const tc_compile_options* options,
+                                             const char* source,
+                                             size_t source_size,
+                                             const char* file_name,
+                                             tc_sink output);
 
 // Sets MLIR's own flags, such as --mlir-timing, for the whole process. Call it
 // at most once. argv[0] names the program; complaints go to standard error.
-bool tc_set_mlir_flags(int argc, const char* const* argv);
+TC_COMPILER_API bool tc_set_mlir_flags(int argc, const char* const* argv);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif  // TC_COMPILER_H_

@@ -1,5 +1,4 @@
 if(TARGET tc_compiler)
   add_executable(sim-compile sim_compile.c)
-  target_include_directories(sim-compile PRIVATE ${PROJECT_SOURCE_DIR}/lib)
-  target_link_libraries(sim-compile PRIVATE tc_compiler tc_mlir)
+  target_link_libraries(sim-compile PRIVATE tc_compiler_core)
 endif()
