@@ -21,6 +21,7 @@ add_library(
   core/host_ownership.c
   core/host_results.c
   core/memory_file.c
+  core/memory_parameters.c
   core/module.c
   core/module_validate.c
   core/observer.c

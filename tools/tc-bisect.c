@@ -183,8 +183,10 @@ static bool open_oracle(session* s) {
 static bool observe(session* s, invocation* call) {
   loaded_module* loaded = &s->loaded;
   tc_observer observer = checker_observer(&s->checker);
-  tc_prepare_options options = {sizeof options, s->parameters.items,
-                                s->parameters.count, &observer};
+  tc_prepare_options options = {.size = sizeof options,
+                                .parameters = s->parameters.items,
+                                .parameter_count = s->parameters.count,
+                                .observer = &observer};
   tc_status status = tc_module_prepare(loaded->module, loaded->device, &options,
                                        &loaded->prepared);
   if (!status)

@@ -188,8 +188,10 @@ static int load_and_run(command_line* line, loaded_module* loaded) {
   watch* w = &line->watch;
   if (!w->profile.path) w->profile.path = "tc-profile.json";
   if (w->profiles) line->run.profile = &w->profile;
-  tc_prepare_options options = {sizeof options, line->parameters.items,
-                                line->parameters.count, &w->observer};
+  tc_prepare_options options = {.size = sizeof options,
+                                .parameters = line->parameters.items,
+                                .parameter_count = line->parameters.count,
+                                .observer = &w->observer};
   const tc_function* function = NULL;
   bool ok = (line->check && !line->function) ||
             find_function(loaded->module, line->function, &function);

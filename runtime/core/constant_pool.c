@@ -4,6 +4,7 @@
 
 #include "core/failure.h"
 #include "core/mapped_file.h"
+#include "core/memory_parameters.h"
 
 // A smaller weight is copied, since reading it would map far more of its file.
 enum { LEAST_MAPPED_BYTES = 64 << 10 };
@@ -111,20 +112,38 @@ tc_status tc_constant_pool_add_weight(tc_constant_pool* pool, size_t index,
                       : add_random(pool, supply.type, index, out);
 }
 
+static tc_status find_named(const tc_constant_pool* pool,
+                            const tc_prepare_options* options,
+                            const tc_file_parameter* parameter,
+                            tc_supply* supply) {
+  const char* scope = tc_module_string(pool->module, parameter->scope);
+  const char* key = tc_module_string(pool->module, parameter->key);
+  const tc_parameter* given = NULL;
+  TC_TRY(tc_memory_parameters_find(options, scope, key, supply->type, &given));
+  if (given) {
+    supply->bytes = given->data;
+    return NULL;
+  }
+  if (options->memory_parameter_count && pool->files.count == 0) {
+    return tc_blame_parameter(
+        tc_fail(TC_STATUS_NOT_FOUND, "it is not among those given"), scope,
+        key);
+  }
+  return tc_parameter_files_find(&pool->files, scope, key, supply->type,
+                                 &supply->bytes);
+}
+
 static tc_status find_parameter(tc_constant_pool* pool,
+                                const tc_prepare_options* options,
                                 const tc_file_parameter* parameter) {
-  const tc_module* module = pool->module;
   tc_supply* supply = &pool->supplies[parameter->weight];
-  supply->type = tc_module_tensor_type(module, parameter->tensor);
+  supply->type = tc_module_tensor_type(pool->module, parameter->tensor);
   tc_status status =
       parameter->is_elided
           ? tc_fail(TC_STATUS_NOT_FOUND,
                     "the program's constants were elided, so it runs only "
                     "with --params=random")
-          : tc_parameter_files_find(&pool->files,
-                                    tc_module_string(module, parameter->scope),
-                                    tc_module_string(module, parameter->key),
-                                    supply->type, &supply->bytes);
+          : find_named(pool, options, parameter, supply);
   if (!pool->files.has_random ||
       tc_status_get_code(status) != TC_STATUS_NOT_FOUND) {
     return status;
@@ -136,6 +155,7 @@ static tc_status find_parameter(tc_constant_pool* pool,
 tc_status tc_constant_pool_find_parameters(tc_constant_pool* pool,
                                            const tc_prepare_options* options) {
   const tc_module* module = pool->module;
+  TC_TRY(tc_memory_parameters_check(options));
   TC_TRY(tc_parameter_files_open(options->parameters, options->parameter_count,
                                  &pool->files));
   size_t count = tc_module_record_count(module, TC_SECTION_PARAMETERS);
@@ -144,7 +164,7 @@ tc_status tc_constant_pool_find_parameters(tc_constant_pool* pool,
                           sizeof(tc_supply));
   if (!pool->supplies) return tc_out_of_memory();
   for (size_t i = 0; i < count; i++) {
-    TC_TRY(find_parameter(pool,
+    TC_TRY(find_parameter(pool, options,
                           tc_module_record(module, TC_SECTION_PARAMETERS, i)));
   }
   return NULL;

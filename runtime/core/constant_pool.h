@@ -10,7 +10,7 @@ typedef struct {
   const tc_module* module;
   tc_device* device;
   // Lists, newest first: device memory, and weights that are read in their
-  // files.
+  // files or in the caller's memory.
   struct tc_constant* allocated;
   struct tc_constant* mapped;
   tc_parameter_files files;

@@ -71,6 +71,22 @@ static bool can_stand_for(tc_tensor_type stored, const tc_tensor_type* wanted) {
   return tc_tensor_type_equal(&stored, wanted);
 }
 
+tc_status tc_check_parameter_type(const tc_tensor_type* stored,
+                                  const tc_tensor_type* wanted,
+                                  const char* place) {
+  if (can_stand_for(*stored, wanted)) return NULL;
+  return tc_fail(TC_STATUS_INVALID_ARGUMENT, "expected %s, got %s in %s",
+                 tc_tensor_type_text(wanted).text,
+                 tc_tensor_type_text(stored).text, place);
+}
+
+tc_status tc_blame_parameter(tc_status status, const char* scope,
+                             const char* key) {
+  if (!status) return NULL;
+  return tc_add_context(status, "parameter '%s%s%s'", scope, *scope ? "::" : "",
+                        key);
+}
+
 static tc_status read_from(const source* holder, const char* key,
                            const tc_tensor_type* type, const char** out) {
   const tc_stored_tensor* tensor = tc_safetensors_find(&holder->file, key);
@@ -80,11 +96,7 @@ static tc_status read_from(const source* holder, const char* key,
                    tc_tensor_type_text(type).text, tensor->dtype,
                    (int)tensor->type.rank, holder->path);
   }
-  if (!can_stand_for(tensor->type, type)) {
-    return tc_fail(TC_STATUS_INVALID_ARGUMENT, "expected %s, got %s in %s",
-                   tc_tensor_type_text(type).text,
-                   tc_tensor_type_text(&tensor->type).text, holder->path);
-  }
+  TC_TRY(tc_check_parameter_type(&tensor->type, type, holder->path));
   *out = holder->file.data + tensor->begin;
   return NULL;
 }
@@ -133,9 +145,7 @@ tc_status tc_parameter_files_find(const tc_parameter_files* files,
     status = holder ? read_from(holder, key, type, out)
                     : explain_absence(files, key);
   }
-  if (!status) return NULL;
-  return tc_add_context(status, "parameter '%s%s%s'", scope, *scope ? "::" : "",
-                        key);
+  return tc_blame_parameter(status, scope, key);
 }
 
 void tc_parameter_files_drop(const tc_parameter_files* files, const char* bytes,

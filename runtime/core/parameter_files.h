@@ -22,6 +22,14 @@ tc_status tc_parameter_files_find(const tc_parameter_files* files,
                                   const char* scope, const char* key,
                                   const tc_tensor_type* type, const char** out);
 
+// Refuses a tensor, found in `place`, that cannot stand for the parameter.
+tc_status tc_check_parameter_type(const tc_tensor_type* stored,
+                                  const tc_tensor_type* wanted,
+                                  const char* place);
+// Puts a parameter's name before a failure's message. Success passes through.
+tc_status tc_blame_parameter(tc_status status, const char* scope,
+                             const char* key);
+
 // As tc_drop_pages_around, in whichever file has `bytes`.
 void tc_parameter_files_drop(const tc_parameter_files* files, const char* bytes,
                              size_t size);

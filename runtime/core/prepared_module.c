@@ -72,13 +72,15 @@ static tc_status prepare_target(tc_prepared_module* prepared) {
   return compute_constants(prepared);
 }
 
-// The first release's options had nothing but their size, and later ones no
-// observer.
+// Earlier releases' options ended at each of these fields.
 static tc_status read_options(const tc_prepare_options* options,
                               tc_prepare_options* out) {
   *out = (tc_prepare_options){0};
   if (!options) return NULL;
   size_t known = sizeof *out;
+  if (options->size < known) {
+    known = offsetof(tc_prepare_options, memory_parameters);
+  }
   if (options->size < known) known = offsetof(tc_prepare_options, observer);
   if (options->size < known) known = sizeof out->size;
   TC_TRY(tc_check_options(options, known));

@@ -200,8 +200,9 @@ static void test_an_observer_ends_a_call(const program* loaded) {
 static void test_prepare_options_of_an_earlier_release(const program* loaded) {
   const char* missing = "/no/such/file.safetensors";
   tc_observer malformed = {0};
-  tc_prepare_options options = {offsetof(tc_prepare_options, observer),
-                                &missing, 0, &malformed};
+  tc_prepare_options options = {.size = offsetof(tc_prepare_options, observer),
+                                .parameters = &missing,
+                                .observer = &malformed};
   tc_prepared_module* prepared = NULL;
   REQUIRE_OK(
       tc_module_prepare(loaded->module, loaded->device, &options, &prepared));

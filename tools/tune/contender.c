@@ -66,8 +66,9 @@ static bool load(contender* any, const workload* work, problem_text* problem) {
       tc_module_record_count(loaded->module, TC_SECTION_KERNELS);
   any->kernel_ms = calloc(any->kernel_count + 1, sizeof(double));
   if (!any->kernel_ms) return REFUSE(problem, "out of memory");
-  tc_prepare_options options = {sizeof options, work->parameters.items,
-                                work->parameters.count, NULL};
+  tc_prepare_options options = {.size = sizeof options,
+                                .parameters = work->parameters.items,
+                                .parameter_count = work->parameters.count};
   const tc_function* function = NULL;
   if (!find_function(loaded->module, work->function_name, &function) ||
       !succeeds(tc_module_prepare(loaded->module, loaded->device, &options,

@@ -39,6 +39,14 @@ typedef struct {
   size_t thread_count;
 } tc_device_options;
 
+// A named parameter in the caller's host memory.
+typedef struct {
+  const char* scope;  // NULL for any
+  const char* key;
+  tc_tensor_type type;
+  const void* data;
+} tc_parameter;
+
 typedef struct {
   size_t size;
   // Where to find the weights that are outside the module. Each is one of:
@@ -50,6 +58,12 @@ typedef struct {
   size_t parameter_count;
   // Watches the prepare step, and then each context. It is copied.
   const tc_observer* observer;
+  // Weights in memory, which come before those in files. The CPU may read their
+  // `data` in any call, so it must stay, unchanged, until the prepared module
+  // is freed. Other devices are done with it once that is made. The array and
+  // its strings are not kept.
+  const tc_parameter* memory_parameters;
+  size_t memory_parameter_count;
 } tc_prepare_options;
 
 typedef struct {
@@ -142,7 +156,8 @@ TC_API void tc_context_free(tc_context* context);
 typedef enum {
   // The prepared module's: weights that are packed or copied to the device.
   TC_MEMORY_PREPARED = 0,
-  // Its weights that are read in their files. Only the parts read take memory.
+  // Its weights that are read in their files, where only the parts read take
+  // memory, or in the caller's memory.
   TC_MEMORY_MAPPED = 1,
   // The context's own: its arena, and the blocks of its pool.
   TC_MEMORY_WORKING = 2
