@@ -10,11 +10,13 @@ target_link_libraries(tc_runtime_base PUBLIC tc_format_headers)
 
 add_library(
   tc_runtime SHARED
+  core/async.c
   core/block_pool.c
   core/buffer.c
   core/constant_pool.c
   core/context.c
   core/device.c
+  core/event.c
   core/host_call.c
   core/host_checks.c
   core/host_code.c
@@ -25,8 +27,12 @@ add_library(
   core/module.c
   core/module_validate.c
   core/observer.c
+  core/operation.c
   core/prepared_module.c
   core/regions.c
+  core/threads.c
+  core/turns.c
+  core/workers.c
   cpu/cpu_driver.c
   cpu/cpu_features.c
   cpu/host_memory.c
@@ -47,6 +53,7 @@ target_link_libraries(
   tc_runtime
   PUBLIC tc_format_headers
   PRIVATE tc_runtime_base m Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(tc_runtime PRIVATE LINKER:-Bsymbolic-functions)
+# Idle workers outlast every object, so dlclose must leave their code in place.
+target_link_options(tc_runtime PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 
 add_subdirectory(sim)

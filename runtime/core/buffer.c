@@ -23,13 +23,15 @@ tc_status tc_buffer_create(tc_device* device, const tc_tensor_type* type,
     free(buffer);
     return status;
   }
+  tc_retain(&device->references);
   *out = buffer;
   return NULL;
 }
 
 void tc_buffer_free(tc_buffer* buffer) {
-  if (!buffer) return;
+  if (!buffer || !tc_release(&buffer->references)) return;
   tc_device_release(buffer->device, &buffer->memory);
+  tc_device_free(buffer->device);
   free(buffer);
 }
 

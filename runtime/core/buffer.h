@@ -4,6 +4,7 @@
 #include "core/device.h"
 
 struct tc_buffer {
+  tc_references references;
   tc_device* device;
   tc_allocation memory;  // may be larger than the type needs
   tc_tensor_type type;

@@ -1,16 +1,10 @@
+#include "core/context.h"
+
 #include <stdlib.h>
 
 #include "core/buffer.h"
 #include "core/failure.h"
 #include "core/observer.h"
-
-struct tc_context {
-  tc_host_call call;
-  // Each has room for any function of the module.
-  tc_host_tensor* arguments;
-  tc_buffer** outputs;
-  tc_block* lent;
-};
 
 static tc_status allocate_operands(tc_context* context,
                                    const tc_module* module) {
@@ -44,6 +38,7 @@ tc_status tc_context_create(const tc_prepared_module* prepared,
   TC_TRY(tc_check_options(options, sizeof *options));
   tc_context* context = calloc(1, sizeof *context);
   if (!context) return tc_out_of_memory();
+  tc_retain(&prepared->references);
   tc_status status = tc_host_call_init(&context->call, prepared);
   if (!status) status = allocate_operands(context, prepared->module);
   if (!status) status = initialize(context);
@@ -57,7 +52,15 @@ tc_status tc_context_create(const tc_prepared_module* prepared,
 
 void tc_context_free(tc_context* context) {
   if (!context) return;
+  tc_lock();
+  bool is_last = tc_release(&context->references);
+  tc_unlock();
+  if (is_last) tc_context_destroy(context);
+}
+
+void tc_context_destroy(tc_context* context) {
   tc_host_call_destroy(&context->call);
+  tc_prepared_module_free((tc_prepared_module*)context->call.prepared);
   free(context->arguments);
   free((void*)context->outputs);
   free(context->lent);
@@ -204,25 +207,40 @@ static bool has_function(const tc_module* module, const tc_function* function) {
   return offset < module->function_count * sizeof *function;
 }
 
-tc_status tc_context_call(tc_context* context, const tc_function* function,
-                          tc_buffer* const* arguments, size_t argument_count,
-                          tc_buffer** results, size_t result_count) {
+tc_status tc_context_check_call(const tc_context* context,
+                                const tc_function* function,
+                                size_t argument_count, size_t result_count) {
   if (!has_function(context->call.prepared->module, function)) {
     return tc_fail(TC_STATUS_INVALID_ARGUMENT,
                    "the function is not one of the context's module");
   }
   TC_TRY(check_count("argument", function->argument_count, argument_count));
-  TC_TRY(check_count("result", function->result_count, result_count));
+  return check_count("result", function->result_count, result_count);
+}
+
+tc_status tc_context_run(tc_context* context, const tc_function* function,
+                         tc_buffer* const* arguments, tc_buffer** results) {
   TC_TRY(bind_arguments(context, function, arguments));
   TC_TRY(bind_results(context, function, arguments, results));
   TC_TRY(bind_updates(context, function, arguments));
   tc_status status = run(context, function);
-  for (size_t i = 0; i < result_count; i++) {
+  for (size_t i = 0; i < function->result_count; i++) {
     if (!status) {
       results[i] = context->outputs[i];
     } else if (!results[i]) {
       tc_buffer_free(context->outputs[i]);
     }
   }
+  return status;
+}
+
+tc_status tc_context_call(tc_context* context, const tc_function* function,
+                          tc_buffer* const* arguments, size_t argument_count,
+                          tc_buffer** results, size_t result_count) {
+  TC_TRY(
+      tc_context_check_call(context, function, argument_count, result_count));
+  TC_TRY(tc_turns_take(&context->turns));
+  tc_status status = tc_context_run(context, function, arguments, results);
+  tc_turns_end(&context->turns);
   return status;
 }

@@ -92,7 +92,7 @@ tc_status tc_device_open_best(const tc_module* module,
 }
 
 void tc_device_free(tc_device* device) {
-  if (device) device->ops->destroy(device);
+  if (device && tc_release(&device->references)) device->ops->destroy(device);
 }
 
 const char* tc_device_description(const tc_device* device) {

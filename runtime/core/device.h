@@ -62,6 +62,7 @@ typedef struct {
 // The first member of each driver's device.
 struct tc_device {
   const tc_device_ops* ops;
+  tc_references references;
   tc_driver_kind driver;
   size_t thread_count;
   char description[128];

@@ -116,7 +116,7 @@ tc_status tc_module_from_bytes(const void* data, size_t size,
 }
 
 void tc_module_free(tc_module* module) {
-  if (!module) return;
+  if (!module || !tc_release(&module->references)) return;
   tc_unmap_file((tc_mapped_file){module->bytes, module->size});
   free(module->tensor_types);
   free(module->functions);

@@ -2,11 +2,13 @@
 #ifndef TC_RUNTIME_CORE_MODULE_H_
 #define TC_RUNTIME_CORE_MODULE_H_
 
+#include "core/references.h"
 #include "tc/module_records.h"
 
 enum { TC_SECTION_KIND_END = TC_SECTION_SITES + 1 };
 
 struct tc_module {
+  tc_references references;
   const char* bytes;  // the whole file
   size_t size;
   const tc_file_section* sections;

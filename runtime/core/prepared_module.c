@@ -100,6 +100,8 @@ tc_status tc_module_prepare(const tc_module* module, tc_device* device,
   TC_TRY(tc_device_select_target(device, module, &target));
   tc_prepared_module* prepared = malloc(sizeof *prepared);
   if (!prepared) return tc_out_of_memory();
+  tc_retain(&module->references);
+  tc_retain(&device->references);
   *prepared = (tc_prepared_module){
       .module = module,
       .device = device,
@@ -124,13 +126,15 @@ tc_status tc_module_prepare(const tc_module* module, tc_device* device,
 }
 
 void tc_prepared_module_free(tc_prepared_module* prepared) {
-  if (!prepared) return;
+  if (!prepared || !tc_release(&prepared->references)) return;
   tc_constant_pool_clear(&prepared->constant_pool);
   if (prepared->kernels)
     prepared->device->ops->unload_kernels(prepared->kernels);
   tc_host_code_unload(&prepared->host_code);
   free(prepared->constants);
   free((void*)prepared->functions);
+  tc_device_free(prepared->device);
+  tc_module_free((tc_module*)prepared->module);
   free(prepared);
 }
 

@@ -6,6 +6,7 @@
 #include "tc/observer.h"
 
 struct tc_prepared_module {
+  tc_references references;
   const tc_module* module;
   tc_device* device;
   const tc_file_target* target;

@@ -9,19 +9,15 @@
 #include "cpu/thread_pool.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "core/failure.h"
+#include "core/threads.h"
 #include "cpu/host_memory.h"
 #include "cpu/processors.h"
 
@@ -54,6 +50,7 @@ typedef struct {
 struct tc_thread_pool {
   uint32_t thread_count;
   uint32_t started_count;
+  _Atomic uint32_t generation;  // of the process that started them
   int processor_count;
   atomic_bool stopping;
   atomic_int caller_processor;  // at the latest launch
@@ -129,12 +126,6 @@ static uint32_t run_tasks(worker* self, uint32_t task, int64_t previous_task) {
   return count;
 }
 
-static int64_t nanoseconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (now.tv_sec * INT64_C(1000000000)) + now.tv_nsec;
-}
-
 // Whether a thread that spins may take a processor from one that has work.
 static bool is_crowded(const tc_thread_pool* pool) {
   return atomic_load(&threads_in_calls) > pool->processor_count;
@@ -162,7 +153,7 @@ typedef struct {
 static bool spin(spin_wait* wait) {
   __builtin_ia32_pause();
   if (++wait->spins % SPINS_BETWEEN_CHECKS != 0) return false;
-  int64_t now = nanoseconds_now();
+  int64_t now = tc_nanoseconds_now();
   if (wait->start == 0) wait->start = now;
   wait->elapsed = now - wait->start;
   return true;
@@ -190,16 +181,14 @@ static bool spin_until_wanted(worker* self) {
 
 static void sleep_unless_wanted(worker* self) {
   atomic_store(&self->asleep, 1);
-  if (!is_wanted(self)) {
-    syscall(SYS_futex, &self->asleep, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
-  }
+  if (!is_wanted(self)) tc_futex_wait(&self->asleep, 1, TC_NO_DEADLINE);
   atomic_store(&self->asleep, 0);
 }
 
 static void wake(worker* sleeper) {
   if (!atomic_load(&sleeper->asleep)) return;
   atomic_store(&sleeper->asleep, 0);
-  syscall(SYS_futex, &sleeper->asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+  tc_futex_wake(&sleeper->asleep);
 }
 
 // Stores only a change, so that the workers keep the line in their caches.
@@ -287,7 +276,46 @@ void tc_thread_pool_run(tc_thread_pool* pool, const tc_cpu_job* job,
   }
 }
 
+static bool is_inherited(const tc_thread_pool* pool) {
+  return pool->generation != tc_fork_generation();
+}
+
+// Returns an errno.
+static int start_workers(tc_thread_pool* pool) {
+  for (pool->started_count = 1; pool->started_count < pool->thread_count;
+       pool->started_count++) {
+    worker* member = &pool->workers[pool->started_count];
+    int error = tc_thread_start(&member->thread, work, member);
+    if (error) return error;
+  }
+  return 0;
+}
+
+// A child of fork() has no workers, and a launch may have been under way. The
+// caller takes the tasks of any that cannot be started.
+static void restart_after_fork(tc_thread_pool* pool) {
+  tc_lock();
+  if (is_inherited(pool)) {
+    for (uint32_t i = 0; i < pool->thread_count; i++) {
+      pool->workers[i].share = pool->workers[i].asleep = 0;
+    }
+    pool->call_count = 0;
+    pool->busy = false;
+    pool->tasks_reported = pool->tasks_awaited;
+    start_workers(pool);
+    pool->generation = tc_fork_generation();
+  }
+  tc_unlock();
+}
+
+static void forget_calls(void) { threads_in_calls = 0; }
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, forget_calls);
+}
+
 void tc_thread_pool_begin_call(tc_thread_pool* pool) {
+  if (is_inherited(pool)) restart_after_fork(pool);
   bool is_first = atomic_fetch_add(&pool->call_count, 1) == 0;
   atomic_fetch_add(&threads_in_calls, is_first ? (int)pool->thread_count : 1);
 }
@@ -295,22 +323,6 @@ void tc_thread_pool_begin_call(tc_thread_pool* pool) {
 void tc_thread_pool_end_call(tc_thread_pool* pool) {
   bool is_last = atomic_fetch_sub(&pool->call_count, 1) == 1;
   atomic_fetch_sub(&threads_in_calls, is_last ? (int)pool->thread_count : 1);
-}
-
-// Returns an errno. Workers block signals, which belong to the application.
-static int start_workers(tc_thread_pool* pool) {
-  sigset_t all;
-  sigset_t original;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &original);
-  int error = 0;
-  while (!error && pool->started_count < pool->thread_count) {
-    worker* member = &pool->workers[pool->started_count];
-    error = pthread_create(&member->thread, NULL, work, member);
-    if (!error) pool->started_count++;
-  }
-  pthread_sigmask(SIG_SETMASK, &original, NULL);
-  return error;
 }
 
 static size_t pool_size(size_t thread_count) {
@@ -324,7 +336,7 @@ tc_status tc_thread_pool_create(size_t thread_count, size_t processor_count,
   if (!pool) return tc_out_of_memory();
   memset(pool, 0, pool_size(thread_count));
   pool->thread_count = (uint32_t)thread_count;
-  pool->started_count = 1;
+  pool->generation = tc_fork_generation();
   pool->processor_count = (int)processor_count;
   for (uint32_t i = 0; i < pool->thread_count; i++) {
     pool->workers[i].index = i;
@@ -344,7 +356,7 @@ tc_status tc_thread_pool_create(size_t thread_count, size_t processor_count,
 void tc_thread_pool_free(tc_thread_pool* pool) {
   if (!pool) return;
   atomic_store(&pool->stopping, true);
-  for (uint32_t i = 1; i < pool->started_count; i++) {
+  for (uint32_t i = 1; i < pool->started_count && !is_inherited(pool); i++) {
     wake(&pool->workers[i]);
     pthread_join(pool->workers[i].thread, NULL);
   }

@@ -2,6 +2,7 @@ set(runtime_source ${PROJECT_SOURCE_DIR}/runtime)
 
 add_executable(
   thread-pool-test thread_pool_test.c ${runtime_source}/core/failure.c
+  ${runtime_source}/core/threads.c
   ${runtime_source}/cpu/host_memory.c ${runtime_source}/cpu/processors.c
   ${runtime_source}/cpu/quota.c ${runtime_source}/cpu/thread_pool.c)
 target_include_directories(thread-pool-test PRIVATE ${runtime_source})

@@ -2,13 +2,14 @@
 //
 //   module + device -> prepared module -> context -> call
 //
-// An object borrows those that it was made from, so free it before them. A
-// function that makes one sets `*out` to NULL when it fails, and freeing NULL
-// does nothing. Modules, devices and prepared modules may be shared between
-// threads; a context serves one call at a time.
+// An object keeps alive those that it was made from, so free them in any order.
+// A function that makes one sets `*out` to NULL when it fails, and freeing NULL
+// does nothing. Threads may share modules, devices, prepared modules and
+// events. Calls on one context take turns, so give each thread its own.
 #ifndef TC_RUNTIME_H_
 #define TC_RUNTIME_H_
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -24,6 +25,7 @@ typedef struct tc_device tc_device;
 typedef struct tc_prepared_module tc_prepared_module;
 typedef struct tc_context tc_context;
 typedef struct tc_buffer tc_buffer;
+typedef struct tc_event tc_event;
 typedef struct tc_observer tc_observer;  // see tc/observer.h
 
 // Options grow at their end. Set `size` to the struct's; a field left zero has
@@ -189,6 +191,61 @@ TC_API tc_status tc_context_call(tc_context* context,
 // that launching takes.
 TC_API tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes);
 TC_API tc_status tc_context_last_call_ms(tc_context* context, double* out_ms);
+
+// Events: each is pending at first, and then done, with a status.
+
+#define TC_FOREVER INT64_C(-1)
+
+// Cancels nothing: the work still runs, and so do the callbacks.
+TC_API void tc_event_free(tc_event* event);
+TC_API bool tc_event_is_done(const tc_event* event);
+// Returns a copy of the event's status, or TC_STATUS_TIMED_OUT.
+TC_API tc_status tc_event_wait(tc_event* event, int64_t timeout_ns);
+
+// `status` is a copy of the event's, for the callback to free.
+typedef void (*tc_event_callback)(void* data, tc_status status);
+
+// Runs the callback once, when the event is done, which it may be already. That
+// is on a thread of the runtime's that does nothing else meanwhile, so it may
+// block, call anything in tc and free any object. Callbacks may run at the same
+// time as each other and as later calls.
+TC_API tc_status tc_event_add_callback(tc_event* event,
+                                       tc_event_callback callback, void* data);
+
+// An event that is done when it is signaled. `failure` is NULL for success, or
+// the message of a TC_STATUS_CANCELLED. Freeing it unsignaled fails it too.
+TC_API tc_status tc_event_create(tc_event** out);
+TC_API tc_status tc_event_signal(tc_event* event, const char* failure);
+
+// Asynchronous calls and copies
+//
+// These return at once, with an event in `*out` unless `out` is NULL. The work
+// starts when the events in `after` are done, whatever made them. If one has
+// failed, the work is skipped, and its event fails with the same code.
+//
+// Until its event is done, the work keeps its buffers and its context alive,
+// though they be freed. Only events order the uses of a buffer: until then, do
+// not touch what it writes, even for its type, nor write what it reads.
+
+// As tc_context_call. A context's calls, of any kind, run in the order that
+// they were made, and go on after one has failed. A NULL entry of `results`
+// gets its buffer at once, for later work to take, and keeps it if the event
+// fails. The buffers are checked when the call starts. The arrays are not kept.
+TC_API tc_status tc_context_call_async(tc_context* context,
+                                       const tc_function* function,
+                                       tc_buffer* const* arguments,
+                                       size_t argument_count,
+                                       tc_buffer** results, size_t result_count,
+                                       tc_event* const* after,
+                                       size_t after_count, tc_event** out);
+
+// As their synchronous twins. `data` must last until the event is done.
+TC_API tc_status tc_buffer_write_async(tc_buffer* buffer, const void* data,
+                                       size_t size, tc_event* const* after,
+                                       size_t after_count, tc_event** out);
+TC_API tc_status tc_buffer_read_async(const tc_buffer* buffer, void* data,
+                                      size_t size, tc_event* const* after,
+                                      size_t after_count, tc_event** out);
 
 #ifdef __cplusplus
 }

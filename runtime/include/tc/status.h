@@ -18,7 +18,9 @@ typedef enum {
   TC_STATUS_OUT_OF_MEMORY = 6,
   TC_STATUS_DEVICE_ERROR = 7,
   TC_STATUS_ASSERT_FAILED = 8,
-  TC_STATUS_CHECK_FAILED = 9
+  TC_STATUS_CHECK_FAILED = 9,
+  TC_STATUS_TIMED_OUT = 10,  // the event is still pending
+  TC_STATUS_CANCELLED = 11   // by the user's event, or by fork()
 } tc_status_code;
 
 // NULL is success. The caller frees any other status.
