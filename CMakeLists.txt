@@ -9,13 +9,21 @@ else()
   set(is_developer_build OFF)
 endif()
 
-option(TC_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
+# On AArch64 there are the runtime and its tools, with no simulator.
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" TC_ON_X86_64)
+
+option(TC_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ${TC_ON_X86_64})
 option(TC_BUILD_TOOLS "Build the tc-* commands" ON)
 option(TC_BUILD_TESTS "Build the tests' programs" ${is_developer_build})
 option(TC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(TC_SANITIZE "" CACHE STRING "Clang's sanitizers, such as address,undefined or thread")
 
 if(TC_BUILD_COMPILER)
+  if(NOT TC_ON_X86_64)
+    message(FATAL_ERROR "The compiler runs on x86-64, and compiles for AArch64 from "
+                        "there. Build the runtime alone with -DTC_BUILD_COMPILER=OFF.")
+  endif()
   find_path(TC_LLVM_ROOT include/mlir-c/IR.h HINTS /usr/lib/llvm-22
             DOC "Where LLVM and MLIR 22 are installed")
   if(NOT EXISTS "${TC_LLVM_ROOT}/include/mlir-c/IR.h")
@@ -73,7 +81,7 @@ if(TC_BUILD_TOOLS)
   add_subdirectory(tools)
 endif()
 include(tools/package/install.cmake)
-if(TC_BUILD_TOOLS AND TC_BUILD_TESTS)
+if(TC_BUILD_TOOLS AND TC_BUILD_TESTS AND TC_ON_X86_64)
   add_subdirectory(test)
 endif()
 if(is_developer_build)

@@ -19,6 +19,7 @@ add_library(tc_compiler_core STATIC
   ir/types.c
 
   target/annotate.c
+  target/cpu_names.c
   target/cpus.c
   target/gpus.c
   target/target.c
@@ -307,6 +308,7 @@ add_library(tc_compiler_core STATIC
   lower/math_trig.c
 
   link/binary.c
+  link/builtins.c
   link/cache.c
   link/codegen.c
   link/cuda_tools.c
@@ -330,9 +332,11 @@ target_link_libraries(tc_compiler_core PUBLIC -lMLIRCAPIIR tc_dialects tc_runtim
 
 find_file(TC_BUILTINS_ARCHIVE libclang_rt.builtins-x86_64.a REQUIRED
           HINTS ${TC_LLVM_ROOT}/lib/clang/22/lib/linux
-          DOC "compiler-rt's builtins, which host code is linked against")
-target_compile_definitions(tc_compiler_core PRIVATE
-                           TC_BUILTINS_ARCHIVE="${TC_BUILTINS_ARCHIVE}")
+          DOC "compiler-rt's builtins, which the compiler holds and links x86-64 code against")
+set_source_files_properties(
+  link/builtins.c
+  PROPERTIES COMPILE_DEFINITIONS TC_BUILTINS_ARCHIVE="${TC_BUILTINS_ARCHIVE}"
+             OBJECT_DEPENDS ${TC_BUILTINS_ARCHIVE})
 
 add_library(tc_compiler SHARED compile.c opt.c)
 target_include_directories(tc_compiler PUBLIC include)

@@ -56,4 +56,6 @@ target_link_libraries(
 # Idle workers outlast every object, so dlclose must leave their code in place.
 target_link_options(tc_runtime PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 
-add_subdirectory(sim)
+if(TC_ON_X86_64)
+  add_subdirectory(sim)
+endif()

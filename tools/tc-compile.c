@@ -141,7 +141,8 @@ int main(int argc, char** argv) {
       {"-o", "OUT", "Where to write; text goes to standard output without it",
        .value = &output_path},
       {"--target", "T[,T...]",
-       "cpu (this machine; the default), cpu:NAME (an LLVM CPU name),\n"
+       "cpu (this machine; the default), cpu:NAME (an LLVM CPU name,\n"
+       "such as x86-64-v3, znver4, aarch64 or neoverse-n1),\n"
        "cuda:sm_80, cuda:sm_86, cuda:sm_89, cuda:sm_90a, rocm:gfx90a,\n"
        "rocm:gfx942, or one of those GPUs simulated, such as sim:sm_80;\n"
        "cuda alone is sm_80 and sm_90a, for every GPU from Ampere on",

@@ -7,6 +7,7 @@
 #include "llvm/Support/CachePruning.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
@@ -44,6 +45,48 @@ bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
                                          implied.keys().end());
   for (const llvm::StringRef feature : sorted) on_feature(wrap(feature), data);
   return true;
+}
+
+bool bridge_aarch64_features(const char* name, MlirStringCallback on_feature,
+                             void* data) {
+  llvm::SmallVector<llvm::StringRef> parts;
+  llvm::StringRef(name).split(parts, '+');
+  llvm::AArch64::ExtensionSet extensions;
+  if (const auto cpu = llvm::AArch64::parseCpu(parts[0])) {
+    extensions.addCPUDefaults(*cpu);
+  } else {
+    // parseArch would also take any name that ends as one of these does.
+    const auto* const* version = llvm::find_if(
+        llvm::AArch64::ArchInfos,
+        [&](const auto* each) { return each->Name == parts[0]; });
+    if (version == llvm::AArch64::ArchInfos.end()) return false;
+    extensions.addArchDefaults(**version);
+  }
+  for (const llvm::StringRef modifier : llvm::drop_begin(parts)) {
+    if (!extensions.parseModifier(modifier)) return false;
+  }
+  std::vector<llvm::StringRef> features;
+  extensions.toLLVMFeatureList(features);
+  for (llvm::StringRef feature : features) {
+    if (feature.consume_front("+")) on_feature(wrap(feature), data);
+  }
+  return true;
+}
+
+void bridge_x86_cpus(MlirStringCallback on_name, void* data) {
+  llvm::SmallVector<llvm::StringRef> names;
+  llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
+  for (const llvm::StringRef name : names) on_name(wrap(name), data);
+}
+
+void bridge_aarch64_cpus(MlirStringCallback on_name, void* data) {
+  llvm::SmallVector<llvm::StringRef> names;
+  llvm::AArch64::fillValidCPUArchList(names);
+  for (const llvm::StringRef name : names) on_name(wrap(name), data);
+}
+
+unsigned bridge_edit_distance(MlirStringRef from, MlirStringRef to) {
+  return unwrap(from).edit_distance_insensitive(unwrap(to));
 }
 
 uintptr_t bridge_address_in_mlir() {

@@ -17,6 +17,17 @@ bool bridge_run_lld(int argc, const char* const* argv,
 bool bridge_x86_features(const char* cpu, MlirStringCallback on_feature,
                          void* data);
 
+// Likewise for AArch64. `name` is as Clang's -mcpu or -march takes it, such as
+// "neoverse-n1" or "armv8.2-a+dotprod".
+bool bridge_aarch64_features(const char* name, MlirStringCallback on_feature,
+                             void* data);
+// These call `on_name` for each CPU that LLVM knows.
+void bridge_x86_cpus(MlirStringCallback on_name, void* data);
+void bridge_aarch64_cpus(MlirStringCallback on_name, void* data);
+
+// It ignores case.
+unsigned bridge_edit_distance(MlirStringRef from, MlirStringRef to);
+
 // Of some function of libMLIR. Those of the C API are linked into tc.
 uintptr_t bridge_address_in_mlir(void);
 

@@ -317,11 +317,12 @@ def Tc_DotOp : Tc_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>,
   let summary = "Adds to each i32 lane the products of the elements within it";
   let description = [{
     The operands hold four i8 or two i16 for each lane of `acc`. All are signed,
-    except that i8 elements of `lhs` are unsigned. The sum wraps.
+    except that i8 elements of `lhs` are unsigned without `all_signed`. The sum
+    wraps.
   }];
   let arguments = (ins FixedVectorOfRankAndType<[1], [I8, I16]>:$lhs,
       FixedVectorOfRankAndType<[1], [I8, I16]>:$rhs,
-      FixedVectorOfRankAndType<[1], [I32]>:$acc);
+      FixedVectorOfRankAndType<[1], [I32]>:$acc, UnitAttr:$all_signed);
   let results = (outs FixedVectorOfRankAndType<[1], [I32]>:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $acc attr-dict `:` type($lhs) `,` type($acc)

@@ -41,7 +41,7 @@ static int most_k_per_word(const Contraction* c, const CpuModel* cpu) {
   int64_t bits =
       max64(bit_width(c->lhs.exact_type), bit_width(c->rhs.exact_type));
   if (bits <= 8 && cpu->dot_of_bytes) return 4;
-  return bits <= 16 ? 2 : 1;
+  return bits <= 16 && cpu->dot_of_shorts ? 2 : 1;
 }
 
 // Before fusion, every input counts as being there.
@@ -369,7 +369,7 @@ bool read_cpu_config(const Contraction* c, const CpuModel* cpu, Attr config,
   }
   if (out->along_k) {
     return require(op,
-                   !out->pack_lhs && !out->pack_rhs && out->k_per_word <= 2 &&
+                   !out->pack_lhs && !out->pack_rhs && (out->k_per_word <= 2 || cpu->dots_signed_bytes) &&
                        (!is_known(c->k) || out->tile_k >= c->k.factor),
                    "along_k packs nothing and takes all of K at once");
   }

@@ -35,7 +35,7 @@ static void pack_lhs(const CpuTask* t) {
   PackedBlock block = {t->m_begin,     t->m_end,    index_constant(t->e, 0),
                        t->tiles.words, t->lhs_rows, t->lhs_stride};
   pack_rows(&t->lhs, &block);
-  if (multiplies_bytes(t)) find_row_excess(t);
+  if (offsets_bytes(t)) find_row_excess(t);
 }
 
 static void pack_rhs(const CpuTask* t) {
@@ -170,7 +170,7 @@ static void lay_out_scratch(CpuTask* t) {
     t->lhs_stride = padded_stride(t, t->tiles.words);
     t->lhs_rows = reserve_words(t, t->lhs_stride, t->tiles.m);
   }
-  if (multiplies_bytes(t)) {
+  if (offsets_bytes(t)) {
     t->row_excess = reserve_words(t, index_constant(t->e, 1), t->tiles.m);
   }
 }

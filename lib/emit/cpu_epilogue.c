@@ -87,7 +87,7 @@ Epilogue survey_epilogue(const CpuTask* t) {
   int ops = try_epilogue(t, &epilogue);
   epilogue.in_registers = ops <= MAX_COPIED_OPS && stores_vectors &&
                           has_one_block(t) && has_many_rows(t) &&
-                          !multiplies_bytes(t) && is_multiple(t->c->n, columns);
+                          !offsets_bytes(t) && is_multiple(t->c->n, columns);
   if (ops < LONG_OP || ops > MAX_INTERLEAVED_OPS) epilogue.lanes = t->lanes;
   return epilogue;
 }
@@ -117,7 +117,7 @@ void finish_strip(const CpuTask* t, Value strip, Value rows) {
                        minimum(b, sub(b, t->m_end, strip), rows), 1);
   Value m = add(b, strip, row.index);
   Value excess = {0};
-  if (multiplies_bytes(t)) {
+  if (offsets_bytes(t)) {
     excess = splat(
         b, load_at(b, t->c->sum_type, t->row_excess, sub(b, m, t->m_begin)),
         lanes);

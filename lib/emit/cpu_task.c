@@ -38,6 +38,10 @@ bool keeps_rhs(const CpuTask* t) { return has_one_block(t) && !keeps_lhs(t); }
 
 bool multiplies_bytes(const CpuTask* t) { return t->config.k_per_word == 4; }
 
+bool offsets_bytes(const CpuTask* t) {
+  return multiplies_bytes(t) && !t->e->target.cpu->dots_signed_bytes;
+}
+
 bool reads_rows(const CpuTask* t) {
   return !t->config.pack_rhs && !t->prepacked.address.ptr;
 }
@@ -52,7 +56,7 @@ Value factor_lanes(const CpuTask* t, const Factor* factor, Point point,
                    Value input) {
   Value lanes = convert(t->b, evaluate_factor(t->e, t->c, factor, point, input),
                         multiplied_type(t));
-  if (factor != &t->c->rhs || !multiplies_bytes(t)) return lanes;
+  if (factor != &t->c->rhs || !offsets_bytes(t)) return lanes;
   return binary(t->b, "arith.xori", lanes,
                 int_constant(t->b, type_of(lanes), SIGN_BIT));
 }
@@ -64,8 +68,12 @@ Value multiply_add(const CpuTask* t, Value lhs, Value rhs, Value sum) {
       vector_type(t->lanes * t->config.k_per_word, multiplied_type(t));
   rhs = bitcast(b, rhs, elements);
   lhs = bitcast(b, lhs, elements);
-  return BUILD_VALUE(b, t->sum_vector, "tc.dot",
-                     .operands = VALUES(rhs, lhs, sum));
+  Value dot = BUILD_VALUE(b, t->sum_vector, "tc.dot",
+                          .operands = VALUES(rhs, lhs, sum));
+  if (multiplies_bytes(t) && !offsets_bytes(t)) {
+    set_attr(defining_op(dot), "all_signed", mlirUnitAttrGet(b->context));
+  }
+  return dot;
 }
 
 Value sum_lanes(Builder* b, Value vector) {

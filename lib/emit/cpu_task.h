@@ -8,7 +8,7 @@
 #include "emit/cpu_tiles.h"
 #include "emit/prepack.h"
 
-// The byte instruction wants one operand unsigned. Flipping the top bit adds
+// x86's byte instruction wants one operand unsigned. Flipping the top bit adds
 // 128 to the right one, and 128 times each row's sum is taken off at the end.
 enum { SIGN_BIT = -128 };
 
@@ -72,6 +72,8 @@ bool keeps_lhs(const CpuTask* t);
 // Whether they work on the same block of the right operand.
 bool keeps_rhs(const CpuTask* t);
 bool multiplies_bytes(const CpuTask* t);
+// Whether it does so with the right operand offset; see SIGN_BIT.
+bool offsets_bytes(const CpuTask* t);
 // Whether the right operand is read as it lies, with no packing at any time.
 bool reads_rows(const CpuTask* t);
 Value factor_lanes(const CpuTask* t, const Factor* factor, Point point,

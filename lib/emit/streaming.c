@@ -59,8 +59,9 @@ Value begin_streaming(Emitter* e, const Kernel* kernel, const Space* space,
 }
 
 void end_streaming(Emitter* e, Value streams) {
-  if (!streams.ptr) return;
+  const char* fence = e->target.host->store_fence;
+  if (!streams.ptr || !fence) return;
   Branch branch = begin_if(&e->b, streams);
-  call_intrinsic(&e->b, "llvm.x86.sse.sfence", (Type){0}, (Values){0});
+  call_intrinsic(&e->b, fence, (Type){0}, (Values){0});
   end_if(&e->b, &branch);
 }

@@ -1,6 +1,7 @@
 #include "link/binary.h"
 
 #include "bridge/toolchain.h"
+#include "link/builtins.h"
 #include "link/cuda_tools.h"
 #include "link/scratch_folder.h"
 
@@ -9,6 +10,7 @@ void free_binary(Binary* binary) {
   free(binary->ptx.data);
 }
 
+// `extra` is one more flag, or null.
 static bool link_objects(const Text* objects, int count, const char* extra,
                          MlirLocation loc, Text* out) {
   ScratchFolder folder;
@@ -24,7 +26,7 @@ static bool link_objects(const Text* objects, int count, const char* extra,
     PUSH(argv, path);
     ok = write_scratch_file(&folder, path, &objects[i]);
   }
-  PUSH(argv, extra);
+  if (extra) PUSH(argv, extra);
   Text messages = {0};
   if (ok &&
       !bridge_run_lld(argv.count, argv.items, append_callback, &messages)) {
@@ -38,10 +40,17 @@ static bool link_objects(const Text* objects, int count, const char* extra,
   return ok;
 }
 
-// compiler-rt has the conversions of small floats that a CPU may lack.
-bool link_host_objects(const Text* objects, int count, MlirLocation loc,
-                       Text* out) {
-  return link_objects(objects, count, TC_BUILTINS_ARCHIVE, loc, out);
+bool link_host_objects(const Architecture* host, const Text* objects, int count,
+                       MlirLocation loc, Text* out) {
+  if (host == &aarch64) {
+    return link_objects(objects, count, "--fix-cortex-a53-843419", loc, out);
+  }
+  Text* inputs = NEW(Text, count + 1);
+  memcpy(inputs, objects, count * sizeof *objects);
+  inputs[count] = x86_64_builtins();
+  bool ok = link_objects(inputs, count + 1, NULL, loc, out);
+  free(inputs);
+  return ok;
 }
 
 // The unsigned value of a key in a code object's MessagePack note.
@@ -71,7 +80,7 @@ static bool build_hsaco(Unit* unit, Binary* out) {
 static bool build_simulator_image(Unit* unit, Binary* out) {
   Text object = {0};
   bool ok = append_object(unit, &object) &&
-            link_host_objects(&object, 1, unit->loc, &out->code);
+            link_host_objects(unit->target->host, &object, 1, unit->loc, &out->code);
   free(object.data);
   return ok;
 }

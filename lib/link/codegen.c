@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "link/builtins.h"
 #include "link/simulator_rewrite.h"
 #include "llvm-c/Linker.h"
 #include "llvm-c/Transforms/PassBuilder.h"
@@ -25,6 +26,7 @@ static void initialize_back_ends(void) {
   LLVMInitialize##name##TargetMC();   \
   LLVMInitialize##name##AsmPrinter()
   INITIALIZE(X86);
+  INITIALIZE(AArch64);
   INITIALIZE(NVPTX);
   INITIALIZE(AMDGPU);
 #undef INITIALIZE
@@ -43,8 +45,11 @@ static LLVMTargetMachineRef create_machine(const char* triple, const char* cpu,
 
 static LLVMTargetMachineRef host_machine(const Target* target,
                                          LLVMCodeGenOptLevel level) {
-  return create_machine("x86_64-unknown-linux-gnu", target->host_cpu,
-                        target->host_features, level);
+  char* triple = format_string("%s-unknown-linux-gnu", target->host->name);
+  LLVMTargetMachineRef machine =
+      create_machine(triple, target->host_cpu, target->host_features, level);
+  free(triple);
+  return machine;
 }
 
 static LLVMTargetMachineRef kernel_machine(const Target* target) {
@@ -99,12 +104,22 @@ static void set_code_object_version(Unit* unit) {
                     sizeof key - 1, LLVMValueAsMetadata(version));
 }
 
+static void tune_functions(Unit* unit, const char* cpu) {
+  for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
+       function = LLVMGetNextFunction(function)) {
+    if (LLVMIsDeclaration(function)) continue;
+    LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", cpu);
+  }
+}
+
 bool open_unit(Unit* unit, const Target* target, UnitKind kind, OpArray modules,
                MlirLocation loc) {
   *unit = (Unit){.target = target, .loc = loc, .context = LLVMContextCreate()};
   LLVMContextSetDiagnosticHandler(unit->context, on_diagnostic, unit);
   unit->machine = kind == KERNELS ? kernel_machine(target)
                                   : host_machine(target, LLVMCodeGenLevelNone);
+  unit->expands_builtins =
+      target->host != &x86_64 && (kind == HOST_PROGRAM || target->cpu);
   unit->module = LLVMModuleCreateWithNameInContext("tc", unit->context);
   adopt_machine(unit->module, unit->machine);
   for (int i = 0; i < modules.count; i++) {
@@ -114,6 +129,7 @@ bool open_unit(Unit* unit, const Target* target, UnitKind kind, OpArray modules,
     adopt_machine(part, unit->machine);
     if (LLVMLinkModules2(unit->module, part)) return false;
   }
+  if (target->tuned_cpu[0]) tune_functions(unit, target->tuned_cpu);
   return true;
 }
 
@@ -151,6 +167,7 @@ static bool move_to_simulator(Unit* unit) {
 
 static bool generate(Unit* unit, LLVMCodeGenFileType type, Text* out) {
   if (unit->simulated && !move_to_simulator(unit)) return false;
+  if (unit->expands_builtins) avoid_builtins(unit->module);
   char* message = NULL;
   LLVMMemoryBufferRef code = NULL;
   if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type,

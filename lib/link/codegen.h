@@ -16,6 +16,7 @@ typedef struct {
   LLVMModuleRef module;
   LLVMTargetMachineRef machine;
   bool simulated;
+  bool expands_builtins;  // see builtins.h
   bool failed;
 } Unit;
 

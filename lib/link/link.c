@@ -134,7 +134,7 @@ static bool link_host(const Job* kernels, Job* host) {
   }
   map_free(&user_files);
   Text linked = {0};
-  bool ok = link_host_objects(objects.items, objects.count,
+  bool ok = link_host_objects(host->program->target.host, objects.items, objects.count,
                               location_of(host->module), &linked);
   free(objects.items);
   free(host->binary.code.data);
@@ -241,7 +241,7 @@ static bool add_target(FileWriter* writer, const Job* kernels, Job* host) {
           get_attr(host->module, CONSTANT_COUNT_ATTR))};
   target.name = add_string(writer, string_ref(program->target.name));
   target.arch = add_string(writer, string_ref(program->target.arch));
-  target.host_arch = add_string(writer, string_ref("x86_64"));
+  target.host_arch = add_string(writer, string_ref(program->target.host->name));
   Text features = {0};
   append_enabled_features(&features, &program->target);
   target.host_features = take_string(writer, &features);

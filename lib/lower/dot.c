@@ -20,20 +20,21 @@ static Value lower_dot(Op op, const CpuModel* cpu) {
   Value sum = operand(op, 2);
   Type type = type_of(sum);
   int group = 32 / bit_width(type_of(lhs));
+  bool all_signed = group == 2 || get_attr(op, "all_signed").ptr;
   if (cpu && byte_size(type) == cpu->vector_bytes) {
-    if (group == 2) {
+    if (group == 2 && cpu->dot_of_shorts) {
       return add(
           &b, sum,
           call_intrinsic(&b, cpu->dot_of_shorts, type, VALUES(lhs, rhs)));
     }
-    if (cpu->dot_of_bytes) {
+    if (group == 4 && cpu->dot_of_bytes && all_signed == cpu->dots_signed_bytes) {
       return call_intrinsic(&b, cpu->dot_of_bytes, type, VALUES(sum, lhs, rhs));
     }
   }
   // For a dump that was tiled for another CPU.
   for (int i = 0; i < group; i++) {
     Value x = strided_lanes(&b, lhs, i, group,
-                            group == 4 ? "arith.extui" : "arith.extsi");
+                            all_signed ? "arith.extsi" : "arith.extui");
     sum = mul_add(&b, x, strided_lanes(&b, rhs, i, group, "arith.extsi"), sum);
   }
   return sum;

@@ -52,9 +52,10 @@ bool object_suits(const Text* file, const Target* target, Text* description) {
     append_format(description, "not a 64-bit ELF file");
     return false;
   }
-  if (header.e_machine == EM_X86_64 && header.e_type == ET_REL) {
-    append_format(description, "an x86-64 object");
-    return target->cpu != NULL;
+  const Architecture* host = header.e_machine == EM_AARCH64 ? &aarch64 : &x86_64;
+  if (header.e_machine == host->elf_machine && header.e_type == ET_REL) {
+    append_format(description, "an %s object", host->title);
+    return target->cpu && target->host == host;
   }
   if (header.e_machine == EM_CUDA && header.e_type == ET_EXEC) {
     return cubin_suits(&header, target, description);
@@ -63,7 +64,7 @@ bool object_suits(const Text* file, const Target* target, Text* description) {
     return hsaco_suits(file, target, description);
   }
   append_format(description,
-                "neither an x86-64 object, nor a linked cubin or hsaco");
+                "neither an x86-64 or AArch64 object, nor a linked cubin or hsaco");
   return false;
 }
 

@@ -1,3 +1,5 @@
+#include <elf.h>
+
 #include "target/target.h"
 
 // Each tile leaves a register for each vector of the right operand, one for the
@@ -5,7 +7,7 @@
 #define TILES_FOR_32_REGISTERS {{6, 4}, {2, 8}, {8, 3}, {12, 2}, {16, 1}}
 #define TILES_FOR_16_REGISTERS {{6, 2}, {1, 8}, {2, 4}, {3, 3}, {12, 1}}
 
-const CpuModel cpu_models[] = {
+static const CpuModel x86_64_models[] = {
     {.needs = {"avx512bw", "avx512vl", "avx512vnni"},
      .vector_bytes = 64,
      .l2_bytes = 1 << 20,
@@ -39,3 +41,28 @@ const CpuModel cpu_models[] = {
      .dot_of_shorts = "llvm.x86.sse2.pmadd.wd",
      .tiles = TILES_FOR_16_REGISTERS},
 };
+
+#define NEON .vector_bytes = 16, .multiplies_by_lane = true, .tiles = TILES_FOR_32_REGISTERS
+#define NEON_WITH_DOT NEON, .needs = {"dotprod"}, .dot_of_bytes = "llvm.aarch64.neon.sdot", .dots_signed_bytes = true
+
+// Where cores share an L2 cache, the size is one core's part.
+static const CpuModel aarch64_models[] = {
+    {NEON_WITH_DOT, .family = "apple-m", .l2_bytes = 1 << 20},
+    {NEON_WITH_DOT, .family = "neoverse-v", .l2_bytes = 1 << 20},
+    {NEON_WITH_DOT, .family = "neoverse-n", .l2_bytes = 512 << 10},
+    {NEON_WITH_DOT, .l2_bytes = 256 << 10},
+    {NEON, .l2_bytes = 256 << 10},
+};
+
+const Architecture x86_64 = {.name = "x86_64",
+                             .baseline = "x86-64",
+                             .title = "x86-64",
+                             .elf_machine = EM_X86_64,
+                             .store_fence = "llvm.x86.sse.sfence",
+                             .has_masked_memory = true,
+                             .models = x86_64_models};
+const Architecture aarch64 = {.name = "aarch64",
+                              .baseline = "aarch64",
+                              .title = "AArch64",
+                              .elf_machine = EM_AARCH64,
+                              .models = aarch64_models};

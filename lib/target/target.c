@@ -1,32 +1,6 @@
 #include "target/target.h"
 
-#include "bridge/toolchain.h"
-#include "llvm-c/Core.h"
-#include "llvm-c/TargetMachine.h"
-
-#define SET_TEXT(field, ...) (void)snprintf(field, sizeof(field), __VA_ARGS__)
-
-static void use_this_machine(Target* target) {
-  char* cpu = LLVMGetHostCPUName();
-  char* features = LLVMGetHostCPUFeatures();
-  SET_TEXT(target->host_cpu, "%s", cpu);
-  SET_TEXT(target->host_features, "%s", features);
-  LLVMDisposeMessage(cpu);
-  LLVMDisposeMessage(features);
-}
-
-static void add_feature(MlirStringRef feature, void* text) {
-  append_format(text, ",+%.*s", (int)feature.length, feature.data);
-}
-
-static bool use_named_cpu(Target* target, const char* cpu) {
-  Text features = {0};
-  if (!bridge_x86_features(cpu, add_feature, &features)) return false;
-  SET_TEXT(target->host_cpu, "%s", cpu);
-  SET_TEXT(target->host_features, "%s", features.data + 1);
-  free(features.data);
-  return true;
-}
+#include "target/cpu_names.h"
 
 bool next_feature(const Target* target, MlirStringRef* feature) {
   const char* plus =
@@ -43,8 +17,9 @@ static bool has_feature(const Target* target, const char* name) {
 }
 
 static const CpuModel* best_cpu_model(const Target* target) {
-  for (const CpuModel* model = cpu_models;; model++) {
-    bool fits = true;
+  for (const CpuModel* model = target->host->models;; model++) {
+    bool fits = !model->family || strncmp(target->arch, model->family,
+                                          strlen(model->family)) == 0;
     for (int i = 0; i < COUNT_OF(model->needs) && model->needs[i]; i++) {
       fits &= has_feature(target, model->needs[i]);
     }
@@ -56,20 +31,25 @@ static const char* driver_name(const GpuModel* gpu) {
   return gpu->vendor == NVIDIA ? "cuda" : "rocm";
 }
 
-static bool is_named(const char* name, const char* driver, const char* arch) {
+// What follows "DRIVER:ARCH" in `name`; null where it begins otherwise.
+static const char* after_gpu(const char* name, const char* driver,
+                             const char* arch) {
   size_t length = strlen(driver);
-  return strncmp(name, driver, length) == 0 && name[length] == ':' &&
-         strcmp(name + length + 1, arch) == 0;
+  if (strncmp(name, driver, length) != 0 || name[length] != ':') return NULL;
+  name += length + 1;
+  return strncmp(name, arch, strlen(arch)) == 0 ? name + strlen(arch) : NULL;
 }
 
 static bool parse_gpu_target(const char* name, Target* target) {
   for (const GpuModel* gpu = gpu_models; gpu->arch; gpu++) {
-    if (is_named(name, "sim", gpu->arch)) {
+    const char* simulated = after_gpu(name, "sim", gpu->arch);
+    const char* host = after_gpu(name, driver_name(gpu), gpu->arch);
+    if (simulated && !*simulated) {
       target->driver = TC_DRIVER_SIM;
       use_this_machine(target);
-    } else if (is_named(name, driver_name(gpu), gpu->arch)) {
+    } else if (host && (!*host || strcmp(host, "@aarch64") == 0)) {
       target->driver = gpu->vendor == NVIDIA ? TC_DRIVER_CUDA : TC_DRIVER_ROCM;
-      SET_TEXT(target->host_cpu, "x86-64");
+      use_baseline(target, *host ? &aarch64 : &x86_64);
     } else {
       continue;
     }
@@ -91,17 +71,21 @@ bool parse_target(const char* name, Target* out) {
     return false;
   }
   out->cpu = best_cpu_model(out);
-  SET_TEXT(out->arch, "%s", out->host_cpu);
-  SET_TEXT(out->name, "cpu:%s", out->host_cpu);
+  SET_TEXT(out->name, "cpu:%s", out->arch);
   return true;
 }
 
 char* unknown_target_message(const char* name) {
   Text message = {0};
+  append_format(&message, "unknown target '%s'; ", name);
+  char* nearest = nearest_cpu(strncmp(name, "cpu:", 4) ? name : name + 4);
+  if (nearest) append_format(&message, "did you mean cpu:%s? ", nearest);
   append_format(&message,
-                "unknown target '%s'; the targets are cpu, cpu:NAME (an x86-64 "
-                "CPU as LLVM names it, such as x86-64-v3 or znver4)",
-                name);
+                "%s targets are cpu, cpu:NAME (an x86-64 or AArch64 CPU as "
+                "LLVM names it, such as x86-64-v3, znver4 or neoverse-n1; "
+                "x86-64 and aarch64 run on any)",
+                nearest ? "The" : "the");
+  free(nearest);
   for (const GpuModel* gpu = gpu_models; gpu->arch; gpu++) {
     append_format(&message, ", %s:%s", driver_name(gpu), gpu->arch);
   }

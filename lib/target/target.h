@@ -14,11 +14,15 @@ enum { MAX_REGISTER_TILES = 6 };
 
 typedef struct {
   const char* needs[3];  // LLVM's feature names
+  const char* family;    // how a CPU's name must begin; or null
   int vector_bytes;
   int l2_bytes;  // the least among the chips of this row
-  // The intrinsics behind tc.dot. That for bytes may be null.
+  // The intrinsics behind tc.dot. Either may be null.
   const char* dot_of_shorts;
   const char* dot_of_bytes;
+  bool dots_signed_bytes;  // otherwise one operand's are unsigned
+  // A multiply can take its factor from any one lane of a register.
+  bool multiplies_by_lane;
   // Moves 32-bit lanes anywhere in a register, by indices in another; or null.
   const char* permute_words;
   // Those that fit the vector registers, the best for large problems first.
@@ -27,6 +31,17 @@ typedef struct {
   // with their adds; or zeros.
   RegisterTile fused_tile;
 } CpuModel;
+
+typedef struct {
+  const char* name;      // as a module records it, and as its triple begins
+  const char* baseline;  // the NAME of cpu:NAME that all its CPUs run
+  const char* title;     // for messages
+  int elf_machine;
+  // The intrinsic that orders stores past the caches, where they need one.
+  const char* store_fence;
+  bool has_masked_memory;  // loads and stores, on its CPUs of today
+  const CpuModel* models;  // best first; the last needs nothing
+} Architecture;
 
 // How far one bit of a lane's or an element's number moves within a matrix.
 typedef struct {
@@ -120,11 +135,14 @@ typedef struct {
   const CpuModel* cpu;  // exactly one of these two is set
   const GpuModel* gpu;
   // Where the host program runs, and kernels too unless on a real GPU.
+  const Architecture* host;
   char host_cpu[48];
   char host_features[4096];  // "+avx2,-avx512f"
+  // Where not empty, code is scheduled for this CPU instead of `host_cpu`.
+  char tuned_cpu[48];
 } Target;
 
-extern const CpuModel cpu_models[];  // best first; the last needs nothing
+extern const Architecture x86_64, aarch64;
 extern const GpuModel gpu_models[];  // ends with a null arch
 
 // False where there is no such target.

@@ -148,7 +148,7 @@ static tc_status rank_target(const tc_device* device, const tc_module* module,
   int host_rank = 0;
   TC_TRY(tc_cpu_check_features(tc_module_string(module, target->host_arch),
                                tc_module_string(module, target->host_features),
-                               &host_rank));
+                               target->driver != TC_DRIVER_CPU, &host_rank));
   if (!device->ops->rank_target) {
     *out_rank = host_rank;
     return NULL;

@@ -1,14 +1,50 @@
 #include "cpu/cpu_features.h"
 
-#include <cpuid.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "core/failure.h"
 
+#ifdef __aarch64__
+#include <sys/auxv.h>
+
+#define HOST_ARCH "aarch64"
+#define CPU_ADVICE "with --target=cpu:aarch64, or with this CPU's name"
+#define GPU_ADVICE "with @aarch64 after the GPU's name"
+
+typedef struct {
+  const char* name;
+  unsigned long vector;  // which of the kernel's words of capabilities
+  unsigned long mask;
+} cpu_feature;
+
+// Those from fullfp16 on are for modules of later compilers.
+static const cpu_feature known_features[] = {
+    {"neon", AT_HWCAP, HWCAP_ASIMD},
+    {"dotprod", AT_HWCAP, HWCAP_ASIMDDP},
+    {"fullfp16", AT_HWCAP, HWCAP_ASIMDHP},
+    {"fp16fml", AT_HWCAP, HWCAP_ASIMDFHM},
+    {"sve", AT_HWCAP, HWCAP_SVE},
+    {"sve2", AT_HWCAP2, HWCAP2_SVE2},
+    {"i8mm", AT_HWCAP2, HWCAP2_I8MM},
+    {"bf16", AT_HWCAP2, HWCAP2_BF16},
+};
+
+static bool is_present(const cpu_feature* feature) {
+  return getauxval(feature->vector) & feature->mask;
+}
+
+static int rank_of(const cpu_feature* feature) {
+  (void)feature;
+  return 1;
+}
+#else
+#include <cpuid.h>
+
 #define HOST_ARCH "x86_64"
+#define CPU_ADVICE "with --target=cpu or --target=cpu:x86-64"
+#define GPU_ADVICE "without @aarch64"
 #define BIT(position) (UINT32_C(1) << (position))
 #define EXTENDED_LEAF UINT32_C(0x80000001)
 
@@ -30,7 +66,6 @@ static const cpu_feature known_features[] = {
     {"sse3", 1, 0, ECX, BIT(0), BASE},
     {"ssse3", 1, 0, ECX, BIT(9), BASE},
     {"fma", 1, 0, ECX, BIT(12), YMM},
-    {"cx16", 1, 0, ECX, BIT(13), BASE},
     {"sse4.1", 1, 0, ECX, BIT(19), BASE},
     {"sse4.2", 1, 0, ECX, BIT(20), BASE},
     {"movbe", 1, 0, ECX, BIT(22), BASE},
@@ -84,11 +119,39 @@ static uint32_t saved_state(void) {
   return low;
 }
 
-static bool is_present(const cpu_feature* feature, uint32_t state) {
-  return (state & feature->state) == feature->state &&
-         read_cpuid(feature->leaf, feature->subleaf, feature->output) &
-             feature->mask;
+static bool has_bit(const cpu_feature* feature) {
+  return read_cpuid(feature->leaf, feature->subleaf, feature->output) &
+         feature->mask;
 }
+
+// In a virtual machine each cpuid takes many microseconds, so they are asked
+// once. Threads that race find the same answer.
+static bool is_present(const cpu_feature* feature) {
+  enum { ASKED = 63 };
+  _Static_assert(TC_COUNT(known_features) <= ASKED, "a bit for each");
+  static _Atomic uint64_t known;
+  uint64_t present = known;
+  if (!present) {
+    uint32_t state = saved_state();
+    present = UINT64_C(1) << ASKED;
+    for (size_t i = 0; i < TC_COUNT(known_features); i++) {
+      const cpu_feature* each = &known_features[i];
+      if ((state & each->state) == each->state && has_bit(each)) {
+        present |= UINT64_C(1) << i;
+      }
+    }
+    known = present;
+  }
+  return present >> (feature - known_features) & 1;
+}
+
+// Wider vectors count for more than any number of other features.
+static int rank_of(const cpu_feature* feature) {
+  if (feature->state == ZMM) return 1 << 12;
+  return feature->state == YMM ? 1 << 6 : 1;
+}
+
+#endif
 
 static bool is_listed(const char* list, const char* name) {
   while (*list) {
@@ -99,27 +162,20 @@ static bool is_listed(const char* list, const char* name) {
   return false;
 }
 
-// Wider vectors count for more than any number of other features.
-static int rank_of(const cpu_feature* feature) {
-  if (feature->state == ZMM) return 1 << 12;
-  return feature->state == YMM ? 1 << 6 : 1;
-}
-
 tc_status tc_cpu_check_features(const char* arch, const char* features,
-                                int* out_rank) {
+                                bool is_for_gpu, int* out_rank) {
   *out_rank = 0;
   if (strcmp(arch, HOST_ARCH) != 0) {
     return tc_fail(TC_STATUS_UNAVAILABLE,
-                   "needs an %s CPU, and this one is " HOST_ARCH, arch);
+                   "needs an %s CPU, and this one is " HOST_ARCH " (recompile %s)", arch, is_for_gpu ? GPU_ADVICE : CPU_ADVICE);
   }
-  uint32_t state = saved_state();
   char missing[TC_COUNT(known_features) * sizeof ", avx512vpopcntdq"];
   size_t length = 0;
   for (size_t i = 0; i < TC_COUNT(known_features); i++) {
     const cpu_feature* feature = &known_features[i];
     if (!is_listed(features, feature->name)) continue;
     *out_rank += rank_of(feature);
-    if (is_present(feature, state)) continue;
+    if (is_present(feature)) continue;
     length += (size_t)snprintf(missing + length, sizeof missing - length,
                                "%s%s", length ? ", " : "", feature->name);
   }

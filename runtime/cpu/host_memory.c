@@ -3,15 +3,16 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
-enum { PAGE_BYTES = 4096, LEAST_BUSY_BYTES = 128 << 10 };
+enum { LEAST_BUSY_BYTES = 128 << 10 };
 
 // The last part is on small pages, unless a huge one would waste little.
 static size_t mapped_size(size_t size) {
   size_t whole = tc_round_up(size, HUGE_PAGE_BYTES);
-  return whole - size <= size / 8 ? whole : tc_round_up(size, PAGE_BYTES);
+  return whole - size <= size / 8 ? whole : tc_round_up(size, (size_t)getpagesize());
 }
 
 size_t tc_busy_memory_size(size_t size) {

@@ -15,4 +15,13 @@ tc_status tc_count_processors(size_t* out);
 // free to come back.
 void tc_leave_processor(int processor);
 
+// One turn of a busy wait. AArch64's `yield` takes no time on most cores.
+static inline void tc_relax_processor(void) {
+#ifdef __aarch64__
+  __asm__ volatile("isb");
+#else
+  __builtin_ia32_pause();
+#endif
+}
+
 #endif  // TC_RUNTIME_CPU_PROCESSORS_H_

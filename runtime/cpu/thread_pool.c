@@ -151,7 +151,7 @@ typedef struct {
 
 // One step of a wait. Now and then it updates `elapsed`, and returns true.
 static bool spin(spin_wait* wait) {
-  __builtin_ia32_pause();
+  tc_relax_processor();
   if (++wait->spins % SPINS_BETWEEN_CHECKS != 0) return false;
   int64_t now = tc_nanoseconds_now();
   if (wait->start == 0) wait->start = now;
