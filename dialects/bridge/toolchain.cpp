@@ -56,9 +56,9 @@ bool bridge_aarch64_features(const char* name, MlirStringCallback on_feature,
     extensions.addCPUDefaults(*cpu);
   } else {
     // parseArch would also take any name that ends as one of these does.
-    const auto* const* version = llvm::find_if(
-        llvm::AArch64::ArchInfos,
-        [&](const auto* each) { return each->Name == parts[0]; });
+    const auto* const* version =
+        llvm::find_if(llvm::AArch64::ArchInfos,
+                      [&](const auto* each) { return each->Name == parts[0]; });
     if (version == llvm::AArch64::ArchInfos.end()) return false;
     extensions.addArchDefaults(**version);
   }

@@ -369,7 +369,8 @@ bool read_cpu_config(const Contraction* c, const CpuModel* cpu, Attr config,
   }
   if (out->along_k) {
     return require(op,
-                   !out->pack_lhs && !out->pack_rhs && (out->k_per_word <= 2 || cpu->dots_signed_bytes) &&
+                   !out->pack_lhs && !out->pack_rhs &&
+                       (out->k_per_word <= 2 || cpu->dots_signed_bytes) &&
                        (!is_known(c->k) || out->tile_k >= c->k.factor),
                    "along_k packs nothing and takes all of K at once");
   }

@@ -18,7 +18,8 @@ enum {
 void tile_dot_products(const Contraction* c, const CpuModel* cpu,
                        CpuConfig* config) {
   config->along_k = true;
-  if (!cpu->dots_signed_bytes) config->k_per_word = min64(config->k_per_word, 2);
+  if (!cpu->dots_signed_bytes)
+    config->k_per_word = min64(config->k_per_word, 2);
   config->register_m = estimate(c->m);
   config->register_n = min64(estimate(c->n), size_is(c->m, 1)      ? 8
                                              : estimate(c->m) == 2 ? 4

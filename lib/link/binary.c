@@ -79,8 +79,9 @@ static bool build_hsaco(Unit* unit, Binary* out) {
 
 static bool build_simulator_image(Unit* unit, Binary* out) {
   Text object = {0};
-  bool ok = append_object(unit, &object) &&
-            link_host_objects(unit->target->host, &object, 1, unit->loc, &out->code);
+  bool ok =
+      append_object(unit, &object) &&
+      link_host_objects(unit->target->host, &object, 1, unit->loc, &out->code);
   free(object.data);
   return ok;
 }

@@ -2,7 +2,8 @@
 
 __asm__(
     ".pushsection .rodata\n"
-    "tc_builtins_start: .incbin \"" TC_BUILTINS_ARCHIVE "\"\n"
+    "tc_builtins_start: .incbin \"" TC_BUILTINS_ARCHIVE
+    "\"\n"
     "tc_builtins_end:\n"
     ".popsection");
 extern const char tc_builtins_start[] __attribute__((visibility("hidden")));

@@ -134,8 +134,9 @@ static bool link_host(const Job* kernels, Job* host) {
   }
   map_free(&user_files);
   Text linked = {0};
-  bool ok = link_host_objects(host->program->target.host, objects.items, objects.count,
-                              location_of(host->module), &linked);
+  bool ok =
+      link_host_objects(host->program->target.host, objects.items,
+                        objects.count, location_of(host->module), &linked);
   free(objects.items);
   free(host->binary.code.data);
   host->binary.code = linked;

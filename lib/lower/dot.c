@@ -27,7 +27,8 @@ static Value lower_dot(Op op, const CpuModel* cpu) {
           &b, sum,
           call_intrinsic(&b, cpu->dot_of_shorts, type, VALUES(lhs, rhs)));
     }
-    if (group == 4 && cpu->dot_of_bytes && all_signed == cpu->dots_signed_bytes) {
+    if (group == 4 && cpu->dot_of_bytes &&
+        all_signed == cpu->dots_signed_bytes) {
       return call_intrinsic(&b, cpu->dot_of_bytes, type, VALUES(sum, lhs, rhs));
     }
   }

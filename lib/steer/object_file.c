@@ -52,7 +52,8 @@ bool object_suits(const Text* file, const Target* target, Text* description) {
     append_format(description, "not a 64-bit ELF file");
     return false;
   }
-  const Architecture* host = header.e_machine == EM_AARCH64 ? &aarch64 : &x86_64;
+  const Architecture* host =
+      header.e_machine == EM_AARCH64 ? &aarch64 : &x86_64;
   if (header.e_machine == host->elf_machine && header.e_type == ET_REL) {
     append_format(description, "an %s object", host->title);
     return target->cpu && target->host == host;
@@ -63,8 +64,9 @@ bool object_suits(const Text* file, const Target* target, Text* description) {
   if (header.e_machine == EM_AMDGPU && header.e_type == ET_DYN) {
     return hsaco_suits(file, target, description);
   }
-  append_format(description,
-                "neither an x86-64 or AArch64 object, nor a linked cubin or hsaco");
+  append_format(
+      description,
+      "neither an x86-64 or AArch64 object, nor a linked cubin or hsaco");
   return false;
 }
 

@@ -42,8 +42,12 @@ static const CpuModel x86_64_models[] = {
      .tiles = TILES_FOR_16_REGISTERS},
 };
 
-#define NEON .vector_bytes = 16, .multiplies_by_lane = true, .tiles = TILES_FOR_32_REGISTERS
-#define NEON_WITH_DOT NEON, .needs = {"dotprod"}, .dot_of_bytes = "llvm.aarch64.neon.sdot", .dots_signed_bytes = true
+#define NEON                                      \
+  .vector_bytes = 16, .multiplies_by_lane = true, \
+  .tiles = TILES_FOR_32_REGISTERS
+#define NEON_WITH_DOT                                                   \
+  NEON, .needs = {"dotprod"}, .dot_of_bytes = "llvm.aarch64.neon.sdot", \
+      .dots_signed_bytes = true
 
 // Where cores share an L2 cache, the size is one core's part.
 static const CpuModel aarch64_models[] = {

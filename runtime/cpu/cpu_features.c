@@ -167,7 +167,9 @@ tc_status tc_cpu_check_features(const char* arch, const char* features,
   *out_rank = 0;
   if (strcmp(arch, HOST_ARCH) != 0) {
     return tc_fail(TC_STATUS_UNAVAILABLE,
-                   "needs an %s CPU, and this one is " HOST_ARCH " (recompile %s)", arch, is_for_gpu ? GPU_ADVICE : CPU_ADVICE);
+                   "needs an %s CPU, and this one is " HOST_ARCH
+                   " (recompile %s)",
+                   arch, is_for_gpu ? GPU_ADVICE : CPU_ADVICE);
   }
   char missing[TC_COUNT(known_features) * sizeof ", avx512vpopcntdq"];
   size_t length = 0;

@@ -12,7 +12,8 @@ enum { LEAST_BUSY_BYTES = 128 << 10 };
 // The last part is on small pages, unless a huge one would waste little.
 static size_t mapped_size(size_t size) {
   size_t whole = tc_round_up(size, HUGE_PAGE_BYTES);
-  return whole - size <= size / 8 ? whole : tc_round_up(size, (size_t)getpagesize());
+  return whole - size <= size / 8 ? whole
+                                  : tc_round_up(size, (size_t)getpagesize());
 }
 
 size_t tc_busy_memory_size(size_t size) {
