@@ -316,8 +316,9 @@ add_library(tc_compiler_core STATIC
   link/file_writer.c
   link/link.c
   link/listing.c
+  link/lld.c
   link/parameters.c
-  link/scratch_folder.c
+  link/scratch_file.c
   link/simulator_accumulators.c
   link/simulator_assembly.c
   link/simulator_calls.c

@@ -4,7 +4,8 @@ target_include_directories(tc_format_headers INTERFACE include)
 # What reading parameters takes, which the compiler does too.
 add_library(
   tc_runtime_base OBJECT core/failure.c core/float_format.c core/mapped_file.c
-                         core/parameter_files.c core/safetensors.c core/tensor.c)
+                         core/memory_file.c core/parameter_files.c
+                         core/safetensors.c core/tensor.c)
 target_include_directories(tc_runtime_base PUBLIC .)
 target_link_libraries(tc_runtime_base PUBLIC tc_format_headers)
 
@@ -22,7 +23,6 @@ add_library(
   core/host_code.c
   core/host_ownership.c
   core/host_results.c
-  core/memory_file.c
   core/memory_parameters.c
   core/module.c
   core/module_validate.c

@@ -5,6 +5,7 @@ add_library(
   common/input_file.c
   common/output_file.c
   common/progress_bar.c
+  common/temporary_name.c
   common/timing.c)
 target_include_directories(tc_tool_common PUBLIC .)
 

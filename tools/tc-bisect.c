@@ -7,6 +7,7 @@
 #include "common/compiled_module.h"
 #include "common/compiling.h"
 #include "common/module_file.h"
+#include "common/output_file.h"
 #include "tc/module_records.h"
 
 const char tc_tool_name[] = "tc-bisect";
@@ -215,6 +216,7 @@ static int run(session* s) {
 }
 
 int main(int argc, char** argv) {
+  tc_guard_output_files();
   session s = {.compile = {.size = sizeof(tc_compile_options),
                            .messages = {tc_print_message, (void*)TOOL}},
                .call_count = 1,

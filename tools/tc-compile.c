@@ -124,6 +124,7 @@ static int check_and_compile(tc_compile_options* options, const char* stage,
 }
 
 int main(int argc, char** argv) {
+  tc_guard_output_files();
   const char* input_path = NULL;
   const char* output_path = NULL;
   const char* stage = "module";

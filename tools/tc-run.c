@@ -7,6 +7,7 @@
 #include "common/compiling.h"
 #include "common/flags.h"
 #include "common/module_file.h"
+#include "common/output_file.h"
 #include "run/run.h"
 #include "run/tensor_spec.h"
 #include "run/watch.h"
@@ -207,6 +208,7 @@ static int load_and_run(command_line* line, loaded_module* loaded) {
 }
 
 int main(int argc, char** argv) {
+  tc_guard_output_files();
   command_line line = {.device_options = {.size = sizeof(tc_device_options)}};
   loaded_module loaded = {0};
   int exit_code = TC_EXIT_SUCCESS;

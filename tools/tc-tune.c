@@ -119,7 +119,7 @@ static int tune_and_write(command_line* line) {
     return cannot("write", line->output_path);
   }
   // A pipe stays open, or its reader would see the end.
-  bool is_direct = !probe.temporary_path;
+  bool is_direct = !probe.path;
   if (!is_direct) tc_output_file_discard(&probe);
   char* spec = tune(&line->work, &line->search);
   int code = line->work.has_bad_options ? TC_EXIT_USAGE : TC_EXIT_FAILURE;
@@ -150,6 +150,7 @@ static int read_and_tune(command_line* line) {
 }
 
 int main(int argc, char** argv) {
+  tc_guard_output_files();
   command_line line = {
       .output_path = "-",
       .work = {.compile = {.size = sizeof(tc_compile_options)},

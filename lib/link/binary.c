@@ -1,56 +1,24 @@
 #include "link/binary.h"
 
-#include "bridge/toolchain.h"
 #include "link/builtins.h"
 #include "link/cuda_tools.h"
-#include "link/scratch_folder.h"
+#include "link/lld.h"
 
 void free_binary(Binary* binary) {
   free(binary->code.data);
   free(binary->ptx.data);
 }
 
-// `extra` is one more flag, or null.
-static bool link_objects(const Text* objects, int count, const char* extra,
-                         MlirLocation loc, Text* out) {
-  ScratchFolder folder;
-  if (!open_scratch_folder(&folder, loc)) return false;
-  const char* linked = scratch_path(&folder, "linked");
-  const char* flags[] = {"ld.lld",      "-shared", "-Bsymbolic",
-                         "--threads=1", "-o",      linked};
-  ARRAY(const char*) argv = {0};
-  for (int i = 0; i < COUNT_OF(flags); i++) PUSH(argv, flags[i]);
-  bool ok = true;
-  for (int i = 0; ok && i < count; i++) {
-    const char* path = scratch_path(&folder, "o");
-    PUSH(argv, path);
-    ok = write_scratch_file(&folder, path, &objects[i]);
-  }
-  if (extra) PUSH(argv, extra);
-  Text messages = {0};
-  if (ok &&
-      !bridge_run_lld(argv.count, argv.items, append_callback, &messages)) {
-    ok = error_at(loc, "linking failed: %s",
-                  messages.data ? messages.data : "ld.lld crashed");
-  }
-  ok = ok && read_scratch_file(&folder, linked, out);
-  free(messages.data);
-  free((void*)argv.items);
-  close_scratch_folder(&folder);
-  return ok;
-}
-
 bool link_host_objects(const Architecture* host, const Text* objects, int count,
                        MlirLocation loc, Text* out) {
+  Text builtins = x86_64_builtins();
+  LinkInputs inputs = {.objects = objects, .object_count = count};
   if (host == &aarch64) {
-    return link_objects(objects, count, "--fix-cortex-a53-843419", loc, out);
+    inputs.flag = "--fix-cortex-a53-843419";
+  } else {
+    inputs.archive = &builtins;
   }
-  Text* inputs = NEW(Text, count + 1);
-  memcpy(inputs, objects, count * sizeof *objects);
-  inputs[count] = x86_64_builtins();
-  bool ok = link_objects(inputs, count + 1, NULL, loc, out);
-  free(inputs);
-  return ok;
+  return link_shared_object(inputs, loc, out);
 }
 
 // The unsigned value of a key in a code object's MessagePack note.
@@ -68,8 +36,10 @@ static int64_t note_value(const Text* code, const char* key) {
 
 static bool build_hsaco(Unit* unit, Binary* out) {
   Text object = {0};
+  LinkInputs inputs = {
+      .objects = &object, .object_count = 1, .flag = "--no-undefined"};
   bool ok = append_object(unit, &object) &&
-            link_objects(&object, 1, "--no-undefined", unit->loc, &out->code);
+            link_shared_object(inputs, unit->loc, &out->code);
   free(object.data);
   if (!ok) return false;
   out->registers = note_value(&out->code, ".vgpr_count");

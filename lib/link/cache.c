@@ -169,17 +169,17 @@ bool load_binary(const Cache* cache, Digest key, Binary* out) {
   return found;
 }
 
-// Readers see all of it or nothing.
+// Half an entry fails its digest and is replaced, so it needs no temporary
+// name, which a kill would leave behind. The old file is not truncated, since
+// another compile may have it mapped.
 static void replace_file(const char* path, const Text* bytes) {
-  char* partial = format_string("%s.XXXXXX", path);
-  int file = mkostemp(partial, O_CLOEXEC);
-  if (file >= 0) {
-    bool is_whole =
-        write(file, bytes->data, bytes->length) == (ssize_t)bytes->length;
-    if (close(file) != 0 || !is_whole || rename(partial, path) != 0)
-      unlink(partial);
-  }
-  free(partial);
+  unlink(path);
+  int file =
+      open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  if (file < 0) return;
+  bool is_whole =
+      write(file, bytes->data, bytes->length) == (ssize_t)bytes->length;
+  if (close(file) != 0 || !is_whole) unlink(path);
 }
 
 void store_binary(Cache* cache, Digest key, const Binary* binary) {

@@ -1,12 +1,11 @@
 #include "link/cuda_tools.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "link/scratch_folder.h"
+#include "link/scratch_file.h"
 
 static char* executable_in(const char* folder, size_t length, const char* below,
                            const char* name) {
@@ -48,24 +47,31 @@ bool check_assembler(const Target* target, MlirLocation loc) {
              target->name);
 }
 
-// Both of the program's streams go to `log`.
-static bool run_program(char* const* argv, const char* log, MlirLocation loc,
+// The program can open the `files`. Both of its streams go to `printed`.
+static bool run_program(char* const* argv, const ScratchFile* files,
+                        int file_count, MlirLocation loc, Text* printed,
                         bool* succeeded) {
+  ScratchFile log;
+  if (!open_scratch_file(&log, NULL, loc)) return false;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log,
-                                   O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  for (int i = 0; i < file_count; i++) {
+    posix_spawn_file_actions_adddup2(&actions, files[i].descriptor,
+                                     files[i].descriptor);
+  }
+  posix_spawn_file_actions_adddup2(&actions, log.descriptor, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, log.descriptor, STDERR_FILENO);
   pid_t child = 0;
   int error = posix_spawn(&child, argv[0], &actions, NULL, argv, environ);
   posix_spawn_file_actions_destroy(&actions);
   int status = 0;
   if (!error && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
     error = errno;
-  if (error)
-    return error_at(loc, "cannot run %s: %s", argv[0], strerror(error));
   *succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
-  return true;
+  bool ok = error ? error_at(loc, "cannot run %s: %s", argv[0], strerror(error))
+                  : read_scratch_file(&log, loc, printed);
+  close_scratch_file(&log);
+  return ok;
 }
 
 // ptxas reports "Used 58 registers" and "0 bytes spill stores".
@@ -76,52 +82,45 @@ static int64_t number_before(const Text* report, const char* words) {
   return strtoll(at, NULL, 10);
 }
 
-static bool run_ptxas(const Unit* unit, ScratchFolder* folder, Binary* out) {
-  char* source = scratch_path(folder, "ptx");
-  char* cubin = scratch_path(folder, "cubin");
-  char* log = scratch_path(folder, "log");
+bool assemble_ptx(const Unit* unit, Binary* binary) {
+  ScratchFile files[2] = {0};
+  ScratchFile* source = &files[0];
+  ScratchFile* cubin = &files[1];
   char* ptxas = find_cuda_tool("ptxas");
   char* arch = format_string("-arch=%s", unit->target->arch);
-  char* lines = strstr(out->ptx.data, "\t.loc\t") ? "-lineinfo" : NULL;
-  char* argv[] = {ptxas, "-v", arch, source, "-o", cubin, lines, NULL};
+  char* lines = strstr(binary->ptx.data, "\t.loc\t") ? "-lineinfo" : NULL;
+  char* argv[] = {ptxas, "-v",        arch,  source->path,
+                  "-o",  cubin->path, lines, NULL};
   Text report = {0};
   bool assembled = false;
-  bool ok = ptxas && write_scratch_file(folder, source, &out->ptx) &&
-            run_program(argv, log, unit->loc, &assembled) &&
-            read_scratch_file(folder, log, &report);
+  bool ok =
+      ptxas && open_scratch_file(source, &binary->ptx, unit->loc) &&
+      open_scratch_file(cubin, NULL, unit->loc) &&
+      run_program(argv, files, COUNT_OF(files), unit->loc, &report, &assembled);
   if (ok && !assembled)
     ok = error_at(unit->loc, "%s failed: %s", ptxas, report.data);
   if (ok) {
-    out->registers = number_before(&report, " registers");
-    out->spill_bytes = number_before(&report, " bytes spill stores");
-    ok = read_scratch_file(folder, cubin, &out->code);
+    binary->registers = number_before(&report, " registers");
+    binary->spill_bytes = number_before(&report, " bytes spill stores");
+    ok = read_scratch_file(cubin, unit->loc, &binary->code);
   }
+  close_scratch_file(cubin);
+  close_scratch_file(source);
   free(report.data);
   free(arch);
   free(ptxas);
   return ok;
 }
 
-bool assemble_ptx(const Unit* unit, Binary* binary) {
-  ScratchFolder folder;
-  if (!open_scratch_folder(&folder, unit->loc)) return false;
-  bool ok = run_ptxas(unit, &folder, binary);
-  close_scratch_folder(&folder);
-  return ok;
-}
-
 static bool disassemble(const Unit* unit, char* nvdisasm, const Text* code,
                         Text* out) {
-  ScratchFolder folder;
-  if (!open_scratch_folder(&folder, unit->loc)) return false;
-  char* cubin = scratch_path(&folder, "cubin");
-  char* listing = scratch_path(&folder, "sass");
-  char* argv[] = {nvdisasm, "--print-code", "--print-line-info", cubin, NULL};
+  ScratchFile cubin;
+  if (!open_scratch_file(&cubin, code, unit->loc)) return false;
+  char* argv[] = {nvdisasm, "--print-code", "--print-line-info", cubin.path,
+                  NULL};
   bool succeeded = false;
-  bool ok = write_scratch_file(&folder, cubin, code) &&
-            run_program(argv, listing, unit->loc, &succeeded) &&
-            read_scratch_file(&folder, listing, out);
-  close_scratch_folder(&folder);
+  bool ok = run_program(argv, &cubin, 1, unit->loc, out, &succeeded);
+  close_scratch_file(&cubin);
   // One that is older than ptxas refuses the cubin, which spoils no other dump.
   if (ok && !succeeded)
     warning_at(unit->loc, "%s failed: %s", nvdisasm, out->data);

@@ -1,6 +1,7 @@
-// A file that appears whole or not at all: it is written under a temporary name
-// and renamed. `-` is standard output; that, a device and a pipe are written
-// directly. A symbolic link is written through. Failures set errno.
+// A file that appears whole or not at all: it gets its name once it is written.
+// `-` is standard output; that, a device, a pipe and /dev/fd/N are written
+// directly. A symbolic link is written through, and a file that is replaced
+// keeps its mode and owner. Failures set errno.
 #ifndef TC_TOOLS_COMMON_OUTPUT_FILE_H_
 #define TC_TOOLS_COMMON_OUTPUT_FILE_H_
 
@@ -10,9 +11,14 @@
 
 typedef struct {
   FILE* stream;
-  char* path;
-  char* temporary_path;  // NULL where the file is written directly
+  char* path;   // NULL where the file is written directly
+  int unnamed;  // a descriptor of the file while it has no name, or 0
+  struct tc_temporary_name* temporary;
 } tc_output_file;
+
+// Call it first in main. A limit on file size then fails a write, as a full
+// disk does, and a signal that ends the tool leaves no unfinished file.
+void tc_guard_output_files(void);
 
 // On success the caller writes to `stream`, then commits or discards.
 bool tc_output_file_open(tc_output_file* file, const char* path);

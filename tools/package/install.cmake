@@ -15,6 +15,15 @@ function(tc_path_between from to out)
   set(${out} "${path}" PARENT_SCOPE)
 endfunction()
 
+# One path serves the build tree too. To leave room for a second, CMake would end
+# the first with an empty entry, which stands for the current folder.
+function(tc_set_library_path target)
+  set(folders ${CMAKE_INSTALL_RPATH} ${ARGN})
+  list(REMOVE_DUPLICATES folders)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${folders}"
+                        INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+endfunction()
+
 # FIELDS are the file's last lines.
 function(tc_install_pkg_config name description fields)
   tc_path_between(LIBDIR INCLUDEDIR libraries_to_headers)
@@ -27,7 +36,6 @@ endfunction()
 function(tc_install_library name headers description)
   add_library(tc::${name} ALIAS tc_${name})
   set_target_properties(tc_${name} PROPERTIES EXPORT_NAME ${name})
-  set_property(TARGET tc_${name} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
   # Once installed, a library brings only the one folder of headers with it.
   foreach(property INTERFACE_INCLUDE_DIRECTORIES INTERFACE_LINK_LIBRARIES)
     get_property(value TARGET tc_${name} PROPERTY ${property})
@@ -54,8 +62,7 @@ function(tc_install_tools)
   tc_path_between(BINDIR LIBDIR tools_to_libraries)
   foreach(tool IN LISTS ARGN)
     add_executable(tc::${tool} ALIAS ${tool})
-    set_property(TARGET ${tool} APPEND PROPERTY INSTALL_RPATH
-                                                $ORIGIN/${tools_to_libraries})
+    tc_set_library_path(${tool} $ORIGIN/${tools_to_libraries} $ORIGIN/../lib)
     install(TARGETS ${tool} EXPORT tc-tools RUNTIME COMPONENT tools)
   endforeach()
 endfunction()
@@ -70,11 +77,8 @@ set(libraries tc-runtime)
 set(tools tc-run tc-dump)
 
 if(TC_BUILD_COMPILER)
-  get_target_property(compiler_kind tc_compiler TYPE)
-endif()
-if(compiler_kind STREQUAL SHARED_LIBRARY)
   tc_install_library(compiler lib/include "Compiles tensor programs into tc's modules")
-  set_property(TARGET tc_compiler APPEND PROPERTY INSTALL_RPATH ${TC_LLVM_ROOT}/lib)
+  tc_set_library_path(tc_compiler $ORIGIN ${TC_LLVM_ROOT}/lib)
   string(PREPEND libraries "tc-compiler, ")
   list(APPEND tools tc-bisect tc-compile tc-opt tc-tune)
 endif()
