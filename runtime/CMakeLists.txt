@@ -14,10 +14,13 @@ add_library(
   core/async.c
   core/block_pool.c
   core/buffer.c
+  core/buffer_copy.c
   core/constant_pool.c
   core/context.c
   core/device.c
+  core/dlpack.c
   core/event.c
+  core/heap.c
   core/host_call.c
   core/host_checks.c
   core/host_code.c
@@ -27,6 +30,7 @@ add_library(
   core/module.c
   core/module_validate.c
   core/observer.c
+  core/operands.c
   core/operation.c
   core/prepared_module.c
   core/regions.c

@@ -15,7 +15,7 @@ static tc_status create_results(const tc_operation* call, tc_buffer** kept) {
   for (size_t i = 0; i < function->result_count; i++) {
     if (kept[i]) continue;
     tc_tensor_type type = tc_tensor_type_at_its_emptiest(&function->results[i]);
-    TC_TRY(tc_buffer_create(call->context->call.device, &type, &kept[i]));
+    TC_TRY(tc_buffer_new(&call->context->call.heap, &type, &kept[i]));
   }
   return NULL;
 }
@@ -72,7 +72,7 @@ static tc_status submit_copy(tc_status (*perform)(tc_operation*),
   tc_operation* copy = NULL;
   TC_TRY(tc_operation_create(2, after, after_count, &copy));
   copy->perform = perform;
-  copy->task.lane = tc_lane_of(buffer->device->driver);
+  copy->task.lane = tc_lane_of(buffer->heap.device->driver);
   copy->data = (void*)data;
   copy->size = size;
   tc_operation_keep(copy, 0,

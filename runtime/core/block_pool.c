@@ -34,7 +34,7 @@ static void free_block(const tc_block_pool* pool, tc_block* block) {
   if (block->piece.region) {
     tc_regions_give_back(&block->piece);
   } else {
-    tc_device_release(pool->device, &block->memory);
+    tc_heap_release(pool->heap, &block->memory);
   }
   free(block);
 }
@@ -46,26 +46,27 @@ static tc_status trim(tc_block_pool* pool, uint64_t age) {
       link = &(*link)->next;
       continue;
     }
-    TC_TRY(tc_device_wait(pool->device, pool->queue));
+    TC_TRY(tc_device_wait(pool->heap->device, pool->queue));
     free_block(pool, unlink_block(link));
   }
   return NULL;
 }
 
 static tc_status free_all_idle(tc_block_pool* pool) {
-  tc_regions_free_empty(&pool->regions, pool->device);
+  tc_regions_free_empty(&pool->regions, pool->heap);
   return trim(pool, 0);
 }
 
 static tc_status allocate_memory(tc_block_pool* pool, size_t size,
                                  tc_allocation* out) {
-  TC_TRY(trim(pool,
-              tc_device_wants_exact_sizes(pool->device) ? 0 : CALLS_TO_KEEP));
-  tc_status status = tc_device_allocate(pool->device, size, out);
+  TC_TRY(trim(pool, tc_device_wants_exact_sizes(pool->heap->device)
+                        ? 0
+                        : CALLS_TO_KEEP));
+  tc_status status = tc_heap_allocate(pool->heap, size, out);
   if (!status) return NULL;
   tc_status_free(status);
   TC_TRY(free_all_idle(pool));
-  return tc_device_allocate(pool->device, size, out);
+  return tc_heap_allocate(pool->heap, size, out);
 }
 
 static tc_block* take_idle(tc_block_pool* pool, size_t size) {
@@ -83,7 +84,7 @@ static void make_live(tc_block_pool* pool, tc_block* block) {
 // This and take_piece put a block at the head of the live ones.
 static tc_status take_whole(tc_block_pool* pool, size_t size) {
   tc_block* block = NULL;
-  if (!tc_device_wants_exact_sizes(pool->device)) {
+  if (!tc_device_wants_exact_sizes(pool->heap->device)) {
     size = block_size(size);
     block = take_idle(pool, size);
   }
@@ -102,11 +103,11 @@ static tc_status take_whole(tc_block_pool* pool, size_t size) {
 
 static tc_status add_region(tc_block_pool* pool, size_t size) {
   TC_TRY(trim(pool, CALLS_TO_KEEP));
-  tc_status status = tc_regions_add(&pool->regions, pool->device, size);
+  tc_status status = tc_regions_add(&pool->regions, pool->heap, size);
   if (!status) return NULL;
   tc_status_free(status);
   TC_TRY(free_all_idle(pool));
-  return tc_regions_add(&pool->regions, pool->device, size);
+  return tc_regions_add(&pool->regions, pool->heap, size);
 }
 
 static tc_status take_piece(tc_block_pool* pool, size_t size) {
@@ -125,8 +126,7 @@ static tc_status take_piece(tc_block_pool* pool, size_t size) {
 
 tc_status tc_block_pool_allocate(tc_block_pool* pool, size_t size,
                                  tc_block** out) {
-  bool is_piece =
-      pool->device->driver == TC_DRIVER_CPU && size >= SMALLEST_PIECE;
+  bool is_piece = tc_heap_is_paged(pool->heap) && size >= SMALLEST_PIECE;
   TC_TRY(is_piece ? take_piece(pool, size) : take_whole(pool, size));
   *out = pool->live;
   return NULL;
@@ -197,5 +197,5 @@ void tc_block_pool_clear(tc_block_pool* pool) {
   while (pool->live) free_block(pool, unlink_block(&pool->live));
   while (pool->idle) free_block(pool, unlink_block(&pool->idle));
   while (pool->spare) free(unlink_block(&pool->spare));
-  tc_regions_free_empty(&pool->regions, pool->device);
+  tc_regions_free_empty(&pool->regions, pool->heap);
 }

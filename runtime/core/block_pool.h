@@ -16,7 +16,7 @@ typedef struct tc_block {
 } tc_block;
 
 typedef struct {
-  tc_device* device;
+  const tc_heap* heap;
   tc_queue* queue;
   tc_block* live;  // newest first, as is `idle`
   tc_block* idle;

@@ -42,8 +42,7 @@ static tc_allocation take_constant(tc_constant** link,
 
 static void drop_pages(const tc_constant_pool* pool, const char* bytes,
                        size_t size) {
-  tc_drop_pages_around(
-      (tc_mapped_file){pool->module->bytes, pool->module->size}, bytes, size);
+  tc_drop_pages_around(pool->module->mapping, bytes, size);
   tc_parameter_files_drop(&pool->files, bytes, size);
 }
 
@@ -51,7 +50,7 @@ tc_status tc_constant_pool_allocate(tc_constant_pool* pool, size_t size,
                                     tc_device_address* out) {
   tc_constant* constant = add_constant(&pool->allocated);
   if (!constant) return tc_out_of_memory();
-  TC_TRY(tc_device_allocate(pool->device, size, &constant->memory));
+  TC_TRY(tc_heap_allocate(&pool->device->heap, size, &constant->memory));
   *out = constant->memory.address;
   return NULL;
 }
@@ -183,7 +182,7 @@ tc_status tc_constant_pool_release(tc_constant_pool* pool,
     return tc_fail(TC_STATUS_BAD_MODULE,
                    "the host code releases a constant that it does not hold");
   }
-  tc_device_release(pool->device, &memory);
+  tc_heap_release(&pool->device->heap, &memory);
   return NULL;
 }
 
@@ -207,7 +206,7 @@ void tc_constant_pool_clear(tc_constant_pool* pool) {
   while (pool->allocated) {
     tc_allocation memory =
         take_constant(&pool->allocated, pool->allocated->memory.address);
-    tc_device_release(pool->device, &memory);
+    tc_heap_release(&pool->device->heap, &memory);
   }
   tc_parameter_files_close(&pool->files);
   free(pool->supplies);

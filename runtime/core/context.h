@@ -1,7 +1,7 @@
 #ifndef TC_RUNTIME_CORE_CONTEXT_H_
 #define TC_RUNTIME_CORE_CONTEXT_H_
 
-#include "core/host_call.h"
+#include "core/operands.h"
 #include "core/turns.h"
 
 struct tc_context {
@@ -12,10 +12,7 @@ struct tc_context {
 
   // The rest is for whoever has the turn.
   tc_host_call call;
-  // Each has room for any function of the module.
-  tc_host_tensor* arguments;
-  tc_buffer** outputs;
-  tc_block* lent;
+  tc_operands operands;
 };
 
 // For its last owner.

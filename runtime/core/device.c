@@ -41,20 +41,32 @@ static tc_status open_driver(tc_driver_kind kind, const char* name,
   return tc_gpu_device_open(kind, (int)ordinal, NULL, out);
 }
 
-tc_status tc_device_open(const char* name, const tc_device_options* options,
-                         tc_device** out) {
-  *out = NULL;
-  TC_TRY(tc_check_options(options, sizeof *options));
+static tc_status open_named(const char* name, size_t thread_count,
+                            tc_device** out) {
   size_t length = strcspn(name, ":");
   for (size_t i = 0; i < TC_COUNT(drivers); i++) {
     if (strlen(drivers[i].name) == length &&
         !strncmp(drivers[i].name, name, length)) {
       return open_driver(drivers[i].kind, name,
-                         name[length] ? name + length + 1 : NULL,
-                         options ? options->thread_count : 0, out);
+                         name[length] ? name + length + 1 : NULL, thread_count,
+                         out);
     }
   }
   return unknown_device(name);
+}
+
+tc_status tc_device_open(const char* name, const tc_device_options* options,
+                         tc_device** out) {
+  TC_CLEAR_OUT(out);
+  TC_REQUIRE(name);
+  tc_device_options given;
+  TC_TRY(tc_read_options(options, offsetof(tc_device_options, allocator),
+                         &given, sizeof given));
+  tc_allocator allocator = {0};
+  TC_TRY(tc_allocator_copy(given.allocator, &allocator));
+  tc_status status = open_named(name, given.thread_count, out);
+  if (*out) (*out)->heap = (tc_heap){*out, allocator};
+  return status;
 }
 
 static bool has_target_for(const tc_module* module, tc_driver_kind driver) {
@@ -70,7 +82,8 @@ static bool has_target_for(const tc_module* module, tc_driver_kind driver) {
 tc_status tc_device_open_best(const tc_module* module,
                               const tc_device_options* options,
                               tc_device** out) {
-  *out = NULL;
+  TC_CLEAR_OUT(out);
+  TC_REQUIRE(module);
   tc_status reasons = NULL;
   for (size_t i = 0; i < TC_COUNT(drivers); i++) {
     if (!has_target_for(module, drivers[i].kind)) continue;
@@ -103,33 +116,12 @@ size_t tc_device_thread_count(const tc_device* device) {
   return device->thread_count;
 }
 
-tc_status tc_device_allocate(tc_device* device, size_t size,
-                             tc_allocation* out) {
-  *out = (tc_allocation){0};
-  tc_device_address address = 0;
-  tc_status status = device->ops->allocate(
-      device, size ? size : TC_EMPTY_TENSOR_BYTES, &address);
-  if (status) return tc_add_context(status, "allocating %zu bytes", size);
-  *out = (tc_allocation){address, size};
-  return NULL;
+tc_driver_kind tc_device_kind(const tc_device* device) {
+  return device ? device->driver : TC_DRIVER_CPU;
 }
 
-void tc_device_release(tc_device* device, tc_allocation* allocation) {
-  if (!allocation->address) return;
-  device->ops->release(device, allocation->address, allocation->size);
-  *allocation = (tc_allocation){0};
-}
-
-tc_status tc_device_reserve(tc_device* device, size_t size,
-                            tc_allocation* allocation) {
-  bool fits = tc_device_wants_exact_sizes(device) ? size == allocation->size
-                                                  : size <= allocation->size;
-  if (fits && allocation->address) return NULL;
-  tc_allocation larger;
-  TC_TRY(tc_device_allocate(device, size, &larger));
-  tc_device_release(device, allocation);
-  *allocation = larger;
-  return NULL;
+int tc_device_ordinal(const tc_device* device) {
+  return device ? device->ordinal : 0;
 }
 
 tc_status tc_device_wait(tc_device* device, tc_queue* queue) {

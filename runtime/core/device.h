@@ -2,8 +2,10 @@
 #ifndef TC_RUNTIME_CORE_DEVICE_H_
 #define TC_RUNTIME_CORE_DEVICE_H_
 
+#include "core/heap.h"
 #include "core/host_code.h"
 #include "core/module.h"
+#include "core/references.h"
 #include "tc/host_abi.h"
 
 // Each driver has its own of these two: a target's kernels, loaded and ready to
@@ -30,6 +32,8 @@ typedef struct {
                      size_t size);
   tc_status (*read)(tc_device* device, void* to, tc_device_address from,
                     size_t size);
+  // NULL on the CPU. Makes the device current, and waits for the writes so far.
+  tc_status (*finish_writes)(tc_device* device);
 
   tc_status (*load_kernels)(tc_device* device, const tc_module* module,
                             const tc_file_target* target,
@@ -38,8 +42,10 @@ typedef struct {
 
   tc_status (*create_queue)(const tc_kernel_set* kernels, tc_queue** out);
   void (*destroy_queue)(tc_queue* queue);
-  // On the CPU alone: lets each worker have this much in later launches.
-  tc_status (*reserve_scratch)(tc_queue* queue, size_t size);
+  // On the CPU alone, and before any launch: lets each worker have this much,
+  // and what the kernels of static shape need. `heap` outlasts the queue.
+  tc_status (*reserve_scratch)(tc_queue* queue, const tc_heap* heap,
+                               size_t size);
   // These three may return before the work has begun, and a later entry may
   // report its failure. `kernel` is in range, and the grid is not empty.
   tc_status (*launch)(tc_queue* queue, size_t kernel, const int64_t* grid,
@@ -63,25 +69,17 @@ typedef struct {
 struct tc_device {
   const tc_device_ops* ops;
   tc_references references;
+  tc_heap heap;
   tc_driver_kind driver;
+  int ordinal;
   size_t thread_count;
   char description[128];
 };
 
-// Memory that knows its size. All zero when there is none.
-typedef struct {
-  tc_device_address address;
-  size_t size;
-} tc_allocation;
-
-// Gives a real address even for no bytes.
-tc_status tc_device_allocate(tc_device* device, size_t size,
-                             tc_allocation* out);
-void tc_device_release(tc_device* device, tc_allocation* allocation);
-// Replaces the memory, without its contents, unless it can hold `size` bytes.
-// After a failure it is as it was. No queued work may be using it.
-tc_status tc_device_reserve(tc_device* device, size_t size,
-                            tc_allocation* allocation);
+// Comes before code that is not tc's gets at the device's memory.
+static inline tc_status tc_device_finish_writes(tc_device* device) {
+  return device->ops->finish_writes ? device->ops->finish_writes(device) : NULL;
+}
 
 // Slack would hide overruns from the simulator's bounds checks.
 static inline bool tc_device_wants_exact_sizes(const tc_device* device) {

@@ -86,6 +86,17 @@ tc_status tc_check_options(const void* options, size_t known_size) {
   return NULL;
 }
 
+tc_status tc_read_options(const void* options, size_t least_size, void* out,
+                          size_t size) {
+  memset(out, 0, size);
+  if (!options) return NULL;
+  size_t given = *(const size_t*)options;
+  size_t known = given < size ? given - (given % sizeof(size_t)) : size;
+  TC_TRY(tc_check_options(options, known < least_size ? least_size : known));
+  memcpy(out, options, known);
+  return NULL;
+}
+
 tc_status_code tc_status_get_code(tc_status status) {
   return status ? status->code : TC_STATUS_OK;
 }

@@ -14,6 +14,19 @@
     if (tried != NULL) return tried; \
   } while (0)
 
+// For the API's pointers. The second also sets `*out` to NULL.
+#define TC_REQUIRE(pointer)                                                 \
+  do {                                                                      \
+    if (!(pointer)) {                                                       \
+      return tc_fail(TC_STATUS_INVALID_ARGUMENT, "'%s' is NULL", #pointer); \
+    }                                                                       \
+  } while (0)
+#define TC_CLEAR_OUT(out) \
+  do {                    \
+    TC_REQUIRE(out);      \
+    *(out) = NULL;        \
+  } while (0)
+
 __attribute__((format(printf, 2, 3), returns_nonnull, cold)) tc_status
 tc_fail(tc_status_code code, const char* format, ...);
 
@@ -36,5 +49,9 @@ tc_status tc_first_failure(tc_status first, tc_status second);
 
 // Refuses options that have no size or that set a field past `known_size`.
 tc_status tc_check_options(const void* options, size_t known_size);
+// Copies options of any release, whose first had `least_size` bytes, and zeroes
+// the fields that they lack.
+tc_status tc_read_options(const void* options, size_t least_size, void* out,
+                          size_t size);
 
 #endif  // TC_RUNTIME_CORE_FAILURE_H_

@@ -5,7 +5,6 @@
 #include "core/failure.h"
 #include "core/host_entries.h"
 #include "core/observer.h"
-#include "cpu/host_memory.h"
 
 void tc_host_stop(tc_host_call* call, tc_status failure) {
   call->error = failure;
@@ -53,13 +52,13 @@ static void reserve_scratch(tc_host_call* call, int64_t bytes) {
   if (!ops->reserve_scratch || bytes < 0) {
     tc_host_stop_at_misuse(call, "reserve_scratch");
   }
-  tc_host_try(call, ops->reserve_scratch(call->queue, (size_t)bytes));
+  tc_host_try(call,
+              ops->reserve_scratch(call->queue, &call->heap, (size_t)bytes));
 }
 
 static tc_device_address arena(tc_host_call* call, int64_t bytes) {
-  size_t size = (size_t)bytes;
-  if (call->device->driver == TC_DRIVER_CPU) size = tc_busy_memory_size(size);
-  tc_host_try(call, tc_device_reserve(call->device, size, &call->arena));
+  tc_host_try(call,
+              tc_heap_reserve_busy(&call->heap, (size_t)bytes, &call->arena));
   return call->arena.address;
 }
 
@@ -137,17 +136,23 @@ static const tc_host_api entries = {
 };
 
 tc_status tc_host_call_init(tc_host_call* call,
-                            const tc_prepared_module* prepared) {
+                            const tc_prepared_module* prepared,
+                            const tc_allocator* allocator) {
+  const tc_device_ops* ops = prepared->device->ops;
   *call = (tc_host_call){.prepared = prepared,
                          .device = prepared->device,
+                         .heap = prepared->device->heap,
                          .observer = prepared->observer};
-  TC_TRY(call->device->ops->create_queue(prepared->kernels, &call->queue));
-  call->pool = (tc_block_pool){.device = call->device, .queue = call->queue};
-  return NULL;
+  TC_TRY(tc_allocator_copy(allocator, &call->heap.allocator));
+  TC_TRY(ops->create_queue(prepared->kernels, &call->queue));
+  call->pool = (tc_block_pool){.heap = &call->heap, .queue = call->queue};
+  return ops->reserve_scratch
+             ? ops->reserve_scratch(call->queue, &call->heap, 0)
+             : NULL;
 }
 
 void tc_host_call_destroy(tc_host_call* call) {
-  tc_device_release(call->device, &call->arena);
+  tc_heap_release(&call->heap, &call->arena);
   tc_block_pool_clear(&call->pool);
   free(call->globals);
   if (call->queue) call->device->ops->destroy_queue(call->queue);

@@ -18,6 +18,7 @@ typedef struct {
 struct tc_host_call {
   const tc_prepared_module* prepared;
   tc_device* device;
+  tc_heap heap;
   tc_queue* queue;
   tc_allocation arena;
   tc_block_pool pool;
@@ -39,9 +40,11 @@ struct tc_host_call {
   size_t failed_check_count;
 };
 
-// The caller destroys the call, after a failure too.
+// With no `allocator` it uses the device's. The caller destroys the call, after
+// a failure too.
 tc_status tc_host_call_init(tc_host_call* call,
-                            const tc_prepared_module* prepared);
+                            const tc_prepared_module* prepared,
+                            const tc_allocator* allocator);
 void tc_host_call_destroy(tc_host_call* call);
 
 // These run host code, wait for the device, and return what went wrong.

@@ -1,38 +1,52 @@
 // The entries that bring a function's results, and the new contents of the
 // arguments that it updates, into the caller's buffers.
 #include <string.h>
+#include <sys/param.h>
 
 #include "core/buffer.h"
 #include "core/failure.h"
 #include "core/host_entries.h"
 
-tc_device_address tc_host_reserve_result(tc_host_call* call, int64_t index,
-                                         int64_t bytes) {
-  if (!call->function || (uint64_t)index >= call->function->result_count ||
-      call->pool.lent[index].memory.address) {
-    tc_host_stop_at_misuse(call, "reserve_result");
-  }
+static tc_device_address lend_result(tc_host_call* call, size_t index,
+                                     int64_t bytes) {
   // Until the result is delivered, a type that fits whatever the size.
   tc_tensor_type type =
       tc_tensor_type_at_its_emptiest(&call->function->results[index]);
   tc_buffer** buffer = &call->outputs[index];
-  if (!*buffer) {
-    tc_host_try(call, tc_buffer_create(call->device, &type, buffer));
-  }
+  if (!*buffer) tc_host_try(call, tc_buffer_new(&call->heap, &type, buffer));
+  int64_t least = tc_tensor_type_bytes(&type);
+  tc_status status = tc_buffer_reserve(*buffer, (size_t)MAX(bytes, least));
+  if (status) tc_host_stop(call, tc_add_context(status, "result %zu", index));
   (*buffer)->type = type;
-  if (bytes > tc_tensor_type_bytes(&type)) {
-    tc_host_try(call, tc_device_reserve(call->device, (size_t)bytes,
-                                        &(*buffer)->memory));
-  }
   call->pool.lent[index].memory = (*buffer)->memory;
   call->pool.lent[index].references = 1;
   return (*buffer)->memory.address;
 }
 
+static void check_unreserved(tc_host_call* call, int64_t index) {
+  if (!call->function || (uint64_t)index >= call->function->result_count ||
+      call->pool.lent[index].memory.address) {
+    tc_host_stop_at_misuse(call, "reserve_result");
+  }
+}
+
+tc_device_address tc_host_reserve_result(tc_host_call* call, int64_t index,
+                                         int64_t bytes) {
+  check_unreserved(call, index);
+  // Later kernels may read more of an empty tensor than the caller has wrapped.
+  const tc_buffer* buffer = call->outputs[index];
+  if (bytes == 0 && buffer && buffer->is_wrapped &&
+      buffer->memory.size < TC_EMPTY_TENSOR_BYTES) {
+    return tc_host_allocate(call, 0);
+  }
+  return lend_result(call, (size_t)index, bytes);
+}
+
 tc_device_address tc_host_result(tc_host_call* call, int64_t index,
                                  const int64_t* dims) {
   (void)dims;
-  return tc_host_reserve_result(call, index, 0);
+  check_unreserved(call, index);
+  return lend_result(call, (size_t)index, 0);
 }
 
 static tc_tensor_type with_extents(tc_tensor_type type, const int64_t* dims) {
@@ -47,7 +61,7 @@ static void shape_result(tc_host_call* call, size_t index,
   int64_t bytes = tc_host_measure(
       call, tc_element_type_info(type.element_type)->bits, type.rank, dims);
   const tc_allocation* memory = &call->pool.lent[index].memory;
-  if (!memory->address) tc_host_reserve_result(call, (int64_t)index, bytes);
+  if (!memory->address) lend_result(call, index, bytes);
   if (!tc_tensor_type_matches(declared, &type) ||
       memory->size < (size_t)bytes) {
     tc_host_stop_at_misuse(call, "deliver");

@@ -2,6 +2,7 @@
 #ifndef TC_RUNTIME_CORE_MODULE_H_
 #define TC_RUNTIME_CORE_MODULE_H_
 
+#include "core/mapped_file.h"
 #include "core/references.h"
 #include "tc/module_records.h"
 
@@ -11,6 +12,7 @@ struct tc_module {
   tc_references references;
   const char* bytes;  // the whole file
   size_t size;
+  tc_mapped_file mapping;  // the same, unless they are the caller's
   const tc_file_section* sections;
   size_t section_count;
   // Zeroed for a kind that is missing, and for code.
@@ -19,6 +21,8 @@ struct tc_module {
   tc_function* functions;
   size_t function_count;
   size_t* updated_arguments;  // of all the functions
+  tc_target_info* targets;
+  tc_parameter_info* parameters;
 };
 
 // Given `bytes` and `size`, checks the whole file and finds its sections.

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/failure.h"
 #include "core/observer.h"
@@ -54,7 +53,7 @@ static tc_status compute_constants(tc_prepared_module* prepared) {
                                sizeof(tc_device_address));
   if (!prepared->constants) return tc_out_of_memory();
   tc_host_call call;
-  tc_status status = tc_host_call_init(&call, prepared);
+  tc_status status = tc_host_call_init(&call, prepared, NULL);
   if (!status) {
     call.constant_pool = &prepared->constant_pool;
     status = tc_host_call_prepare(&call, prepare, prepared->constants);
@@ -72,28 +71,15 @@ static tc_status prepare_target(tc_prepared_module* prepared) {
   return compute_constants(prepared);
 }
 
-// Earlier releases' options ended at each of these fields.
-static tc_status read_options(const tc_prepare_options* options,
-                              tc_prepare_options* out) {
-  *out = (tc_prepare_options){0};
-  if (!options) return NULL;
-  size_t known = sizeof *out;
-  if (options->size < known) {
-    known = offsetof(tc_prepare_options, memory_parameters);
-  }
-  if (options->size < known) known = offsetof(tc_prepare_options, observer);
-  if (options->size < known) known = sizeof out->size;
-  TC_TRY(tc_check_options(options, known));
-  memcpy(out, options, known);
-  return NULL;
-}
-
 tc_status tc_module_prepare(const tc_module* module, tc_device* device,
                             const tc_prepare_options* options,
                             tc_prepared_module** out) {
-  *out = NULL;
+  TC_CLEAR_OUT(out);
+  TC_REQUIRE(module);
+  TC_REQUIRE(device);
   tc_prepare_options given;
-  TC_TRY(read_options(options, &given));
+  TC_TRY(tc_read_options(options, sizeof given.size, &given, sizeof given));
+  if (given.parameter_count > 0) TC_REQUIRE(given.parameters);
   tc_observer observer;
   TC_TRY(tc_observer_copy(given.observer, &observer));
   const tc_file_target* target = NULL;

@@ -3,7 +3,7 @@
 
 #include "core/constant_pool.h"
 #include "core/device.h"
-#include "tc/observer.h"
+#include "tc/runtime.h"
 
 struct tc_prepared_module {
   tc_references references;

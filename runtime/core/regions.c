@@ -52,22 +52,23 @@ static bool is_unlimited(int resource) {
 
 // The system may limit even memory that is never touched. Room that counted
 // against the process's own limits would be missed by its next allocation.
-static tc_status allocate_with_room(tc_device* device, size_t size,
+static tc_status allocate_with_room(const tc_heap* heap, size_t size,
                                     tc_allocation* out) {
   if (size <= PTRDIFF_MAX / ROOM_FACTOR && is_unlimited(RLIMIT_AS) &&
       is_unlimited(RLIMIT_DATA)) {
-    tc_status status = tc_device_allocate(device, size * ROOM_FACTOR, out);
+    tc_status status = tc_heap_allocate(heap, size * ROOM_FACTOR, out);
     if (!status) return NULL;
     tc_status_free(status);
   }
-  return tc_device_allocate(device, size, out);
+  return tc_heap_allocate(heap, size, out);
 }
 
-tc_status tc_regions_add(tc_region** regions, tc_device* device, size_t size) {
+tc_status tc_regions_add(tc_region** regions, const tc_heap* heap,
+                         size_t size) {
   tc_region* region = calloc(1, sizeof *region);
   if (!region) return tc_out_of_memory();
   tc_status status =
-      allocate_with_room(device, tc_round_up(size, ALIGNMENT), &region->memory);
+      allocate_with_room(heap, tc_round_up(size, ALIGNMENT), &region->memory);
   if (status) {
     free(region);
     return status;
@@ -77,7 +78,7 @@ tc_status tc_regions_add(tc_region** regions, tc_device* device, size_t size) {
   return NULL;
 }
 
-void tc_regions_free_empty(tc_region** regions, tc_device* device) {
+void tc_regions_free_empty(tc_region** regions, const tc_heap* heap) {
   while (*regions) {
     tc_region* region = *regions;
     if (region->lowest) {
@@ -85,7 +86,7 @@ void tc_regions_free_empty(tc_region** regions, tc_device* device) {
       continue;
     }
     *regions = region->next;
-    tc_device_release(device, &region->memory);
+    tc_heap_release(heap, &region->memory);
     free(region);
   }
 }

@@ -24,8 +24,8 @@ tc_device_address tc_regions_cut(tc_region* regions, size_t size,
 void tc_regions_give_back(tc_piece* piece);
 
 // Adds a region that has room for `size` bytes at least.
-tc_status tc_regions_add(tc_region** regions, tc_device* device, size_t size);
-void tc_regions_free_empty(tc_region** regions, tc_device* device);
+tc_status tc_regions_add(tc_region** regions, const tc_heap* heap, size_t size);
+void tc_regions_free_empty(tc_region** regions, const tc_heap* heap);
 
 // Up to the highest piece that each has had.
 size_t tc_regions_used_bytes(const tc_region* regions);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "core/device.h"
 #include "core/failure.h"
@@ -30,7 +31,8 @@ typedef struct {
 
 typedef struct {
   const cpu_kernel_set* kernels;
-  char* scratch;
+  const tc_heap* heap;
+  tc_allocation scratch;
   size_t scratch_stride;
   uint32_t error_word;
   bool is_in_call;  // from the first work that threads can share, to `finish`
@@ -92,15 +94,10 @@ static tc_status load_kernels(tc_device* device, const tc_module* module,
 
 static void unload_kernels(tc_kernel_set* kernels) { free(kernels); }
 
-static void free_scratch(const cpu_queue* queue) {
-  tc_host_memory_free(
-      queue->scratch,
-      tc_busy_memory_size(queue->scratch_stride *
-                          queue->kernels->device->base.thread_count));
-}
-
-static tc_status reserve_scratch(tc_queue* handle, size_t size) {
+static tc_status reserve_scratch(tc_queue* handle, const tc_heap* heap,
+                                 size_t size) {
   cpu_queue* queue = (cpu_queue*)handle;
+  size = MAX(size, queue->kernels->scratch_bytes);
   if (size <= queue->scratch_stride) return NULL;
   size_t stride = tc_round_up(size, SCRATCH_ALIGNMENT);
   size_t total = 0;
@@ -108,10 +105,8 @@ static tc_status reserve_scratch(tc_queue* handle, size_t size) {
                              &total)) {
     return tc_out_of_memory();
   }
-  char* scratch = tc_host_memory_allocate(tc_busy_memory_size(total));
-  if (!scratch) return tc_out_of_memory();
-  free_scratch(queue);
-  queue->scratch = scratch;
+  TC_TRY(tc_heap_reserve_busy(heap, total, &queue->scratch));
+  queue->heap = heap;
   queue->scratch_stride = stride;
   return NULL;
 }
@@ -122,12 +117,12 @@ static tc_status create_queue(const tc_kernel_set* set, tc_queue** out) {
   if (!queue) return tc_out_of_memory();
   *out = (tc_queue*)queue;
   queue->kernels = kernels;
-  return reserve_scratch(*out, kernels->scratch_bytes);
+  return NULL;
 }
 
 static void destroy_queue(tc_queue* handle) {
   cpu_queue* queue = (cpu_queue*)handle;
-  free_scratch(queue);
+  tc_heap_release(queue->heap, &queue->scratch);
   free(queue);
 }
 
@@ -157,7 +152,7 @@ static tc_status launch(tc_queue* handle, size_t kernel, const int64_t* grid,
   tc_cpu_job job = {.kernel = kernels->functions[kernel],
                     .arguments = arguments,
                     .error_word = &queue->error_word,
-                    .scratch = queue->scratch,
+                    .scratch = tc_host_pointer(queue->scratch.address),
                     .scratch_stride = queue->scratch_stride};
   run_job(queue, &job, task_count);
   return NULL;
@@ -227,6 +222,14 @@ static const tc_device_ops cpu_ops = {
     .clear = clear,
     .finish = finish,
 };
+
+tc_device* tc_host_device(void) {
+  static tc_device host = {.ops = &cpu_ops,
+                           .heap = {.device = &host},
+                           .driver = TC_DRIVER_CPU,
+                           .description = "cpu"};
+  return &host;
+}
 
 tc_status tc_cpu_device_open(size_t thread_count, tc_device** out) {
   size_t processor_count = 0;

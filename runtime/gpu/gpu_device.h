@@ -16,7 +16,6 @@ typedef struct tc_gpu_transfers tc_gpu_transfers;
 typedef struct {
   tc_device base;
   tc_gpu_api api;
-  int ordinal;
   tc_gpu_device handle;
   tc_gpu_context context;  // NULL on HIP
   tc_gpu_transfers* transfers;
@@ -28,7 +27,7 @@ typedef struct {
 // The vendors keep a current device for each thread, which the caller or
 // another library may have changed.
 static inline tc_gpu_result tc_gpu_make_current(const tc_gpu* gpu) {
-  return gpu->api.SetDevice ? gpu->api.SetDevice(gpu->ordinal)
+  return gpu->api.SetDevice ? gpu->api.SetDevice(gpu->base.ordinal)
                             : gpu->api.CtxSetCurrent(gpu->context);
 }
 

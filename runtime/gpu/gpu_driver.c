@@ -37,6 +37,7 @@ static const tc_device_ops gpu_ops = {
     .release = release,
     .write = tc_gpu_write,
     .read = tc_gpu_read,
+    .finish_writes = tc_gpu_await_writes,
     .load_kernels = tc_gpu_load_kernels,
     .unload_kernels = tc_gpu_unload_kernels,
     .create_queue = tc_gpu_create_queue,
@@ -69,7 +70,7 @@ static tc_status read_cuda_arch(tc_gpu* gpu) {
 static tc_status read_hip_arch(tc_gpu* gpu) {
   tc_hip_properties properties = {0};
   GPU_TRY(gpu, "reading the device's properties",
-          GetDeviceProperties(&properties, gpu->ordinal));
+          GetDeviceProperties(&properties, gpu->base.ordinal));
   // As in "gfx942:sramecc+:xnack-".
   const char* name = properties.gcn_arch_name;
   snprintf(gpu->arch, sizeof gpu->arch, "%.*s", (int)strcspn(name, ":"), name);
@@ -96,12 +97,13 @@ static tc_status connect_device(tc_gpu* gpu, const char* simulated_arch) {
   TC_TRY(tc_gpu_api_load(gpu->base.driver, &gpu->api));
   int count = 0;
   GPU_TRY(gpu, "counting devices", DeviceGetCount(&count));
-  if (gpu->ordinal >= count) {
+  if (gpu->base.ordinal >= count) {
     return tc_fail(TC_STATUS_UNAVAILABLE,
                    "there is no %s device %d: the driver finds %d",
-                   gpu->api.vendor, gpu->ordinal, count);
+                   gpu->api.vendor, gpu->base.ordinal, count);
   }
-  GPU_TRY(gpu, "opening the device", DeviceGet(&gpu->handle, gpu->ordinal));
+  GPU_TRY(gpu, "opening the device",
+          DeviceGet(&gpu->handle, gpu->base.ordinal));
   TC_TRY(identify(gpu, simulated_arch));
   GPU_TRY(gpu, "counting multiprocessors",
           DeviceGetAttribute(&gpu->multiprocessors,
@@ -120,9 +122,10 @@ tc_status tc_gpu_device_open(tc_driver_kind driver, int ordinal,
                              const char* simulated_arch, tc_device** out) {
   tc_gpu* gpu = malloc(sizeof *gpu);
   if (!gpu) return tc_out_of_memory();
-  *gpu =
-      (tc_gpu){.base = {.ops = &gpu_ops, .driver = driver, .thread_count = 1},
-               .ordinal = ordinal};
+  *gpu = (tc_gpu){.base = {.ops = &gpu_ops,
+                           .driver = driver,
+                           .ordinal = ordinal,
+                           .thread_count = 1}};
   tc_status status = connect_device(gpu, simulated_arch);
   if (status) {
     destroy(&gpu->base);

@@ -72,6 +72,13 @@ void tc_gpu_finish_writes(const tc_gpu* gpu) {
   gpu->api.StreamSynchronize(gpu->transfers->stream);
 }
 
+tc_status tc_gpu_await_writes(tc_device* device) {
+  const tc_gpu* gpu = (const tc_gpu*)device;
+  TC_TRY(tc_gpu_enter(gpu));
+  return GPU_CALL(gpu, "waiting for copies",
+                  StreamSynchronize(gpu->transfers->stream));
+}
+
 tc_status tc_gpu_follow_writes(const tc_gpu* gpu, tc_gpu_stream stream,
                                uint64_t* writes_seen) {
   uint64_t count = gpu->transfers->write_count;

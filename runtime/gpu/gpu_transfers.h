@@ -14,6 +14,7 @@ tc_status tc_gpu_write(tc_device* device, tc_device_address to,
                        const void* from, size_t size);
 tc_status tc_gpu_read(tc_device* device, void* to, tc_device_address from,
                       size_t size);
+tc_status tc_gpu_await_writes(tc_device* device);
 
 // The next two need the device to be current.
 

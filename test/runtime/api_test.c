@@ -114,11 +114,7 @@ static void test_wrong_calls(const program* loaded, const program* other) {
   const tc_function* function = loaded->main;
   tc_buffer** x = &user.argument;
   tc_buffer** y = &user.result;
-  tc_device* other_device = NULL;
-  tc_buffer* foreign = NULL;
   tc_buffer* small = NULL;
-  REQUIRE_OK(tc_device_open("cpu", NULL, &other_device));
-  REQUIRE_OK(tc_buffer_create(other_device, function->arguments, &foreign));
   REQUIRE_OK(tc_buffer_create(loaded->device,
                               &(tc_tensor_type){TC_F16, 2, {4, 7}}, &small));
 
@@ -133,8 +129,6 @@ static void test_wrong_calls(const program* loaded, const program* other) {
   require_refusal(tc_context_call(context, function, y, 1, y, 1), "got NULL");
   require_refusal(tc_context_call(context, function, x, 1, x, 1),
                   "also an argument");
-  require_refusal(tc_context_call(context, function, &foreign, 1, y, 1),
-                  "another device");
   require_refusal(tc_context_call(context, other->main, x, 1, y, 1),
                   "not one of the context's module");
   require_refusal(tc_buffer_write(small, user.values, 57),
@@ -146,8 +140,6 @@ static void test_wrong_calls(const program* loaded, const program* other) {
   call_and_check(&user, 3);
 
   tc_buffer_free(small);
-  tc_buffer_free(foreign);
-  tc_device_free(other_device);
   free_caller(&user);
 }
 

@@ -4,7 +4,7 @@
 #define TC_TOOLS_BISECT_CHECKER_H_
 
 #include "bisect/replays.h"
-#include "tc/observer.h"
+#include "tc/runtime.h"
 
 // An output that a later launch's check depends on.
 typedef struct handover {

@@ -3,7 +3,7 @@
 #define TC_TOOLS_RUN_LAUNCH_H_
 
 #include "run/host_tensor.h"
-#include "tc/observer.h"
+#include "tc/runtime.h"
 
 // Prints the error and returns false on failure. The caller frees the data,
 // after a failure too.

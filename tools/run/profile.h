@@ -3,7 +3,7 @@
 #define TC_TOOLS_RUN_PROFILE_H_
 
 #include "common/output_file.h"
-#include "tc/observer.h"
+#include "tc/runtime.h"
 
 typedef struct {
   const char* name;

@@ -13,6 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tc/module_format.h"
 #include "tc/status.h"
 #include "tc/tensor.h"
 
@@ -26,12 +27,43 @@ typedef struct tc_prepared_module tc_prepared_module;
 typedef struct tc_context tc_context;
 typedef struct tc_buffer tc_buffer;
 typedef struct tc_event tc_event;
-typedef struct tc_observer tc_observer;  // see tc/observer.h
+typedef struct tc_observer tc_observer;
+
+// From dlpack.h, which may be included before this header or after it.
+struct DLManagedTensorVersioned;
+struct DLManagedTensor;
+
+// The release of the library that is loaded, such as "0.1.0".
+TC_API const char* tc_runtime_version(void);
+
+// The caller's own source of a device's memory, for all that holds tensors. Any
+// thread may call it, several at once, with the device current if it is a GPU.
+// tc's handles, lists and messages still come from malloc, as does host memory
+// that it passes data through. A GPU's driver still gives pinned memory, each
+// context's error word, and what tc_context_time_calls overwrites.
+//
+// The struct is copied. What `data` points to must last until all memory is
+// released, which for a result or an exported tensor may be after its context.
+typedef struct {
+  size_t size;  // of this struct
+  // Returns a multiple of `alignment`, or NULL if there is no memory. `bytes`
+  // is not 0.
+  void* (*allocate)(void* data, const tc_device* device, size_t bytes,
+                    size_t alignment);
+  // No work of tc's still uses the memory. `bytes` is what was asked for.
+  void (*release)(void* data, const tc_device* device, void* memory,
+                  size_t bytes);
+  void* data;
+} tc_allocator;
 
 // Options grow at their end. Set `size` to the struct's; a field left zero has
 // its default, and NULL stands for all the defaults.
 typedef struct {
   size_t size;
+  // For tc_module_from_bytes: use the bytes where they are, provided that their
+  // address is a multiple of 8. They must stay, unchanged, as long as the
+  // module and all that is made from it.
+  bool borrows_bytes;
 } tc_module_options;
 
 typedef struct {
@@ -39,6 +71,9 @@ typedef struct {
   // On the CPU, counting the caller's. Default: one for each processor that
   // the calling thread may run on, or fewer to fit a container's CPU quota.
   size_t thread_count;
+  // For the device's buffers, its prepared modules' weights, and any context
+  // that has no allocator of its own.
+  const tc_allocator* allocator;
 } tc_device_options;
 
 // A named parameter in the caller's host memory.
@@ -70,7 +105,20 @@ typedef struct {
 
 typedef struct {
   size_t size;
+  // For the context's temporaries, scratch memory, globals and staged operands,
+  // and the results that it makes. Default: the device's.
+  const tc_allocator* allocator;
 } tc_context_options;
+
+typedef struct {
+  size_t size;
+  // Called once, on any thread, when tc is done with the memory: the buffer is
+  // freed, and so is each tensor exported from it.
+  void (*release)(void* release_data);
+  void* release_data;
+  // The buffer is never written, so it cannot be a result or updated argument.
+  bool is_read_only;
+} tc_buffer_options;
 
 // Modules
 
@@ -79,11 +127,13 @@ typedef struct {
 TC_API tc_status tc_module_open(const char* path,
                                 const tc_module_options* options,
                                 tc_module** out);
-// The same for a file's bytes, which are copied.
+// The same for a file's bytes, which by default are copied.
 TC_API tc_status tc_module_from_bytes(const void* data, size_t size,
                                       const tc_module_options* options,
                                       tc_module** out);
 TC_API void tc_module_free(tc_module* module);
+// The whole file, which belongs to the module.
+TC_API const void* tc_module_bytes(const tc_module* module, size_t* out_size);
 
 // Belongs to its module, and may gain fields at its end. Its types may have
 // TC_DYNAMIC extents.
@@ -106,6 +156,28 @@ TC_API tc_status tc_module_find_function(const tc_module* module,
                                          const char* name,
                                          const tc_function** out);
 
+// These two also belong to the module, and may gain fields at their end.
+typedef struct {
+  const char* name;     // such as "cuda:sm_80"
+  tc_driver_kind kind;  // of the devices that it is for
+} tc_target_info;
+
+// A weight that is outside the module, which tc_module_prepare must be given.
+typedef struct {
+  const char* scope;  // "" for none
+  const char* key;
+  const tc_tensor_type* type;
+  bool is_elided;  // then it has no name, and only "random" supplies it
+} tc_parameter_info;
+
+TC_API size_t tc_module_target_count(const tc_module* module);
+TC_API size_t tc_module_parameter_count(const tc_module* module);
+// NULL past the last one.
+TC_API const tc_target_info* tc_module_target(const tc_module* module,
+                                              size_t index);
+TC_API const tc_parameter_info* tc_module_parameter(const tc_module* module,
+                                                    size_t index);
+
 // Devices
 
 // `name` is "cpu", "cuda[:N]", "rocm[:N]" or "sim[:ARCH]".
@@ -121,21 +193,74 @@ TC_API void tc_device_free(tc_device* device);
 TC_API const char* tc_device_description(const tc_device* device);
 // 1 on any device but the CPU.
 TC_API size_t tc_device_thread_count(const tc_device* device);
+// TC_DRIVER_CPU, _CUDA, _ROCM or _SIM, and the N of its name or else 0. NULL
+// stands for the host, which counts as a CPU.
+TC_API tc_driver_kind tc_device_kind(const tc_device* device);
+TC_API int tc_device_ordinal(const tc_device* device);
 
-// Buffers: tensors in a device's memory.
+// Buffers: dense, row-major tensors.
+//
+// One that is made with a CPU device, or with NULL for the device, is a host
+// buffer, which a call on any device takes. A GPU's context copies it to and
+// from memory of its own. Any other buffer is for its own device's calls alone.
+//
+// Threads may share a buffer while nothing writes it.
 
 // The contents start undefined.
 TC_API tc_status tc_buffer_create(tc_device* device, const tc_tensor_type* type,
                                   tc_buffer** out);
+// The same, but it takes memory only when it is first written. Until then,
+// asking for its address or exporting it counts as writing it.
+TC_API tc_status tc_buffer_create_lazy(tc_device* device,
+                                       const tc_tensor_type* type,
+                                       tc_buffer** out);
+// Uses the caller's memory on that device, with no copy. tc touches no byte
+// outside the tensor, and `data` may be NULL if it has none. Kernels work in
+// the memory itself if it is aligned: to a whole element on the CPU, and to 16
+// bytes on a GPU. Otherwise each call copies it. After a failure the memory is
+// still the caller's, and `release` is not called.
+TC_API tc_status tc_buffer_wrap(tc_device* device, const tc_tensor_type* type,
+                                void* data, const tc_buffer_options* options,
+                                tc_buffer** out);
 TC_API void tc_buffer_free(tc_buffer* buffer);
+
 TC_API const tc_tensor_type* tc_buffer_type(const tc_buffer* buffer);
+// The one that it was made with, which may be NULL.
+TC_API tc_device* tc_buffer_device(const tc_buffer* buffer);
+TC_API bool tc_buffer_is_read_only(const tc_buffer* buffer);
+// The address of its memory on its device, once the writes so far have arrived.
+// It holds until the buffer is freed or, as a result, takes on another size.
+TC_API tc_status tc_buffer_data(tc_buffer* buffer, void** out);
+
 // These copy the whole buffer, whose size `size` must be, and are done with
-// `data` when they return. A write to a GPU may still be on its way then; later
-// calls and reads follow it.
+// `data` when they return. A write to a GPU may still be on its way then,
+// unless the buffer is wrapped or exported; later calls and reads follow it.
 TC_API tc_status tc_buffer_write(tc_buffer* buffer, const void* data,
                                  size_t size);
 TC_API tc_status tc_buffer_read(const tc_buffer* buffer, void* data,
                                 size_t size);
+// Likewise between buffers of one type, on any two devices. From one GPU buffer
+// to another it goes through the host.
+TC_API tc_status tc_buffer_copy(tc_buffer* to, const tc_buffer* from);
+
+// Wraps a DLPack tensor, which must be contiguous, and in host memory or on
+// `device`. On success the buffer owns it, and calls its deleter in place of
+// `release`. After a failure it is still the caller's to delete.
+TC_API tc_status tc_buffer_from_dlpack(tc_device* device,
+                                       struct DLManagedTensorVersioned* tensor,
+                                       tc_buffer** out);
+// Shares the buffer's memory until the tensor's deleter is called, even if all
+// of tc's objects are freed first. The tensor sees later writes. But if the
+// buffer, as a result, has to grow, it moves and leaves the tensor as it was.
+TC_API tc_status tc_buffer_to_dlpack(tc_buffer* buffer,
+                                     struct DLManagedTensorVersioned** out);
+// The same two for the struct from before DLPack 1.0, which cannot be
+// read-only.
+TC_API tc_status tc_buffer_from_legacy_dlpack(tc_device* device,
+                                              struct DLManagedTensor* tensor,
+                                              tc_buffer** out);
+TC_API tc_status tc_buffer_to_legacy_dlpack(tc_buffer* buffer,
+                                            struct DLManagedTensor** out);
 
 // Running
 
@@ -154,6 +279,8 @@ TC_API tc_status tc_context_create(const tc_prepared_module* prepared,
                                    const tc_context_options* options,
                                    tc_context** out);
 TC_API void tc_context_free(tc_context* context);
+// Whether it has such globals, so that one call can affect the next.
+TC_API bool tc_context_has_state(const tc_context* context);
 
 typedef enum {
   // The prepared module's: weights that are packed or copied to the device.
@@ -161,7 +288,7 @@ typedef enum {
   // Its weights that are read in their files, where only the parts read take
   // memory, or in the caller's memory.
   TC_MEMORY_MAPPED = 1,
-  // The context's own: its arena, and the blocks of its pool.
+  // The context's own: its arena, the blocks of its pool, and staged operands.
   TC_MEMORY_WORKING = 2
 } tc_memory_kind;
 
@@ -171,11 +298,12 @@ TC_API size_t tc_context_memory_bytes(const tc_context* context,
 
 // Runs a function of the context's module, and returns when the device is done.
 //
-// Each entry of `results` is a buffer to overwrite, which the call uses for
-// nothing else, or NULL to get a new one that the caller then owns. A buffer
-// takes on the result's dynamic extents, and grows if it must. Calling again
-// with the same array and shapes allocates nothing. The buffer of an updated
-// argument cannot be another argument too.
+// Each entry of `results` is a buffer to overwrite, or NULL to get a new one on
+// the context's device, which the caller then owns. A buffer takes on the
+// result's dynamic extents, and grows if it must; a wrapped one that is too
+// small fails the call. Calling again with the same array and shapes allocates
+// nothing. The memory of a result or an updated argument cannot overlap that of
+// any other argument or result.
 //
 // After a failure, the entries that were NULL are NULL. The others' contents
 // and dynamic extents are undefined, as are the updated arguments' contents.
@@ -246,6 +374,61 @@ TC_API tc_status tc_buffer_write_async(tc_buffer* buffer, const void* data,
 TC_API tc_status tc_buffer_read_async(const tc_buffer* buffer, void* data,
                                       size_t size, tc_event* const* after,
                                       size_t after_count, tc_event** out);
+
+// Observers: watching each launch of a kernel, for tracing, profiling and
+// checking.
+//
+// While an observer is set, each launch runs alone, and a GPU replays no
+// graphs. Launches that have nothing to do are not reported.
+
+#define TC_UNKNOWN_SITE SIZE_MAX
+
+// Dimensions past TC_MAX_RANK are merged into the last.
+typedef struct {
+  tc_operand_role role;  // TC_OPERAND_INPUT, _SCALAR or _OUTPUT
+  tc_tensor_type type;
+  uint64_t word;  // a tensor's address on the device, or a scalar's bits
+} tc_launch_operand;
+
+// Valid during a callback, and may gain fields at its end. The strings belong
+// to the module.
+typedef struct {
+  const char* name;
+  const char* location;  // "file:line:column", or ""
+  size_t kernel;         // its record in the module's TC_SECTION_KERNELS
+  // Which of the target's launches it is, counted in the program's text; or
+  // TC_UNKNOWN_SITE. Then `location` is that of the kernel's first.
+  size_t site;
+  // NULL in the prepare step and in a context's initializers.
+  const tc_function* function;
+  // Inputs, then outputs. A module from an older compiler describes none.
+  size_t operand_count;
+  const tc_launch_operand* operands;
+  double operations;  // arithmetic, as the program spells it
+  // Once it has run: by a GPU's own clock, or on the CPU by the host's.
+  double ms;
+} tc_launch;
+
+// Either callback may be NULL. They run on the caller's thread, and must not
+// use the context. One that returns false ends the call, which then fails with
+// TC_STATUS_CHECK_FAILED. A launch that fails has no `after`.
+struct tc_observer {
+  size_t size;  // of this struct
+  bool (*before)(void* data, const tc_launch* launch);
+  bool (*after)(void* data, const tc_launch* launch);
+  void* data;
+};
+
+// Within a callback: copies all of an operand as it is now, whose size `size`
+// must be. A kernel may overwrite an input, so read those before it runs.
+TC_API tc_status tc_launch_read(const tc_launch* launch, size_t operand,
+                                void* data, size_t size);
+
+// Replaces the observer that the context has from tc_prepare_options. It is
+// copied; NULL is none. On a GPU, tc_context_time_calls applies to each launch
+// of an observed call.
+TC_API tc_status tc_context_observe(tc_context* context,
+                                    const tc_observer* observer);
 
 #ifdef __cplusplus
 }
