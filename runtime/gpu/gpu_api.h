@@ -17,6 +17,7 @@ typedef int tc_gpu_device;
 typedef int tc_gpu_device_attribute;
 typedef int tc_gpu_function_attribute;
 typedef int tc_gpu_capture_mode;
+typedef int tc_gpu_capture_status;
 typedef int tc_cuda_map_type;
 typedef int tc_cuda_map_interleave;
 typedef int tc_cuda_map_swizzle;
@@ -57,7 +58,9 @@ enum {
   TC_GPU_ERROR_OUT_OF_MEMORY = 2,
   TC_GPU_ERROR_NO_DEVICE = 100,
   TC_GPU_STREAM_NON_BLOCKING = 1,
+  TC_GPU_EVENT_SLEEPS = 1,
   TC_GPU_EVENT_UNTIMED = 2,
+  TC_GPU_NOT_CAPTURING = 0,
   TC_GPU_CAPTURE_THREAD_LOCAL = 1,
   TC_HIP_MULTIPROCESSORS = 63,
   TC_CUDA_ERROR_STUB_LIBRARY = 34,
@@ -132,6 +135,8 @@ enum {
   X(StreamBeginCapture, "_v2", StreamBeginCapture,                             \
     (tc_gpu_stream, tc_gpu_capture_mode))                                      \
   X(StreamEndCapture, "", StreamEndCapture, (tc_gpu_stream, tc_gpu_graph*))    \
+  X(StreamIsCapturing, "", StreamIsCapturing,                                  \
+    (tc_gpu_stream, tc_gpu_capture_status*))                                   \
   X(GraphInstantiateWithFlags, "", GraphInstantiateWithFlags,                  \
     (tc_gpu_executable*, tc_gpu_graph, unsigned long long))                    \
   X(GraphLaunch, "", GraphLaunch, (tc_gpu_executable, tc_gpu_stream))          \
@@ -143,6 +148,7 @@ enum {
   X(DevicePrimaryCtxRetain, "", , (tc_gpu_context*, tc_gpu_device))            \
   X(DevicePrimaryCtxRelease, "_v2", , (tc_gpu_device))                         \
   X(CtxSetCurrent, "", , (tc_gpu_context))                                     \
+  X(CtxGetCurrent, "", , (tc_gpu_context*))                                    \
   X(FuncSetAttribute, "", , (tc_gpu_function, tc_gpu_function_attribute, int))
 
 // Those that a driver from before CUDA 12 may lack.
@@ -158,6 +164,7 @@ enum {
 // HIP alone.
 #define TC_GPU_HIP_ENTRIES(X)                                                  \
   X(SetDevice, "", SetDevice, (int))                                           \
+  X(GetDevice, "", GetDevice, (int*))                                          \
   X(GetDeviceProperties, "", GetDevicePropertiesR0600,                         \
     (tc_hip_properties*, int))
 // clang-format on

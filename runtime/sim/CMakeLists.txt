@@ -3,7 +3,7 @@ add_library(tc_sim MODULE
   buffers.c bulk_copy.c clocks.c counters.c driver.c fiber.c graphs.c history.c
   instructions.c launch.c matrix.c mbarrier.c memory.c module.c numbers.c
   registers.c scheduler.c shuffle.c stamps.c status.c streams.c
-  tensor_map.c wgmma.c)
+  tensor_map.c wgmma.c work.c)
 # Its loops must be vectorized, or simulation takes most of the tests' time.
 target_compile_options(tc_sim PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
 target_link_libraries(tc_sim PRIVATE tc_format_headers Threads::Threads m

@@ -49,6 +49,10 @@ sim_status sim_leave(sim_status status) {
   return status;
 }
 
+sim_status sim_wait_for(sim_mark mark) {
+  return (sim_status)sim_work_wait(mark, &primary_context.lock);
+}
+
 static sim_status check_device(int device) {
   if (device == 0) return SIM_SUCCESS;
   return sim_fail(SIM_INVALID_DEVICE, "the simulator has no device %d", device);
@@ -140,6 +144,11 @@ sim_status tcsimCtxSetCurrent(void* context) {
   return SIM_SUCCESS;
 }
 
+sim_status tcsimCtxGetCurrent(void** context) {
+  *context = current_context;
+  return SIM_SUCCESS;
+}
+
 sim_status tcsimModuleLoadData(sim_module** module, const void* image) {
   sim_status status = sim_enter();
   return sim_leave(status == SIM_SUCCESS ? sim_module_load(image, module)
@@ -196,11 +205,9 @@ sim_status tcsimLaunchKernel(sim_function* function, unsigned grid_x,
                        parameters};
   sim_status status = sim_enter();
   if (status != SIM_SUCCESS) return sim_leave(status);
-  if (stream && stream->capture) {
-    return sim_leave(sim_capture_launch(stream, &launch));
-  }
-  status = sim_stream_catch_up(stream, "a launch");
-  return sim_leave(status == SIM_SUCCESS ? sim_launch_run(&launch) : status);
+  return sim_leave(sim_is_capturing(stream)
+                       ? sim_capture_launch(stream, &launch)
+                       : sim_stream_launch(stream, &launch));
 }
 
 sim_status tcsimMemAlloc(uint64_t* address, size_t size) {

@@ -2,7 +2,7 @@
 //
 // A kernel ends before its launch returns, so that reports its own fault and
 // the device stays usable. GetErrorString then gives the calling thread the
-// report.
+// report. Behind a pause, the call that comes to run the kernel reports it.
 #ifndef TC_RUNTIME_SIM_DRIVER_H_
 #define TC_RUNTIME_SIM_DRIVER_H_
 
@@ -27,6 +27,7 @@ sim_status tcsimDeviceGetAttribute(int* value, int attribute, int device);
 sim_status tcsimDevicePrimaryCtxRetain(void** context, int device);
 sim_status tcsimDevicePrimaryCtxRelease(int device);
 sim_status tcsimCtxSetCurrent(void* context);
+sim_status tcsimCtxGetCurrent(void** context);
 
 sim_status tcsimModuleLoadData(sim_module** module, const void* image);
 sim_status tcsimModuleGetFunction(sim_function** function, sim_module* module,
@@ -58,6 +59,9 @@ sim_status tcsimMemsetD8Async(uint64_t to, unsigned char value, size_t size,
 sim_status tcsimStreamCreate(sim_stream** stream, unsigned flags);
 sim_status tcsimStreamDestroy(sim_stream* stream);
 sim_status tcsimStreamSynchronize(sim_stream* stream);
+// Not CUDA's: between these two, the stream is as if in a long kernel.
+sim_status tcsimStreamPause(sim_stream* stream);
+sim_status tcsimStreamResume(sim_stream* stream);
 sim_status tcsimStreamWaitEvent(sim_stream* stream, sim_event* event,
                                 unsigned flags);
 sim_status tcsimEventCreate(sim_event** event, unsigned flags);
@@ -68,6 +72,7 @@ sim_status tcsimEventElapsedTime(float* ms, sim_event* start, sim_event* end);
 
 sim_status tcsimStreamBeginCapture(sim_stream* stream, int mode);
 sim_status tcsimStreamEndCapture(sim_stream* stream, sim_graph** graph);
+sim_status tcsimStreamIsCapturing(sim_stream* stream, int* capture_status);
 sim_status tcsimGraphInstantiateWithFlags(sim_executable** executable,
                                           sim_graph* graph,
                                           unsigned long long flags);

@@ -1,17 +1,14 @@
 #include "graphs.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "driver.h"
 
-enum { CAPTURE_THREAD_LOCAL = 1, PARAMETER_ALIGNMENT = 64 };
+enum { CAPTURE_THREAD_LOCAL = 1 };
 
-// One allocation: the node, a pointer to each parameter, then their values.
 typedef struct node {
   struct node* next;
-  sim_launch launch;
-  void* parameters[];
+  sim_launch* launch;
 } node;
 
 // An executable graph is another reference to the captured one.
@@ -37,6 +34,7 @@ static void release(sim_graph* graph) {
   if (--graph->references > 0) return;
   while (graph->first) {
     node* next = graph->first->next;
+    free(graph->first->launch);
     free(graph->first);
     graph->first = next;
   }
@@ -61,24 +59,13 @@ static sim_status spoilt(void) {
 sim_status sim_capture_launch(sim_stream* stream, const sim_launch* launch) {
   sim_graph* graph = stream->capture;
   if (graph->is_spoilt) return spoilt();
-  const unsigned char* sizes = launch->function->parameter_sizes;
-  if (!sizes) {
-    return sim_capture_refuse(stream, "a kernel from an older compiler");
-  }
-  size_t count = strlen((const char*)sizes);
-  size_t bytes = sizeof(node);
-  for (size_t i = 0; i < count; i++) {
-    bytes += sizeof(void*) + PARAMETER_ALIGNMENT + sizes[i];
-  }
-  node* added = malloc(bytes);
-  if (!added) return out_of_memory();
-  *added = (node){.launch = *launch};
-  added->launch.parameters = added->parameters;
-  char* value = (char*)&added->parameters[count];
-  for (size_t i = 0; i < count; i++) {
-    value += -(uintptr_t)value % PARAMETER_ALIGNMENT;
-    added->parameters[i] = memcpy(value, launch->parameters[i], sizes[i]);
-    value += sizes[i];
+  node* added = calloc(1, sizeof *added);
+  sim_status status =
+      added ? sim_launch_copy(launch, &added->launch) : out_of_memory();
+  if (status != SIM_SUCCESS) {
+    free(added);
+    graph->is_spoilt = true;
+    return status;
   }
   captured_count++;
   *graph->end = added;
@@ -87,8 +74,9 @@ sim_status sim_capture_launch(sim_stream* stream, const sim_launch* launch) {
 }
 
 static sim_status begin_capture(sim_stream* stream, int mode) {
-  if (!stream) {
-    return sim_fail(SIM_CAPTURE_UNSUPPORTED, "the null stream cannot capture");
+  if (sim_is_implicit_stream(stream)) {
+    return sim_fail(SIM_CAPTURE_UNSUPPORTED,
+                    "only a created stream can capture");
   }
   if (mode != CAPTURE_THREAD_LOCAL) {
     return sim_fail(SIM_INVALID_VALUE,
@@ -113,7 +101,7 @@ sim_status tcsimStreamBeginCapture(sim_stream* stream, int mode) {
 }
 
 static sim_status end_capture(sim_stream* stream, sim_graph** out) {
-  if (!stream || !stream->capture) {
+  if (!sim_is_capturing(stream)) {
     return sim_fail(SIM_ILLEGAL_STATE, "the stream is not capturing");
   }
   if (stream != capturing_stream) {
@@ -135,6 +123,13 @@ sim_status tcsimStreamEndCapture(sim_stream* stream, sim_graph** graph) {
   *graph = NULL;
   sim_status status = sim_enter();
   return sim_leave(status == SIM_SUCCESS ? end_capture(stream, graph) : status);
+}
+
+sim_status tcsimStreamIsCapturing(sim_stream* stream, int* capture_status) {
+  sim_status status = sim_enter();
+  *capture_status =
+      sim_is_capturing(stream) ? 1 + stream->capture->is_spoilt : 0;
+  return sim_leave(status);
 }
 
 // Takes the lock, even on failure.
@@ -160,11 +155,13 @@ sim_status tcsimGraphInstantiateWithFlags(sim_executable** executable,
 sim_status tcsimGraphLaunch(sim_executable* executable, sim_stream* stream) {
   sim_status status = enter_with(executable);
   if (status != SIM_SUCCESS) return sim_leave(status);
-  status = sim_stream_catch_up(stream, "launching a graph");
+  if (sim_is_capturing(stream)) {
+    status = sim_capture_refuse(stream, "launching a graph");
+  }
   for (const node* next = executable->graph->first;
        next && status == SIM_SUCCESS; next = next->next) {
     replayed_count++;
-    status = sim_launch_run(&next->launch);
+    status = sim_stream_launch(stream, next->launch);
   }
   return sim_leave(status);
 }

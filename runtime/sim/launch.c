@@ -5,12 +5,17 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "block.h"
 #include "counters.h"
 
-enum { MAX_WORKERS = 8, DEFAULT_TIMEOUT_SECONDS = 30 };
+enum {
+  MAX_WORKERS = 8,
+  DEFAULT_TIMEOUT_SECONDS = 30,
+  PARAMETER_ALIGNMENT = 64
+};
 
 typedef struct {
   uint64_t count;
@@ -186,6 +191,32 @@ sim_status sim_launch_run(const sim_launch* launch) {
   status = first_fault(worker_count);
   if (status != SIM_SUCCESS || !counting) return status;
   return write_counters(launch, worker_count, counters_path);
+}
+
+// The launch, a pointer to each parameter, then their values.
+sim_status sim_launch_copy(const sim_launch* launch, sim_launch** out) {
+  const unsigned char* sizes = launch->function->parameter_sizes;
+  if (!sizes) {
+    return sim_fail(SIM_CAPTURE_UNSUPPORTED,
+                    "a kernel from an older compiler cannot be run later");
+  }
+  size_t count = strlen((const char*)sizes);
+  size_t bytes = sizeof *launch;
+  for (size_t i = 0; i < count; i++) {
+    bytes += sizeof(void*) + PARAMETER_ALIGNMENT + sizes[i];
+  }
+  sim_launch* copy = *out = malloc(bytes);
+  if (!copy) return sim_fail(SIM_OUT_OF_MEMORY, "out of memory");
+  void** parameters = (void**)(copy + 1);
+  *copy = *launch;
+  copy->parameters = parameters;
+  char* value = (char*)&parameters[count];
+  for (size_t i = 0; i < count; i++) {
+    value += -(uintptr_t)value % PARAMETER_ALIGNMENT;
+    parameters[i] = memcpy(value, launch->parameters[i], sizes[i]);
+    value += sizes[i];
+  }
+  return SIM_SUCCESS;
 }
 
 void sim_launch_free_workers(void) {

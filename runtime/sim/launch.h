@@ -20,6 +20,9 @@ typedef struct {
 // One launch at a time. Of several faults, the lowest cluster's is reported.
 sim_status sim_launch_run(const sim_launch* launch);
 
+// With its parameters' values, in one allocation that the caller frees.
+sim_status sim_launch_copy(const sim_launch* launch, sim_launch** out);
+
 // Frees the stacks and buffers that are kept from one launch to the next.
 void sim_launch_free_workers(void);
 

@@ -10,20 +10,8 @@
 
 enum { EVENT_UNTIMED = 2 };
 
-typedef struct sim_copy {
-  struct sim_copy* next;  // in `pending`
-  const sim_stream* stream;
-  uint64_t number;
-  void* to;
-  const void* from;
-  size_t size;
-  const void* host_side;
-  const sim_allocation* device_side;
-} sim_copy;
-
 struct sim_event {
-  const sim_stream* stream;  // only compared, since it may have been destroyed
-  uint64_t last_copy;
+  sim_mark mark;
   bool is_timed, is_recorded;
   struct timespec time;
 };
@@ -34,38 +22,44 @@ typedef struct pinned_block {
   _Alignas(16) char bytes[];
 } pinned_block;
 
-// Of all streams, oldest first.
-static sim_copy* pending;
-static uint64_t copy_count;
 static pinned_block* pinned_blocks;
 
 static sim_status out_of_memory(void) {
   return sim_fail(SIM_OUT_OF_MEMORY, "out of memory");
 }
 
-static void run_copies(const sim_stream* stream, uint64_t last) {
-  for (sim_copy** link = &pending; *link;) {
-    sim_copy* copy = *link;
-    if (copy->stream != stream || copy->number > last) {
-      link = &copy->next;
-      continue;
-    }
-    memcpy(copy->to, copy->from, copy->size);
-    *link = copy->next;
-    free(copy);
+static sim_status put_off(sim_stream* stream, sim_work work) {
+  if (sim_work_put_off(stream, work)) return SIM_SUCCESS;
+  free(work.data);
+  return out_of_memory();
+}
+
+static sim_status run_unless_paused(sim_stream* stream, sim_work work) {
+  int error = put_off(stream, work);
+  sim_work_run(sim_work_mark(stream), &error);
+  return (sim_status)error;
+}
+
+static int run_launch(void* launch) { return sim_launch_run(launch); }
+
+sim_status sim_stream_launch(sim_stream* stream, const sim_launch* launch) {
+  int error = 0;
+  if (sim_work_run(sim_work_mark(stream), &error)) {
+    return error ? (sim_status)error : sim_launch_run(launch);
   }
+  sim_launch* copy = NULL;
+  sim_status status =
+      error ? (sim_status)error : sim_launch_copy(launch, &copy);
+  if (status != SIM_SUCCESS) return status;
+  return put_off(stream, (sim_work){.run = run_launch, .data = copy});
 }
 
-sim_status sim_stream_catch_up(sim_stream* stream, const char* what) {
-  if (stream && stream->capture) return sim_capture_refuse(stream, what);
-  run_copies(stream, UINT64_MAX);
-  return SIM_SUCCESS;
-}
-
-// Takes the lock, even on failure.
+// For what cannot be captured, which `what` names. Takes the lock, even on
+// failure.
 static sim_status enter_stream(sim_stream* stream, const char* what) {
   sim_status status = sim_enter();
-  return status == SIM_SUCCESS ? sim_stream_catch_up(stream, what) : status;
+  if (status != SIM_SUCCESS || !sim_is_capturing(stream)) return status;
+  return sim_capture_refuse(stream, what);
 }
 
 sim_status tcsimStreamCreate(sim_stream** stream, unsigned flags) {
@@ -77,14 +71,32 @@ sim_status tcsimStreamCreate(sim_stream** stream, unsigned flags) {
 }
 
 sim_status tcsimStreamDestroy(sim_stream* stream) {
-  if (!stream) return sim_fail(SIM_INVALID_HANDLE, "the stream is null");
+  if (sim_is_implicit_stream(stream)) {
+    return sim_fail(SIM_INVALID_HANDLE, "the stream was not created");
+  }
   sim_status status = enter_stream(stream, "destroying the stream");
+  if (status == SIM_SUCCESS) status = sim_wait_for(sim_work_mark(stream));
   if (status == SIM_SUCCESS) free(stream);
   return sim_leave(status);
 }
 
 sim_status tcsimStreamSynchronize(sim_stream* stream) {
-  return sim_leave(enter_stream(stream, "waiting for the stream"));
+  sim_status status = enter_stream(stream, "waiting for the stream");
+  if (status == SIM_SUCCESS) status = sim_check_not_capturing("a wait");
+  if (status == SIM_SUCCESS) status = sim_wait_for(sim_work_mark(stream));
+  return sim_leave(status);
+}
+
+sim_status tcsimStreamPause(sim_stream* stream) {
+  sim_status status = enter_stream(stream, "a pause");
+  if (status != SIM_SUCCESS) return sim_leave(status);
+  return sim_leave(put_off(stream, (sim_work){.is_pause = true}));
+}
+
+sim_status tcsimStreamResume(sim_stream* stream) {
+  sim_status status = sim_enter();
+  if (status == SIM_SUCCESS) sim_work_resume(stream);
+  return sim_leave(status);
 }
 
 static bool holds(const pinned_block* block, const void* data) {
@@ -115,8 +127,7 @@ static sim_status free_pinned(const void* data) {
   while (*link && (*link)->bytes != data) link = &(*link)->next;
   pinned_block* block = *link;
   if (!block) return sim_fail(SIM_INVALID_VALUE, "the memory is not pinned");
-  for (const sim_copy* copy = pending; copy; copy = copy->next) {
-    if (!holds(block, copy->host_side)) continue;
+  if (sim_work_uses(block->bytes, block->size)) {
     return sim_fail(SIM_INVALID_VALUE, "a copy still uses the pinned memory");
   }
   *link = block->next;
@@ -131,79 +142,62 @@ sim_status tcsimMemFreeHost(void* data) {
 
 sim_status sim_check_no_copy_uses(uint64_t address) {
   const sim_allocation* allocation = sim_memory_find(address);
-  for (const sim_copy* copy = pending; copy; copy = copy->next) {
-    if (copy->device_side != allocation) continue;
+  if (allocation && sim_work_uses(allocation->data, allocation->size)) {
     return sim_fail(SIM_INVALID_VALUE, "a copy still uses the memory");
   }
   return SIM_SUCCESS;
 }
 
-static sim_status put_off(sim_copy copy) {
-  sim_copy** link = &pending;
-  while (*link) link = &(*link)->next;
-  *link = malloc(sizeof copy);
-  if (!*link) return out_of_memory();
-  copy.number = ++copy_count;
-  **link = copy;
-  return SIM_SUCCESS;
-}
-
-// One of `to` and `from` is NULL, and stands for the device's side.
+// One of `to` and `from` is NULL, and stands for the device's side. As in CUDA,
+// the host waits for a copy from or to memory that is not pinned.
 static sim_status transfer(sim_stream* stream, uint64_t address, void* to,
                            const void* from, size_t size) {
-  if (stream && stream->capture) return sim_capture_refuse(stream, "a copy");
-  if (size == 0) return SIM_SUCCESS;
   void* mapped = NULL;
-  sim_status status = sim_memory_map(address, size, &mapped);
-  if (status != SIM_SUCCESS) return status;
-  sim_copy copy = {.stream = stream,
-                   .to = to ? to : mapped,
-                   .from = from ? from : mapped,
-                   .size = size,
-                   .host_side = to ? to : from,
-                   .device_side = sim_memory_find(address)};
-  if (is_pinned(copy.host_side)) return put_off(copy);
-  run_copies(stream, UINT64_MAX);
-  memcpy(copy.to, copy.from, size);
-  return SIM_SUCCESS;
+  sim_status status = enter_stream(stream, "a copy");
+  if (status == SIM_SUCCESS && size > 0) {
+    status = sim_memory_map(address, size, &mapped);
+  }
+  if (!mapped) return sim_leave(status);
+  status = put_off(stream, (sim_work){.to = to ? to : mapped,
+                                      .from = from ? from : mapped,
+                                      .size = size});
+  if (status == SIM_SUCCESS && !is_pinned(to ? to : from)) {
+    status = sim_wait_for(sim_work_mark(stream));
+  }
+  return sim_leave(status);
 }
 
 sim_status tcsimMemcpyHtoDAsync(uint64_t to, const void* from, size_t size,
                                 sim_stream* stream) {
-  sim_status status = sim_enter();
-  if (status == SIM_SUCCESS) status = transfer(stream, to, NULL, from, size);
-  return sim_leave(status);
+  return transfer(stream, to, NULL, from, size);
 }
 
 sim_status tcsimMemcpyDtoHAsync(void* to, uint64_t from, size_t size,
                                 sim_stream* stream) {
-  sim_status status = sim_enter();
-  if (status == SIM_SUCCESS) status = transfer(stream, from, to, NULL, size);
-  return sim_leave(status);
+  return transfer(stream, from, to, NULL, size);
 }
 
 sim_status tcsimMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t size,
                                 sim_stream* stream) {
   void* source = NULL;
-  void* target = NULL;
+  sim_work copy = {.size = size};
   sim_status status = enter_stream(stream, "a copy");
   if (status == SIM_SUCCESS && size > 0) {
     status = sim_memory_map(from, size, &source);
   }
-  if (source) status = sim_memory_map(to, size, &target);
-  if (target) memmove(target, source, size);
-  return sim_leave(status);
+  copy.from = source;
+  if (source) status = sim_memory_map(to, size, &copy.to);
+  return sim_leave(copy.to ? run_unless_paused(stream, copy) : status);
 }
 
 sim_status tcsimMemsetD8Async(uint64_t to, unsigned char value, size_t size,
                               sim_stream* stream) {
-  void* target = NULL;
+  sim_work fill = {.value = value, .size = size};
   sim_status status = enter_stream(stream, "filling memory");
   if (status == SIM_SUCCESS && size > 0) {
-    status = sim_memory_map(to, size, &target);
+    status = sim_memory_map(to, size, &fill.to);
   }
-  if (target) memset(target, value, size);
-  return sim_leave(status);
+  return sim_leave(fill.to ? run_unless_paused(stream, fill) : status);
 }
 
 sim_status tcsimEventCreate(sim_event** event, unsigned flags) {
@@ -223,18 +217,15 @@ sim_status tcsimEventDestroy(sim_event* event) {
 
 // Takes the lock, even on failure.
 static sim_status enter_event(const sim_event* event, sim_stream* stream) {
-  sim_status status = sim_enter();
-  if (status != SIM_SUCCESS) return status;
-  if (!event) return sim_fail(SIM_INVALID_HANDLE, "the event is null");
-  return stream && stream->capture ? sim_capture_refuse(stream, "an event")
-                                   : SIM_SUCCESS;
+  sim_status status = enter_stream(stream, "an event");
+  if (status != SIM_SUCCESS || event) return status;
+  return sim_fail(SIM_INVALID_HANDLE, "the event is null");
 }
 
 sim_status tcsimEventRecord(sim_event* event, sim_stream* stream) {
   sim_status status = enter_event(event, stream);
   if (status != SIM_SUCCESS) return sim_leave(status);
-  event->stream = stream;
-  event->last_copy = copy_count;
+  event->mark = sim_work_mark(stream);
   event->is_recorded = true;
   clock_gettime(CLOCK_MONOTONIC, &event->time);
   return sim_leave(SIM_SUCCESS);
@@ -244,14 +235,14 @@ sim_status tcsimStreamWaitEvent(sim_stream* stream, sim_event* event,
                                 unsigned flags) {
   (void)flags;
   sim_status status = enter_event(event, stream);
-  if (status == SIM_SUCCESS) run_copies(event->stream, event->last_copy);
-  return sim_leave(status);
+  if (status != SIM_SUCCESS) return sim_leave(status);
+  return sim_leave(run_unless_paused(stream, (sim_work){.after = event->mark}));
 }
 
 sim_status tcsimEventSynchronize(sim_event* event) {
   sim_status status = enter_event(event, NULL);
   if (status == SIM_SUCCESS) status = sim_check_not_capturing("a wait");
-  if (status == SIM_SUCCESS) run_copies(event->stream, event->last_copy);
+  if (status == SIM_SUCCESS) status = sim_wait_for(event->mark);
   return sim_leave(status);
 }
 

@@ -1,15 +1,12 @@
 // Streams, and the order of the work on them. Callers hold the driver's lock.
 //
-// Kernels run when they are launched. A copy from or to pinned memory is put
-// off until something waits for it, so that a missing wait gives wrong data.
+// A copy from or to pinned memory is put off until something waits for it. So
+// is all that follows a pause. Other work runs when it is asked for.
 #ifndef TC_RUNTIME_SIM_STREAMS_H_
 #define TC_RUNTIME_SIM_STREAMS_H_
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "status.h"
+#include "launch.h"
+#include "work.h"
 
 typedef struct sim_graph sim_graph;
 typedef struct sim_event sim_event;
@@ -21,10 +18,15 @@ typedef struct sim_stream {
 // Takes the lock, even on failure, and checks that a context is current.
 sim_status sim_enter(void);
 sim_status sim_leave(sim_status status);
+// Lets go of the lock while a pause keeps it waiting.
+sim_status sim_wait_for(sim_mark mark);
 
-// Readies a stream, which may be NULL, for work that cannot be captured: runs
-// its pending copies. `what` names the work in an error.
-sim_status sim_stream_catch_up(sim_stream* stream, const char* what);
+static inline bool sim_is_capturing(const sim_stream* stream) {
+  return !sim_is_implicit_stream(stream) && stream->capture;
+}
+
+// Runs the launch after the stream's earlier work, or else puts it off.
+sim_status sim_stream_launch(sim_stream* stream, const sim_launch* launch);
 // Fails if a pending copy would touch the device allocation at `address`.
 sim_status sim_check_no_copy_uses(uint64_t address);
 

@@ -26,7 +26,8 @@ target_link_libraries(call-module-example PRIVATE tc_runtime)
 
 # Tests put this folder on LD_LIBRARY_PATH.
 function(add_stand_in_driver vendor file_name)
-  add_library(stand_in_${vendor} MODULE stand_in_driver.c)
+  add_library(stand_in_${vendor} MODULE stand_in_driver.c stand_in_streams.c
+                                        ${runtime_source}/sim/work.c)
   target_compile_definitions(stand_in_${vendor} PRIVATE STAND_IN_FOR_${vendor})
   target_include_directories(stand_in_${vendor} PRIVATE ${runtime_source})
   target_link_libraries(stand_in_${vendor} PRIVATE tc_format_headers)

@@ -5,43 +5,33 @@
 //   STAND_IN_SHARED the most shared memory of a block, by default 227 KiB
 //   STAND_IN_NO_ELF refuses cubins, and STAND_IN_NO_CODE their PTX too
 //   STAND_IN_ASSERT a kernel's last parameter, which is its error word
+//   STAND_IN_NULL_STREAM allows the default stream, which tc never picks itself
 #include <inttypes.h>
-#include <stdbool.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/gpu_api.h"
+#include "stand_in.h"
 
-// Each function has the table's name here, and the vendor's as its symbol.
 #ifdef STAND_IN_FOR_HIP
-#define DECLARE(name, suffix, hip, parameters) \
-  TC_API tc_gpu_result name parameters __asm__("hip" #hip);
 #define MULTIPROCESSORS_ATTRIBUTE TC_HIP_MULTIPROCESSORS
-TC_GPU_HIP_ENTRIES(DECLARE)
 #else
-#define DECLARE(name, suffix, hip, parameters) \
-  TC_API tc_gpu_result name parameters __asm__("cu" #name suffix);
 #define MULTIPROCESSORS_ATTRIBUTE TC_CUDA_MULTIPROCESSORS
-TC_GPU_CUDA_ENTRIES(DECLARE)
-TC_GPU_HOPPER_ENTRIES(DECLARE)
 #endif
-TC_GPU_COMMON_ENTRIES(DECLARE)
 
-enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, NO_BINARY = 209 };
 enum { MULTIPROCESSORS = 10, BLOCKS_PER_MULTIPROCESSOR = 2 };
 
-static long call_count;
-static int live_objects;
-static _Thread_local bool is_current;
-static _Thread_local bool is_capturing;
-static _Thread_local int captured_count;
+static atomic_long call_count;
+static atomic_int live_objects;
+static _Thread_local int current_device = -1;
 
 __attribute__((destructor)) static void report(void) {
-  fprintf(stderr, "stand-in: %ld calls, %d leaks\n", call_count, live_objects);
+  fprintf(stderr, "stand-in: %ld calls, %d leaks\n", (long)call_count,
+          (int)live_objects);
 }
 
-static const char* setting(const char* name) {
+const char* setting(const char* name) {
   const char* value = getenv(name);
   return value ? value : "";
 }
@@ -52,11 +42,11 @@ static tc_gpu_result next_result(void) {
   return ++call_count == failing_call ? (int)strtol(end + 1, NULL, 10) : 0;
 }
 
-static tc_gpu_result result_on_device(void) {
-  return is_current ? next_result() : INVALID_CONTEXT;
+tc_gpu_result result_on_device(void) {
+  return current_device >= 0 ? next_result() : INVALID_CONTEXT;
 }
 
-static tc_gpu_result create(void* out, size_t size) {
+tc_gpu_result create(void* out, size_t size) {
   tc_gpu_result result = size ? result_on_device() : INVALID_VALUE;
   if (result) return result;
   *(void**)out = memset(malloc(size), 0xff, size);
@@ -64,17 +54,10 @@ static tc_gpu_result create(void* out, size_t size) {
   return 0;
 }
 
-static tc_gpu_result destroy(void* object) {
+tc_gpu_result destroy(void* object) {
   free(object);
   live_objects--;
   return 0;
-}
-
-static tc_gpu_result copy(void* to, const void* from, size_t size,
-                          tc_gpu_stream stream) {
-  tc_gpu_result result = stream ? result_on_device() : INVALID_VALUE;
-  if (!result) memcpy(to, from, size);
-  return result;
 }
 
 tc_gpu_result Init(unsigned flags) {
@@ -118,64 +101,8 @@ tc_gpu_result ModuleGetFunction(tc_gpu_function* function, tc_gpu_module module,
 
 tc_gpu_result ModuleUnload(tc_gpu_module module) { return destroy(module); }
 
-tc_gpu_result LaunchKernel(tc_gpu_function function, unsigned grid_x,
-                           unsigned grid_y, unsigned grid_z, unsigned block_x,
-                           unsigned block_y, unsigned block_z,
-                           unsigned shared_bytes, tc_gpu_stream stream,
-                           void** parameters, void** extra) {
-  if (!stream || extra) return INVALID_VALUE;
-  if (is_capturing) {
-    captured_count++;
-    return result_on_device();
-  }
-  fprintf(stderr,
-          "stand-in: launch %s grid %u,%u,%u block %u,%u,%u shared %u\n",
-          (const char*)function, grid_x, grid_y, grid_z, block_x, block_y,
-          block_z, shared_bytes);
-  long last = strtol(setting("STAND_IN_ASSERT"), NULL, 10);
-  if (last) **(uint32_t**)parameters[last] = 7;
-  return result_on_device();
-}
-
 tc_gpu_result MemAlloc(tc_gpu_address* address, size_t size) {
   return create(address, size);
-}
-
-tc_gpu_result MemFree(tc_gpu_address address) {
-  return destroy((void*)address);
-}
-
-tc_gpu_result MemcpyHtoDAsync(tc_gpu_address to, tc_gpu_host_source from,
-                              size_t size, tc_gpu_stream stream) {
-  return copy((void*)to, from, size, stream);
-}
-
-tc_gpu_result MemcpyDtoHAsync(void* to, tc_gpu_address from, size_t size,
-                              tc_gpu_stream stream) {
-  fprintf(stderr, "stand-in: read %zu bytes\n", size);
-  return copy(to, (void*)from, size, stream);
-}
-
-tc_gpu_result MemcpyDtoDAsync(tc_gpu_address to, tc_gpu_address from,
-                              size_t size, tc_gpu_stream stream) {
-  return copy((void*)to, (void*)from, size, stream);
-}
-
-tc_gpu_result MemsetD8Async(tc_gpu_address to, unsigned char value, size_t size,
-                            tc_gpu_stream stream) {
-  memset((void*)to, value, size);
-  return stream ? result_on_device() : INVALID_VALUE;
-}
-
-tc_gpu_result StreamCreate(tc_gpu_stream* stream, unsigned flags) {
-  return flags == TC_GPU_STREAM_NON_BLOCKING ? create(stream, 1)
-                                             : INVALID_VALUE;
-}
-
-tc_gpu_result StreamDestroy(tc_gpu_stream stream) { return destroy(stream); }
-
-tc_gpu_result StreamSynchronize(tc_gpu_stream stream) {
-  return stream ? result_on_device() : INVALID_VALUE;
 }
 
 tc_gpu_result DeviceGetAttribute(int* value, tc_gpu_device_attribute attribute,
@@ -212,77 +139,15 @@ tc_gpu_result MemHostAlloc(void** data, size_t size, unsigned flags) {
   return flags ? INVALID_VALUE : create((void*)data, size);
 }
 
-tc_gpu_result MemFreeHost(void* data) { return destroy(data); }
-
-tc_gpu_result EventCreate(tc_gpu_event* event, unsigned flags) {
-  return flags & ~TC_GPU_EVENT_UNTIMED ? INVALID_VALUE : create(event, 1);
-}
-
-tc_gpu_result EventDestroy(tc_gpu_event event) { return destroy(event); }
-
-tc_gpu_result EventRecord(tc_gpu_event event, tc_gpu_stream stream) {
-  return event && stream ? result_on_device() : INVALID_VALUE;
-}
-
-tc_gpu_result EventSynchronize(tc_gpu_event event) {
-  return event ? result_on_device() : INVALID_VALUE;
-}
-
-tc_gpu_result EventElapsedTime(float* ms, tc_gpu_event start,
-                               tc_gpu_event end) {
-  *ms = 12.5F;
-  return start && end ? result_on_device() : INVALID_VALUE;
-}
-
-tc_gpu_result StreamWaitEvent(tc_gpu_stream stream, tc_gpu_event event,
-                              unsigned flags) {
-  return stream && event && !flags ? result_on_device() : INVALID_VALUE;
-}
-
-tc_gpu_result StreamBeginCapture(tc_gpu_stream stream,
-                                 tc_gpu_capture_mode mode) {
-  if (!stream || mode != TC_GPU_CAPTURE_THREAD_LOCAL) return INVALID_VALUE;
-  tc_gpu_result result = result_on_device();
-  is_capturing = !result;
-  captured_count = 0;
-  return result;
-}
-
-// A graph is the number of its kernels.
-static tc_gpu_result create_graph(void* out, int kernel_count) {
-  tc_gpu_result result = create(out, sizeof kernel_count);
-  if (!result) **(int**)out = kernel_count;
-  return result;
-}
-
-tc_gpu_result StreamEndCapture(tc_gpu_stream stream, tc_gpu_graph* graph) {
-  if (!stream || !is_capturing) return INVALID_VALUE;
-  is_capturing = false;
-  return create_graph((void*)graph, captured_count);
-}
-
-tc_gpu_result GraphInstantiateWithFlags(tc_gpu_executable* executable,
-                                        tc_gpu_graph graph,
-                                        unsigned long long flags) {
-  fprintf(stderr, "stand-in: capture %d\n", *(int*)graph);
-  return flags ? INVALID_VALUE : create_graph((void*)executable, *(int*)graph);
-}
-
-tc_gpu_result GraphLaunch(tc_gpu_executable executable, tc_gpu_stream stream) {
-  fprintf(stderr, "stand-in: replay %d\n", *(int*)executable);
-  return stream ? result_on_device() : INVALID_VALUE;
-}
-
-tc_gpu_result GraphDestroy(tc_gpu_graph graph) { return destroy(graph); }
-
-tc_gpu_result GraphExecDestroy(tc_gpu_executable executable) {
-  return destroy(executable);
-}
-
 #ifdef STAND_IN_FOR_HIP
 
 tc_gpu_result SetDevice(int ordinal) {
-  is_current = ordinal < 2;
+  current_device = ordinal < 2 ? ordinal : -1;
+  return 0;
+}
+
+tc_gpu_result GetDevice(int* ordinal) {
+  *ordinal = current_device < 0 ? 0 : current_device;
   return 0;
 }
 
@@ -293,6 +158,8 @@ tc_gpu_result GetDeviceProperties(tc_hip_properties* properties, int ordinal) {
 }
 
 #else
+
+static char contexts[2];
 
 tc_gpu_result OccupancyMaxActiveClusters(int* count, tc_gpu_function function,
                                          const tc_cuda_launch_config* config) {
@@ -324,7 +191,7 @@ tc_gpu_result DevicePrimaryCtxRetain(tc_gpu_context* context,
                                      tc_gpu_device device) {
   tc_gpu_result result = device < 2 ? next_result() : INVALID_VALUE;
   if (result) return result;
-  *context = (tc_gpu_context)&live_objects;
+  *context = (tc_gpu_context)&contexts[device];
   live_objects++;
   return 0;
 }
@@ -334,7 +201,13 @@ tc_gpu_result DevicePrimaryCtxRelease(tc_gpu_device device) {
 }
 
 tc_gpu_result CtxSetCurrent(tc_gpu_context context) {
-  is_current = context != NULL;
+  current_device = context ? (int)((char*)context - contexts) : -1;
+  return 0;
+}
+
+tc_gpu_result CtxGetCurrent(tc_gpu_context* context) {
+  *context =
+      current_device < 0 ? NULL : (tc_gpu_context)&contexts[current_device];
   return 0;
 }
 

@@ -19,6 +19,8 @@ SAME(TC_GPU_SUCCESS, hipSuccess);
 SAME(TC_GPU_ERROR_OUT_OF_MEMORY, hipErrorOutOfMemory);
 SAME(TC_GPU_ERROR_NO_DEVICE, hipErrorNoDevice);
 SAME(TC_GPU_STREAM_NON_BLOCKING, hipStreamNonBlocking);
+SAME(TC_GPU_EVENT_SLEEPS, hipEventBlockingSync);
+SAME(TC_GPU_NOT_CAPTURING, hipStreamCaptureStatusNone);
 SAME(TC_GPU_EVENT_UNTIMED, hipEventDisableTiming);
 SAME(TC_GPU_CAPTURE_THREAD_LOCAL, hipStreamCaptureModeThreadLocal);
 SAME(TC_HIP_MULTIPROCESSORS, hipDeviceAttributeMultiprocessorCount);
@@ -32,6 +34,7 @@ SAME_LAYOUT(tc_gpu_event, hipEvent_t);
 SAME_LAYOUT(tc_gpu_graph, hipGraph_t);
 SAME_LAYOUT(tc_gpu_executable, hipGraphExec_t);
 SAME_LAYOUT(tc_gpu_capture_mode, hipStreamCaptureMode);
+SAME_LAYOUT(tc_gpu_capture_status, hipStreamCaptureStatus);
 SAME_LAYOUT(tc_gpu_device_attribute, hipDeviceAttribute_t);
 #define tc_gpu_result hipError_t
 #define tc_gpu_device hipDevice_t
@@ -43,6 +46,7 @@ SAME_LAYOUT(tc_gpu_device_attribute, hipDeviceAttribute_t);
 #define tc_gpu_graph hipGraph_t
 #define tc_gpu_executable hipGraphExec_t
 #define tc_gpu_capture_mode hipStreamCaptureMode
+#define tc_gpu_capture_status hipStreamCaptureStatus
 #define tc_gpu_device_attribute hipDeviceAttribute_t
 #if HIP_VERSION_MAJOR < 7
 #define tc_gpu_host_source void*
@@ -81,6 +85,8 @@ SAME(TC_CUDA_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 SAME(TC_CUDA_CAPABILITY_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 SAME(TC_CUDA_MAX_DYNAMIC_SHARED_BYTES,
      CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+SAME(TC_GPU_EVENT_SLEEPS, CU_EVENT_BLOCKING_SYNC);
+SAME(TC_GPU_NOT_CAPTURING, CU_STREAM_CAPTURE_STATUS_NONE);
 SAME(TC_GPU_EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING);
 SAME(TC_GPU_CAPTURE_THREAD_LOCAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 SAME(TC_CUDA_ERROR_UNSUPPORTED_PTX, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
@@ -124,6 +130,7 @@ SAME_LAYOUT(tc_gpu_event, CUevent);
 SAME_LAYOUT(tc_gpu_graph, CUgraph);
 SAME_LAYOUT(tc_gpu_executable, CUgraphExec);
 SAME_LAYOUT(tc_gpu_capture_mode, CUstreamCaptureMode);
+SAME_LAYOUT(tc_gpu_capture_status, CUstreamCaptureStatus);
 SAME_LAYOUT(tc_cuda_tensor_map, CUtensorMap);
 SAME_LAYOUT(tc_cuda_launch_config, CUlaunchConfig);
 SAME_LAYOUT(tc_cuda_map_type, CUtensorMapDataType);
@@ -144,6 +151,7 @@ SAME_LAYOUT(tc_cuda_map_fill, CUtensorMapFloatOOBfill);
 #define tc_gpu_graph CUgraph
 #define tc_gpu_executable CUgraphExec
 #define tc_gpu_capture_mode CUstreamCaptureMode
+#define tc_gpu_capture_status CUstreamCaptureStatus
 #define tc_cuda_tensor_map CUtensorMap
 #define tc_cuda_launch_config CUlaunchConfig
 #define tc_cuda_map_type CUtensorMapDataType
