@@ -196,6 +196,7 @@ add_library(tc_compiler_core STATIC
   emit/cpu_winograd.c
   emit/cpu_dots.c
   emit/cpu_epilogue.c
+  emit/cpu_factors.c
   emit/cpu_pack.c
   emit/cpu_sort.c
   emit/cpu_tiles.c

@@ -1,6 +1,7 @@
 #include "emit/attention_products.h"
 
 #include "emit/attention_config.h"
+#include "emit/cpu_factors.h"
 #include "emit/shuffles.h"
 #include "emit/streaming.h"
 
@@ -250,7 +251,7 @@ static Value tile_factor(const Tile* tile, Value depth, int step, int vector) {
       e->target.cpu->vector_bytes);
 }
 
-static void add_products(Tile* tile, Value depth, int step) {
+static void add_products(Tile* tile, Value depth, TurnStep step) {
   Emitter* e = tile->block->e;
   Builder* b = &e->b;
   const Strip* strip = tile->strip;
@@ -264,13 +265,13 @@ static void add_products(Tile* tile, Value depth, int step) {
     }
   }
   for (int j = 0; j < tile->vectors; j++) {
-    factors[j] = tile_factor(tile, depth, step, j);
+    factors[j] = tile_factor(tile, depth, step.index, j);
   }
   for (int i = 0; i < strip->count; i++) {
     Value address =
-        scratch_element(b, rows, index_constant(e, i), index_constant(e, step));
+        scratch_element(b, rows, index_constant(e, i), index_constant(e, step.index));
     Value x =
-        splat(b, load(b, f32_type(b), address, sizeof(float)), float_lanes(e));
+        load_factor(e, floats(e), address, step);
     for (int j = 0; j < tile->vectors; j++) {
       Value* sum = &tile->sums[i * tile->vectors + j];
       *sum = mul_add(b, x, factors[j], *sum);
@@ -283,7 +284,7 @@ static void sum_depths(Tile* tile, Value begin, Value end, int unrolled) {
   Loop loop = begin_for_carrying(
       b, begin, end, unrolled, tile->strip->count * tile->vectors, tile->sums);
   for (int step = 0; step < unrolled; step++) {
-    add_products(tile, loop.index, step);
+    add_products(tile, loop.index, (TurnStep){step, unrolled});
   }
   end_for(b, &loop);
 }

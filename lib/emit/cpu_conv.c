@@ -1,6 +1,7 @@
 // The dense convolution emitter for CPUs. conv_config.h describes the tiling.
 #include "emit/config.h"
 #include "emit/conv_config.h"
+#include "emit/cpu_factors.h"
 #include "emit/prepack.h"
 #include "emit/shuffles.h"
 
@@ -109,7 +110,7 @@ static Value filter_address(const Task* t, Value n, Value channel) {
 
 // `step` counts K from the block's start, and `staged` is its offset.
 static void multiply_step(const Task* t, const Tile* tile, Value filters,
-                          Value step, Value staged) {
+                          Value step, Value staged, TurnStep in_turn) {
   Builder* b = t->b;
   Value* rhs = NEW(Value, t->vectors);
   Value first = mul_const(b, step, t->v->config.register_n);
@@ -120,8 +121,8 @@ static void multiply_step(const Task* t, const Tile* tile, Value filters,
                              input);
   }
   for (int row = 0; row < t->rows; row++) {
-    Value lhs =
-        splat(b, load_at(b, t->c->sum_type, tile->rows[row], staged), t->lanes);
+    Value address = element_address(b, tile->rows[row], t->c->sum_type, staged);
+    Value lhs = load_factor(t->e, t->sum_vector, address, in_turn);
     for (int v = 0; v < t->vectors; v++) {
       Value* sum = &tile->sums[(row * t->vectors) + v];
       *sum = mul_add(b, lhs, rhs[v], *sum);
@@ -184,7 +185,8 @@ static void multiply_from(const Task* t, const Tile* tile, int depth,
       Value tap = box_offset(b, &t->v->box, k, depth + 1,
                              index_constant(t->e, i % inner));
       multiply_step(t, tile, filters, add_const(b, step, i),
-                    add(b, staged, add_const(b, tap, i / inner * stride)));
+                    add(b, staged, add_const(b, tap, i / inner * stride)),
+                    inner == 1 && stride == 1 ? (TurnStep){(int)i, (int)turn} : (TurnStep){0, 1});
     }
   }
   end_for(b, &loop);

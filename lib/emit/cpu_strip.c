@@ -6,12 +6,19 @@
 
 enum { MAX_UNROLLED_INTEGER_SUMS = 8, MAX_LOOP_MULTIPLIES = 96 };
 
-Value lhs_word(const CpuTask* t, Value m, Value word) {
+Value lhs_word(const CpuTask* t, Value m, Value word, TurnStep step) {
   Builder* b = t->b;
+  if (t->config.pack_lhs) {
+    Value address = element_address(b, t->lhs_rows, t->c->sum_type, add(b, lhs_row(t, m), word));
+    return load_factor(t->e, t->sum_vector, address, step);
+  }
+  if (t->c->lhs.k_contiguous && loads_factors_together(t->e, t->sum_vector, step)) {
+    word = add_const(b, word, first_loaded_step(t->sum_vector, step) - step.index);
+    Value words = read_words_along_k(&t->lhs, m, word, t->lanes, false);
+    return factor_in(b, words, step);
+  }
   Value scalar =
-      t->config.pack_lhs
-          ? load_at(b, t->c->sum_type, t->lhs_rows, add(b, lhs_row(t, m), word))
-          : extract_lane(b, read_words_along_k(&t->lhs, m, word, 1, false), 0);
+extract_lane(b, read_words_along_k(&t->lhs, m, word, 1, false), 0);
   return splat(b, scalar, t->lanes);
 }
 
@@ -40,12 +47,12 @@ static Value rhs_words(const CpuTask* t, const Tile* tile, int vector,
 
 // `depth` counts from the start of the block.
 static void multiply_word(const CpuTask* t, const Tile* tile, Value word,
-                          Value depth) {
+                          Value depth, TurnStep step) {
   Value* rhs = NEW(Value, tile->vectors);
   for (int v = 0; v < tile->vectors; v++)
     rhs[v] = rhs_words(t, tile, v, word, depth);
   for (int row = 0; row < tile->rows; row++) {
-    Value lhs = lhs_word(t, tile_row(t, tile, row), word);
+    Value lhs = lhs_word(t, tile_row(t, tile, row), word, step);
     for (int v = 0; v < tile->vectors; v++) {
       Value* sum = &tile->sums[row * tile->vectors + v];
       *sum = multiply_add(t, lhs, rhs[v], *sum);
@@ -72,7 +79,8 @@ static void multiply_words(const CpuTask* t, const Tile* tile, Value begin,
   }
   for (int i = 0; i < step; i++) {
     multiply_word(t, tile, add(b, first, mul_const(b, gap, i)),
-                  add_const(b, depth.index, i));
+                  add_const(b, depth.index, i),
+ streams ? (TurnStep){0, 1} : (TurnStep){i, step});
   }
   end_for(b, &depth);
 }

@@ -1,6 +1,7 @@
 // The emitter for Winograd's method. winograd.h describes the tiling. Each
 // transform is a loop over the columns of a tile and one over its rows, in
 // place in the scratch, which keeps the code small and the streams few.
+#include "emit/cpu_factors.h"
 #include "emit/config.h"
 #include "emit/cpu_config.h"
 #include "emit/window_stage.h"
@@ -218,7 +219,7 @@ static void multiply_strip(const Task* t, const Panel* panel, Value strip,
     }
     for (int row = 0; row < rows; row++) {
       Value at = index_constant(t->e, (row * t->inputs.tile_stride) + step);
-      Value input = splat(b, load_at(b, t->w->c.sum_type, left, at), t->lanes);
+      Value input = load_factor(t->e, t->vector, element_address(b, left, t->vector, at), (TurnStep){(int)step, (int)turn});
       for (int v = 0; v < vectors; v++) {
         Value* sum = &sums[(row * vectors) + v];
         *sum = mul_add(b, input, filters[v], *sum);

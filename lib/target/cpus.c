@@ -6,6 +6,8 @@
 // broadcast left operand and one for a product that is not fused with its add.
 #define TILES_FOR_32_REGISTERS {{6, 4}, {2, 8}, {8, 3}, {12, 2}, {16, 1}}
 #define TILES_FOR_16_REGISTERS {{6, 2}, {1, 8}, {2, 4}, {3, 3}, {12, 1}}
+// Here each row has a register for its left factors.
+#define TILES_FOR_NEON {{5, 4}, {2, 8}, {6, 3}, {8, 2}, {12, 1}}
 
 static const CpuModel x86_64_models[] = {
     {.needs = {"avx512bw", "avx512vl", "avx512vnni"},
@@ -44,7 +46,7 @@ static const CpuModel x86_64_models[] = {
 
 #define NEON                                      \
   .vector_bytes = 16, .multiplies_by_lane = true, \
-  .tiles = TILES_FOR_32_REGISTERS
+  .tiles = TILES_FOR_NEON
 #define NEON_WITH_DOT                                                   \
   NEON, .needs = {"dotprod"}, .dot_of_bytes = "llvm.aarch64.neon.sdot", \
       .dots_signed_bytes = true
