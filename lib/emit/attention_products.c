@@ -268,10 +268,9 @@ static void add_products(Tile* tile, Value depth, TurnStep step) {
     factors[j] = tile_factor(tile, depth, step.index, j);
   }
   for (int i = 0; i < strip->count; i++) {
-    Value address =
-        scratch_element(b, rows, index_constant(e, i), index_constant(e, step.index));
-    Value x =
-        load_factor(e, floats(e), address, step);
+    Value address = scratch_element(b, rows, index_constant(e, i),
+                                    index_constant(e, step.index));
+    Value x = load_factor(e, floats(e), address, step);
     for (int j = 0; j < tile->vectors; j++) {
       Value* sum = &tile->sums[i * tile->vectors + j];
       *sum = mul_add(b, x, factors[j], *sum);

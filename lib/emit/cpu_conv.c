@@ -186,7 +186,8 @@ static void multiply_from(const Task* t, const Tile* tile, int depth,
                              index_constant(t->e, i % inner));
       multiply_step(t, tile, filters, add_const(b, step, i),
                     add(b, staged, add_const(b, tap, i / inner * stride)),
-                    inner == 1 && stride == 1 ? (TurnStep){(int)i, (int)turn} : (TurnStep){0, 1});
+                    inner == 1 && stride == 1 ? (TurnStep){(int)i, (int)turn}
+                                              : (TurnStep){0, 1});
     }
   }
   end_for(b, &loop);

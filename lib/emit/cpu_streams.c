@@ -79,7 +79,8 @@ static void multiply_vector(const Streams* s, const Steps* steps, int step,
   Value weights = read_weights(t, s->term, &place);
   for (int row = 0; row < s->rows; row++) {
     Value* sum = &sums[(row * s->vectors) + vector];
-    Value lhs = lhs_word(t, add_const(t->b, s->m, row), k, (TurnStep){step, steps->count});
+    Value lhs = lhs_word(t, add_const(t->b, s->m, row), k,
+                         (TurnStep){step, steps->count});
     *sum = mul_add(t->b, lhs, weights, *sum);
   }
 }

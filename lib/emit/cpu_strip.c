@@ -9,16 +9,19 @@ enum { MAX_UNROLLED_INTEGER_SUMS = 8, MAX_LOOP_MULTIPLIES = 96 };
 Value lhs_word(const CpuTask* t, Value m, Value word, TurnStep step) {
   Builder* b = t->b;
   if (t->config.pack_lhs) {
-    Value address = element_address(b, t->lhs_rows, t->c->sum_type, add(b, lhs_row(t, m), word));
+    Value address = element_address(b, t->lhs_rows, t->c->sum_type,
+                                    add(b, lhs_row(t, m), word));
     return load_factor(t->e, t->sum_vector, address, step);
   }
-  if (t->c->lhs.k_contiguous && loads_factors_together(t->e, t->sum_vector, step)) {
-    word = add_const(b, word, first_loaded_step(t->sum_vector, step) - step.index);
+  if (t->c->lhs.k_contiguous &&
+      loads_factors_together(t->e, t->sum_vector, step)) {
+    word =
+        add_const(b, word, first_loaded_step(t->sum_vector, step) - step.index);
     Value words = read_words_along_k(&t->lhs, m, word, t->lanes, false);
     return factor_in(b, words, step);
   }
   Value scalar =
-extract_lane(b, read_words_along_k(&t->lhs, m, word, 1, false), 0);
+      extract_lane(b, read_words_along_k(&t->lhs, m, word, 1, false), 0);
   return splat(b, scalar, t->lanes);
 }
 
@@ -80,7 +83,7 @@ static void multiply_words(const CpuTask* t, const Tile* tile, Value begin,
   for (int i = 0; i < step; i++) {
     multiply_word(t, tile, add(b, first, mul_const(b, gap, i)),
                   add_const(b, depth.index, i),
- streams ? (TurnStep){0, 1} : (TurnStep){i, step});
+                  streams ? (TurnStep){0, 1} : (TurnStep){i, step});
   }
   end_for(b, &depth);
 }

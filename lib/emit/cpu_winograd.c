@@ -1,9 +1,9 @@
 // The emitter for Winograd's method. winograd.h describes the tiling. Each
 // transform is a loop over the columns of a tile and one over its rows, in
 // place in the scratch, which keeps the code small and the streams few.
-#include "emit/cpu_factors.h"
 #include "emit/config.h"
 #include "emit/cpu_config.h"
+#include "emit/cpu_factors.h"
 #include "emit/window_stage.h"
 #include "emit/winograd.h"
 
@@ -219,7 +219,9 @@ static void multiply_strip(const Task* t, const Panel* panel, Value strip,
     }
     for (int row = 0; row < rows; row++) {
       Value at = index_constant(t->e, (row * t->inputs.tile_stride) + step);
-      Value input = load_factor(t->e, t->vector, element_address(b, left, t->vector, at), (TurnStep){(int)step, (int)turn});
+      Value input =
+          load_factor(t->e, t->vector, element_address(b, left, t->vector, at),
+                      (TurnStep){(int)step, (int)turn});
       for (int v = 0; v < vectors; v++) {
         Value* sum = &sums[(row * vectors) + v];
         *sum = mul_add(b, input, filters[v], *sum);

@@ -44,9 +44,8 @@ static const CpuModel x86_64_models[] = {
      .tiles = TILES_FOR_16_REGISTERS},
 };
 
-#define NEON                                      \
-  .vector_bytes = 16, .multiplies_by_lane = true, \
-  .tiles = TILES_FOR_NEON
+#define NEON \
+  .vector_bytes = 16, .multiplies_by_lane = true, .tiles = TILES_FOR_NEON
 #define NEON_WITH_DOT                                                   \
   NEON, .needs = {"dotprod"}, .dot_of_bytes = "llvm.aarch64.neon.sdot", \
       .dots_signed_bytes = true

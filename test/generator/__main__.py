@@ -33,7 +33,10 @@ def parse_options() -> argparse.Namespace:
         "--gpu-count", type=int, default=1000, help="how many of them go to GPU targets"
     )
     add(
-        "--targets", nargs="+", default=targets, help="cuda and rocm are only assembled"
+        "--targets",
+        nargs="+",
+        default=targets,
+        help="cuda and rocm are only assembled; an AArch64 CPU runs under qemu",
     )
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="processes")
     add("--shrink", type=int, default=5, help="how many of the failures")

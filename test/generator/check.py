@@ -13,7 +13,8 @@ import numpy as np
 
 from generator.program import Sample
 from tctest.in_process import CallError, Context, Device
-from tctest.tools import call, device_of
+from tctest.module_file import ModuleFile
+from tctest.tools import Module, ToolError, call, device_of
 
 _HANG_SECONDS = 120
 
@@ -90,8 +91,26 @@ def _run_each(
         parent.send(fault)
 
 
+@np.errstate(all="ignore")
+def _emulate(sample: Sample, target: Target, module: Module) -> Fault | None:
+    """Once, by tc-run, which shows only the arguments that are meant to change."""
+    flags = [f"--threads={target.threads}"]
+    try:
+        got = module.run(*sample.inputs, function=sample.name, flags=flags)
+    except ToolError as error:
+        return Fault("the call fails", str(error))
+    count = len(sample.results)
+    positions = ModuleFile(module.path).updated_arguments(sample.name)
+    updated = dict(zip(positions, got[count:], strict=True))
+    arguments = [updated.get(i, x) for i, x in enumerate(sample.inputs)]
+    fault = sample.mismatch([*got[:count], *arguments])
+    return Fault("a value is wrong", fault) if fault else None
+
+
 def _run(samples: Sequence[Sample], target: Target, module: Path) -> list[Fault | None]:
     """In a child process, and in another after each one that dies."""
+    if (emulated := Module(module)).aarch64_features is not None:
+        return [_emulate(sample, target, emulated) for sample in samples]
     context, faults = multiprocessing.get_context("fork"), list[Fault | None]()
     while left := samples[len(faults) :]:
         reader, writer = context.Pipe(duplex=False)

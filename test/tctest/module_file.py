@@ -56,6 +56,18 @@ class ModuleFile:
             for number, (name, first, arguments, results) in functions
         }
 
+    def updated_arguments(self, name: str) -> list[int]:
+        names = [self._string(at) for at, *_ in self._records(_FUNCTIONS, "4I")]
+        updates = self._records(_UPDATES, "II")
+        return [at for function, at in updates if names[function] == name]
+
+    def hosts(self) -> list[tuple[str, set[str]]]:
+        """The architecture and the CPU features that each target needs."""
+        return [
+            (self._string(arch), set(self._string(features).split(",")) - {""})
+            for *_, arch, features in self._records(_TARGETS, "5I")
+        ]
+
     def kernel_counts(self) -> dict[str, int]:
         """By the name of each target."""
         targets = self._records(_TARGETS, "8I")

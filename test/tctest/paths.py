@@ -53,5 +53,7 @@ FEATURES = {
     "nvdisasm": find_program("nvdisasm") is not None,
     "cuda-header": CUDA_INCLUDE is not None,
     "hip-header": HIP_INCLUDE is not None,
+    "qemu": find_program("qemu-aarch64") is not None
+    and Path("/usr/aarch64-linux-gnu/include").is_dir(),
     "shared": SHARED.is_dir(),
 }

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tctest import paths
+from tctest import emulator, paths
 from tctest.module_file import ModuleFile
 from tctest.tensors import Array, TensorType, from_bytes, to_bytes
 
@@ -85,6 +85,19 @@ def _settled(declared: list[TensorType], printed: str) -> list[TensorType]:
 @dataclasses.dataclass
 class Module:
     path: Path
+    # Stands for tc-run. Without it, a module for AArch64 alone goes to qemu.
+    runner: Sequence[str | Path] = ()
+
+    @functools.cached_property
+    def aarch64_features(self) -> set[str] | None:
+        """What its first target needs, if all are for AArch64."""
+        hosts = ModuleFile(self.path).hosts()
+        return hosts[0][1] if {arch for arch, _ in hosts} == {"aarch64"} else None
+
+    def _runner(self) -> Sequence[str | Path]:
+        if self.runner or self.aarch64_features is None:
+            return self.runner or ["tc-run"]
+        return emulator.least_aarch64(self.aarch64_features)
 
     @functools.cached_property
     def result_types(self) -> dict[str, list[TensorType]]:
@@ -108,7 +121,7 @@ class Module:
             for i, tensor in enumerate(types)
         ]
         done = call(
-            "tc-run",
+            *self._runner(),
             self.path,
             f"--device={device}",
             f"--function={function}",
