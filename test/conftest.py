@@ -8,6 +8,8 @@ from tctest import paths
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # Tests neither read nor fill the user's kernel cache.
 os.environ["TC_CACHE_DIR"] = ""
+os.environ |= paths.SANITIZER_SETTINGS
+os.environ.pop("LD_PRELOAD", None)
 
 
 def pytest_configure(config):

@@ -15,6 +15,7 @@ config.test_exec_root = str(paths.BUILD / "test")
 
 config.environment["PATH"] = paths.SEARCH_PATH
 config.environment["TC_CACHE_DIR"] = ""
+config.environment |= paths.SANITIZER_SETTINGS
 config.available_features |= {name for name, has in paths.FEATURES.items() if has}
 config.substitutions += [
     (name, f'"{value}"')

@@ -47,6 +47,25 @@ HIP_INCLUDE = _include_folder(
     "hip/hip_runtime_api.h", [Path("/opt/rocm"), Path("/usr")]
 )
 
+
+def _is_sanitized() -> bool:
+    cache = BUILD / "CMakeCache.txt"
+    return cache.exists() and "\nTC_SANITIZE:STRING=address" in cache.read_text()
+
+
+# Reports go to files, so that a test which expects a failure cannot hide one.
+SANITIZER_REPORTS = BUILD / "sanitizer-reports"
+_REPORTING = f"log_path='{SANITIZER_REPORTS}/report':log_exe_name=1:exitcode=99"
+SANITIZER_SETTINGS = (
+    {
+        "ASAN_OPTIONS": f"{_REPORTING}:allocator_may_return_null=1"
+        ":verify_asan_link_order=0:use_sigaltstack=0",
+        "UBSAN_OPTIONS": f"{_REPORTING}:print_stacktrace=1",
+    }
+    if _is_sanitized()
+    else {}
+)
+
 # What a test may require, and whether this machine has it.
 FEATURES = {
     "ptxas": find_program("ptxas") is not None,
@@ -56,4 +75,6 @@ FEATURES = {
     "qemu": find_program("qemu-aarch64") is not None
     and Path("/usr/aarch64-linux-gnu/include").is_dir(),
     "shared": SHARED.is_dir(),
+    # For tests of memory use and of what is linked, which a sanitizer changes.
+    "no-sanitizer": not SANITIZER_SETTINGS,
 }
