@@ -66,7 +66,10 @@ if(TC_SANITIZE)
   # A shared runtime, so that Python can load the libraries too.
   execute_process(COMMAND ${CMAKE_C_COMPILER} -print-resource-dir OUTPUT_VARIABLE clang_folder
                   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  add_link_options(-fsanitize=${TC_SANITIZE} -shared-libsan LINKER:-rpath,${clang_folder}/lib/linux)
+  add_link_options(-fsanitize=${TC_SANITIZE})
+  if(NOT TC_SANITIZE MATCHES fuzzer) # whose libraries would be loaded before it
+    add_link_options(-shared-libsan LINKER:-rpath,${clang_folder}/lib/linux)
+  endif()
   set(TC_MIMALLOC OFF)
 endif()
 

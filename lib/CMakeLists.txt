@@ -73,6 +73,7 @@ add_library(tc_compiler_core STATIC
   import/mps_slice.c
   import/mps_source.c
   import/mps_window.c
+  import/old_ops.c
   import/order.c
   import/packs.c
   import/parameters.c
@@ -80,6 +81,7 @@ add_library(tc_compiler_core STATIC
   import/ranks.c
   import/read.c
   import/regions.c
+  import/repair.c
   import/scalars.c
   import/scan.c
   import/serial.c

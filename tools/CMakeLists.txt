@@ -6,7 +6,8 @@ add_library(
   common/output_file.c
   common/progress_bar.c
   common/temporary_name.c
-  common/timing.c)
+  common/timing.c
+  common/utf8.c)
 target_include_directories(tc_tool_common PUBLIC .)
 
 add_library(tc_tool_module_file STATIC common/module_file.c)
@@ -15,12 +16,14 @@ target_link_libraries(tc_tool_module_file PUBLIC tc_tool_common tc_runtime)
 add_library(
   tc_tool_run STATIC
   run/benchmark.c
+  run/file_kind.c
   run/host_tensor.c
   run/invocation.c
   run/json.c
   run/launch.c
   run/literal.c
   run/npy.c
+  run/npy_header.c
   run/profile.c
   run/run.c
   run/tensor_spec.c
@@ -31,8 +34,11 @@ target_link_libraries(tc_tool_run PUBLIC tc_tool_module_file)
 add_executable(tc-run tc-run.c)
 target_link_libraries(tc-run PRIVATE tc_tool_run)
 
-add_executable(tc-dump tc-dump.c dump/dot.c dump/listing.c)
-target_link_libraries(tc-dump PRIVATE tc_tool_module_file)
+add_library(tc_tool_dump STATIC dump/dot.c dump/listing.c)
+target_link_libraries(tc_tool_dump PUBLIC tc_tool_module_file)
+
+add_executable(tc-dump tc-dump.c)
+target_link_libraries(tc-dump PRIVATE tc_tool_dump)
 
 if(TC_BUILD_COMPILER)
   add_executable(tc-opt tc-opt.c)

@@ -100,10 +100,6 @@ static int check_flags(session* s) {
   return tc_read_cache_limit(TOOL, &s->compile.cache_bytes);
 }
 
-static int cannot_read(const char* path) {
-  return tc_tool_error(TOOL, "cannot read %s: %s", path, strerror(errno));
-}
-
 static bool discard(void* data, const void* bytes, size_t size) {
   (void)data, (void)bytes, (void)size;
   return true;
@@ -113,7 +109,7 @@ static bool discard(void* data, const void* bytes, size_t size) {
 static int compile_file(tc_compile_options options, const char* path,
                         replay_table* table, tc_module** module) {
   tc_input_file source;
-  if (!tc_input_file_open(&source, path)) return cannot_read(path);
+  if (!tc_input_file_open(&source, path)) return tc_cannot_read(TOOL, path);
   options.replay = replay_table_add;
   options.replay_data = table;
   options.emit = module ? TC_STAGE_MODULE : TC_STAGE_KERNELS;
@@ -131,7 +127,7 @@ static int compile_program(session* s) {
   char* spec = NULL;
   if (options.spec_name &&
       !tc_read_file(options.spec_name, &spec, &options.spec_size)) {
-    return cannot_read(options.spec_name);
+    return tc_cannot_read(TOOL, options.spec_name);
   }
   options.spec = spec;
   int code = compile_file(options, s->path, &s->program, &s->loaded.module);

@@ -70,8 +70,7 @@ static int compile(const tc_compile_options* options, const char* input_path,
                    const char* output_path) {
   tc_input_file source;
   if (!tc_input_file_open(&source, input_path)) {
-    return tc_tool_error(tool, "cannot read %s: %s", input_path,
-                         strerror(errno));
+    return tc_cannot_read(tool, input_path);
   }
   Output output = {.path = output_path};
   int code = (int)tc_compile(options, source.bytes, source.size,
@@ -114,8 +113,7 @@ static int check_and_compile(tc_compile_options* options, const char* stage,
   }
   char* spec = NULL;
   if (spec_path && !tc_read_file(spec_path, &spec, &options->spec_size)) {
-    return tc_tool_error(tool, "cannot read %s: %s", spec_path,
-                         strerror(errno));
+    return tc_cannot_read(tool, spec_path);
   }
   options->spec = spec;
   int code = compile(options, input_path, output_path ? output_path : "-");

@@ -136,7 +136,7 @@ static int tune_and_write(command_line* line) {
 static int read_and_tune(command_line* line) {
   workload* work = &line->work;
   if (!tc_input_file_open(&work->source, line->input_path)) {
-    return cannot("read", line->input_path);
+    return tc_cannot_read(TOOL, line->input_path);
   }
   work->source_name =
       strcmp(line->input_path, "-") ? line->input_path : "<stdin>";

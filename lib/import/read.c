@@ -6,26 +6,16 @@
 #include "bridge/ir.h"
 #include "import/complete.h"
 #include "import/hex_resources.h"
-#include "import/scan.h"
-#include "import/spellings.h"
-
-// Where a respelling stands in the repaired text, and the width it had before.
-typedef struct {
-  int line;
-  int column;
-  int width;
-  int old_width;
-} Shift;
+#include "import/old_ops.h"
+#include "import/repair.h"
 
 typedef struct {
   MlirContext context;
   const char* file_name;
   MlirStringRef source;
   Scan scan;
-  ARRAY(Shift) shifts;  // in order
-  // How many regions the text leaves open, and where its last token starts.
-  int open_regions;
-  MlirLocation end;
+  Repair repair;
+  MlirLocation end;  // where the text's last token starts
   // The first error of any step, held back so that it can be reworded.
   MlirLocation error_location;
   Text error;
@@ -59,60 +49,6 @@ static int line_of(MlirLocation position) {
   return mlirLocationFileLineColRangeGetStartLine(position);
 }
 
-// Repairing the text. Lines stay where they were and columns are moved back
-// afterwards, so that errors point into the user's file.
-
-// A cut dump has lost the definitions of its location aliases, and those of an
-// mps graph point into the framework's sources.
-static bool is_repaired(const Reader* r, Span span) {
-  return span.kind != LOCATION || is_cut(r) || r->scan.has_mps_ops;
-}
-
-static void append_repaired(Text* text, Span span) {
-  if (span.kind == RESPELLING) {
-    append_format(text, "%s", span.replacement);
-    return;
-  }
-  for (size_t i = 0; i < span.text.length; i++) {
-    append_bytes(text, span.text.data[i] == '\n' ? "\n" : " ", 1);
-  }
-}
-
-// Takes each open bracket for a region's. A func.return goes first: where it
-// lands tells what was open, and it keeps a cut op from reading on.
-static void close_regions(Reader* r, Text* text) {
-  append_format(text, "\n\"func.return\"() : () -> ()\n");
-  for (int i = (int)strlen(r->scan.open) - 1; i >= 0; i--) {
-    if (r->scan.open[i] != '{') continue;
-    bool is_generic = i > 0 && r->scan.open[i - 1] == '(';
-    append_format(text, is_generic ? "}) : () -> ()\n" : "}\n");
-    r->open_regions++;
-  }
-}
-
-static void record_shifts(Reader* r) {
-  Shift shift = {.line = 1};
-  const char* line = r->source.data;
-  const char* searched = line;
-  int growth = 0;
-  for (int i = 0; i < r->scan.spans.count; i++) {
-    Span span = r->scan.spans.items[i];
-    if (span.kind != RESPELLING) continue;
-    for (const char* newline;
-         (newline = memchr(searched, '\n', span.text.data - searched));) {
-      searched = line = newline + 1;
-      shift.line++;
-      growth = 0;
-    }
-    searched = span.text.data;
-    shift.column = (int)(span.text.data - line) + 1 + growth;
-    shift.width = (int)strlen(span.replacement);
-    shift.old_width = (int)span.text.length;
-    growth += shift.width - shift.old_width;
-    PUSH(r->shifts, shift);
-  }
-}
-
 // The place in the user's file of a place in the repaired text.
 static MlirLocation unshifted(const Reader* r, MlirLocation loc) {
   if (!loc.ptr || !mlirLocationIsAFileLineColRange(loc) ||
@@ -123,26 +59,11 @@ static MlirLocation unshifted(const Reader* r, MlirLocation loc) {
   }
   int line = line_of(loc);
   int column = mlirLocationFileLineColRangeGetStartColumn(loc);
-  int first = 0;
-  for (int last = r->shifts.count; first < last;) {
-    int middle = first + (last - first) / 2;
-    if (r->shifts.items[middle].line < line) {
-      first = middle + 1;
-    } else {
-      last = middle;
-    }
-  }
-  int growth = 0;
-  for (int i = first; i < r->shifts.count; i++) {
-    Shift shift = r->shifts.items[i];
-    int past = column - shift.column;
-    if (shift.line != line || past <= 0) break;
-    growth += past < shift.width ? past : shift.width - shift.old_width;
-  }
-  return growth
-             ? mlirLocationFileLineColGet(r->context, string_ref(r->file_name),
-                                          line, column - growth)
-             : loc;
+  int64_t original = original_column(&r->repair, line, column);
+  return original == column
+             ? loc
+             : mlirLocationFileLineColGet(r->context, string_ref(r->file_name),
+                                          line, original);
 }
 
 static void unshift_ops(const Reader* r, Op module) {
@@ -152,24 +73,6 @@ static void unshift_ops(const Reader* r, Op module) {
                              unshifted(r, location_of(ops.items[i])));
   }
   free(ops.items);
-}
-
-// Empty where the source needs no repair.
-static Text repaired_text(Reader* r) {
-  Text text = {0};
-  const char* copied = r->source.data;
-  for (int i = 0; i < r->scan.spans.count; i++) {
-    Span span = r->scan.spans.items[i];
-    if (!is_repaired(r, span)) continue;
-    append_bytes(&text, copied, span.text.data - copied);
-    append_repaired(&text, span);
-    copied = span.text.data + span.text.length;
-  }
-  if (text.data || is_cut(r)) {
-    append_bytes(&text, copied, r->source.data + r->source.length - copied);
-  }
-  if (is_cut(r)) close_regions(r, &text);
-  return text;
 }
 
 // Parsing.
@@ -219,8 +122,7 @@ static MlirModule parse_text(Reader* r) {
     r->end = location_in(r, r->scan.last_token.data);
   }
   if (!check_text(r)) return (MlirModule){0};
-  Text repaired = repaired_text(r);
-  record_shifts(r);
+  Text repaired = repair_text(r->source, &r->scan, &r->repair);
   MlirModule module = parse(
       r, repaired.data ? mlirStringRefCreate(repaired.data, repaired.length)
                        : r->source);
@@ -272,7 +174,7 @@ static void warn_of(const Reader* r, const Assumptions* assumed) {
     const char* what;
     int count;
   } parts[] = {
-      {"open regions are closed", r->open_regions},
+      {"open regions are closed", r->repair.open_regions},
       {"placeholders become arguments in order", assumed->placeholders},
       {"computed tensors that nothing uses become results", assumed->results},
   };
@@ -404,7 +306,7 @@ MlirModule read_program(MlirContext context, MlirStringRef source,
   }
   free(r.scan.spans.items);
   free(r.scan.resources.items);
-  free(r.shifts.items);
+  free(r.repair.shifts.items);
   free(r.error.data);
   return module;
 }

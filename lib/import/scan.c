@@ -2,13 +2,17 @@
 
 #include <assert.h>
 #include <ctype.h>
-#include <fnmatch.h>
 
 #include "import/spellings.h"
 #include "ir/pointer_map.h"
 
 // A resource's string is within a section, a dialect and its own name.
 enum { RESOURCE_DEPTH = 3, LEAST_LARGE_DIGITS = 4096 };
+
+// MLIR takes a NUL for a blank, but no text has this many in a row.
+enum { MAX_NULS = 4096 };
+
+typedef enum { OTHER_ELEMENT, INDEX_ELEMENT, FLOAT_ELEMENT } ElementKind;
 
 typedef struct {
   Scan scan;
@@ -48,7 +52,7 @@ typedef struct {
   // An alias nests its definition wherever it is used.
   PointerMap alias_depths;
   const void* alias_being_defined;
-  // For each type alias, how far from the text's end its last word starts.
+  // For each type alias, the ElementKind of its last word.
   PointerMap alias_elements;
 } Scanner;
 
@@ -66,13 +70,31 @@ static void refuse(Scanner* s, const char* problem) {
   s->stopped = true;
 }
 
-static void add_span(Scanner* s, SpanKind kind, const char* start,
-                     const char* end) {
-  PUSH(s->scan.spans, (Span){kind, {start, end - start}, NULL});
+// Keeps the spans in order and apart. One that encloses others takes their
+// place, and one that starts inside another is dropped.
+static bool push_span(Scanner* s, Span span) {
+  int count = s->scan.spans.count;
+  const Span* spans = s->scan.spans.items;
+  while (count > 0 && span.kind != RESPELLING &&
+         spans[count - 1].text.data >= span.text.data) {
+    count--;
+  }
+  if (count > 0 && spans[count - 1].text.data + spans[count - 1].text.length >
+                       span.text.data) {
+    return false;
+  }
+  s->scan.spans.count = count;
+  PUSH(s->scan.spans, span);
+  return true;
 }
 
-static void respell(Scanner* s, MlirStringRef text, const char* replacement) {
-  PUSH(s->scan.spans, (Span){RESPELLING, text, replacement});
+static void add_span(Scanner* s, SpanKind kind, const char* start,
+                     const char* end) {
+  push_span(s, (Span){kind, {start, end - start}, NULL});
+}
+
+static bool respell(Scanner* s, MlirStringRef text, const char* replacement) {
+  return push_span(s, (Span){RESPELLING, text, replacement});
 }
 
 // IREE dumps a dispatch inside ops that describe a target and a launch. Only
@@ -82,11 +104,6 @@ static void unwrap_executable(Scanner* s, MlirStringRef word) {
     s->wrapper_start = word.data;
   } else if (s->wrapper_start &&
              (string_is(word, "builtin.module") || string_is(word, "module"))) {
-    while (s->scan.spans.count > 0 &&
-           s->scan.spans.items[s->scan.spans.count - 1].text.data >=
-               s->wrapper_start) {
-      s->scan.spans.count--;
-    }
     add_span(s, DECORATION, s->wrapper_start, word.data);
     s->wrapper_start = NULL;
     s->wrapper_depth = s->depth;
@@ -100,42 +117,49 @@ static bool may_name_op(const Scanner* s, const char* next) {
          !(*next && strchr("=,:}", *next));
 }
 
-static bool matches(MlirStringRef word, const char* pattern) {
-  char* text = format_string("%.*s", (int)word.length, word.data);
-  bool found = fnmatch(pattern, text, FNM_EXTMATCH) == 0;
-  free(text);
-  return found;
+// What is left of a word such as 4x8xf32 without its extents.
+static MlirStringRef without_extents(MlirStringRef word) {
+  size_t length = strspn(word.data, "0123456789x");
+  return mlirStringRefCreate(word.data + length, word.length - length);
 }
 
-// The word that ends a tensor's type, such as 4xf32, seen through any alias.
-static MlirStringRef element_word(Scanner* s, MlirStringRef word) {
+static bool is_float_name(MlirStringRef word) {
+  size_t letters = *word.data == 'b' ? 2 : 1;
+  return word.length > letters && word.data[letters - 1] == 'f' &&
+         strspn(word.data + letters, "0123456789") == word.length - letters;
+}
+
+// The element type in the word that ends a tensor's type, such as 4xf32, seen
+// through any alias.
+static ElementKind element_kind(Scanner* s, MlirStringRef word) {
   const MapItem* found = word.data[0] == '!'
                              ? map_find(&s->alias_elements,
                                         mlirIdentifierGet(s->context, word).ptr)
                              : NULL;
-  if (found) {
-    word = mlirStringRefCreate(s->end - found->number, 0);
-    while (is_word_character(word.data[word.length])) word.length++;
+  MlirStringRef name = without_extents(word);
+  ElementKind kind = found                      ? (ElementKind)found->number
+                     : string_is(name, "index") ? INDEX_ELEMENT
+                     : is_float_name(name)      ? FLOAT_ELEMENT
+                                                : OTHER_ELEMENT;
+  if (s->alias_being_defined && (found || is_word_character(word.data[0]))) {
+    map_insert(&s->alias_elements, s->alias_being_defined)->number = kind;
   }
-  if (s->alias_being_defined && is_word_character(word.data[0])) {
-    map_insert(&s->alias_elements, s->alias_being_defined)->number =
-        s->end - word.data;
-  }
-  return word;
+  return kind;
 }
 
 // Upstream's parser builds the body of these ops, and crashes where that would
 // multiply indices or make floats of them.
 static void check_batch_types(Scanner* s, MlirStringRef word) {
-  MlirStringRef element = element_word(s, word);
+  ElementKind element = element_kind(s, word);
   if (s->batch_part == BATCH_INPUTS) {
-    s->has_index_input |= matches(element, "*([0-9x])index");
+    s->has_index_input |= element == INDEX_ELEMENT;
     if (string_is(word, "outs")) s->batch_part = BATCH_OUTPUT;
-  } else if (s->batch_part == BATCH_OUTPUT && matches(word, "[0-9x!]*") &&
-             !matches(word, "+([0-9x])")) {
+  } else if (s->batch_part == BATCH_OUTPUT &&
+             strchr("0123456789x!", *word.data) &&
+             without_extents(word).length > 0) {
     s->batch_part = NO_BATCH;
-    if (matches(element, s->has_index_input ? "*([0-9x])@(index|?(b)f+([0-9]))"
-                                            : "*([0-9x])index")) {
+    if (element == INDEX_ELEMENT ||
+        (element == FLOAT_ELEMENT && s->has_index_input)) {
       refuse(s, "a batch matmul cannot take index here; cast it to i64 first");
     }
   }
@@ -147,7 +171,8 @@ static void see_name(Scanner* s, MlirStringRef word, const char* next) {
   if (problem) refuse(s, problem);
   s->lacks_output_shape &= !string_is(word, "output_shape");
   if (!may_name_op(s, next)) return;
-  if (starts_with(word.data, "linalg.batch_") && matches(word, "*matmul*")) {
+  if (starts_with(word.data, "linalg.batch_") &&
+      memmem(word.data, word.length, "matmul", strlen("matmul"))) {
     s->batch_part = BATCH_INPUTS;
     s->has_index_input = false;
   }
@@ -315,23 +340,35 @@ static void set_resources_aside(Scanner* s, MlirStringRef token) {
       digits.length % 2 == 0 && !s->location_start) {
     if (*name.data == '"')
       name = (MlirStringRef){name.data + 1, name.length - 2};
-    PUSH(s->scan.resources, (HexResource){name, digits});
-    respell(s, digits, "");
+    if (respell(s, digits, ""))
+      PUSH(s->scan.resources, (HexResource){name, digits});
   }
+}
+
+static const char* skip_nuls(Scanner* s, const char* at) {
+  const char* after = at;
+  while (after < s->end && !*after && after - at < MAX_NULS) after++;
+  if (after - at == MAX_NULS) {
+    s->scan.last_token = mlirStringRefCreate(at, 1);
+    refuse(s,
+           "the file holds binary data; it is neither MLIR text nor bytecode");
+  }
+  return after;
 }
 
 // Hex weights are most of a large file, and strcspn crosses them quickly.
 static const char* skip_string(Scanner* s, const char* at) {
-  for (at++; at < s->end;) {
+  for (at++; at < s->end && !s->stopped;) {
     at += strcspn(at, "\"\\\n");
     if (*at == '"') return at + 1;
     if (*at == '\n') {
       s->stopped = true;
       return at;
     }
-    at += *at == '\\' ? 2 : 1;
+    // No escape hides the end of a line or of the text.
+    at = *at ? at + 1 + (at[1] && at[1] != '\n') : skip_nuls(s, at);
   }
-  return s->end;
+  return at;
 }
 
 // Returns the end of the token that starts at `at`.
@@ -348,7 +385,7 @@ static const char* scan_token(Scanner* s, const char* at) {
     bool is_symbol =
         s->scan.last_token.length == 1 && *s->scan.last_token.data == '@';
     const char* now =
-        *after == '(' && !is_symbol && may_name_op(s, after)
+        !s->stopped && *after == '(' && !is_symbol && may_name_op(s, after)
             ? current_generic_name(mlirStringRefCreate(at + 1, after - at - 2))
             : NULL;
     if (now) respell(s, mlirStringRefCreate(at + 1, after - at - 2), now);
@@ -382,6 +419,10 @@ static const char* scan_token(Scanner* s, const char* at) {
 
 static const char* skip_line(Scanner* s, const char* at) {
   const char* after = at + strcspn(at, "\r\n");
+  while (after < s->end && !*after && !s->stopped) {
+    after = skip_nuls(s, after);
+    after += strcspn(after, "\r\n");
+  }
   static const char banner[] = "IR Dump ";
   if (s->has_seen_region && memmem(at, after - at, banner, strlen(banner))) {
     s->in_second_dump = true;
@@ -393,9 +434,11 @@ static const char* skip_line(Scanner* s, const char* at) {
 Scan scan_text(MlirContext context, MlirStringRef text) {
   Scanner s = {.context = context, .end = text.data + text.length};
   for (const char* at = text.data; at < s.end && !s.stopped;) {
-    if (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t' || !*at) {
+    if (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t') {
       if (*at == '\n' && s.depth == 0) s.alias_being_defined = NULL;
       at++;
+    } else if (!*at) {
+      at = skip_nuls(&s, at);
     } else if ((*at == '/' && at[1] == '/') ||
                (*at == '`' && starts_with(at, "```")) ||
                (*at == '*' && starts_with(at, "*** IR Dump "))) {

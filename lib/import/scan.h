@@ -40,7 +40,7 @@ typedef struct {
   // where a bracket or quote has no match, which the parser will point out.
   char open[MAX_NESTING + 1];
   bool has_mps_ops;
-  // In order. The caller frees the items of both.
+  // In order, and no two spans overlap. The caller frees the items of both.
   ARRAY(Span) spans;
   ARRAY(HexResource) resources;
 } Scan;

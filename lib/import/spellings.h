@@ -2,7 +2,8 @@
 #ifndef TC_IMPORT_SPELLINGS_H_
 #define TC_IMPORT_SPELLINGS_H_
 
-#include "ir/ops.h"
+#include "ir/support.h"
+#include "mlir-c/IR.h"
 
 // In these, `next` is the text after `word` and any spaces. Each returns null
 // where it has nothing to say, or else a string that outlives the parse.
@@ -14,14 +15,5 @@ const char* current_spelling(MlirContext context, MlirStringRef word,
 const char* current_generic_name(MlirStringRef name);
 // A message that names what has replaced this syntax.
 const char* outdated_syntax(MlirStringRef word, const char* next);
-// A way out of an error of MLIR's parser or verifier.
-const char* advice_on_error(const char* message);
-
-// Emits an error, with a way out where there is one, and returns false.
-bool refuse_unknown_op(MlirLocation loc, const char* name, int length);
-
-// Completes the ops that respelling alone leaves invalid. `module` need not
-// verify. Returns false after an error.
-bool update_old_ops(Op module);
 
 #endif  // TC_IMPORT_SPELLINGS_H_

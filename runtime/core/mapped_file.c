@@ -17,7 +17,10 @@ tc_status tc_map_file(int descriptor, tc_mapped_file* out) {
   struct stat file;
   if (fstat(descriptor, &file) != 0) return tc_system_failure("cannot read");
   if (!S_ISREG(file.st_mode)) {
-    return tc_fail(TC_STATUS_INVALID_ARGUMENT, "not a regular file");
+    return tc_fail(TC_STATUS_INVALID_ARGUMENT, "not a regular file: %s",
+                   S_ISDIR(file.st_mode)
+                       ? "it is a folder"
+                       : "a pipe or a device cannot be mapped");
   }
   if (file.st_size == 0) return NULL;
   size_t size = (size_t)file.st_size;

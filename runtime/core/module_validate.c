@@ -6,7 +6,7 @@
 #include "core/failure.h"
 #include "core/module.h"
 
-enum { SECTION_ALIGNMENT = 8 };
+enum { SECTION_ALIGNMENT = 8, MAX_SECTIONS = 1 << 20 };
 
 static bool range_fits(uint64_t first, uint64_t count, uint64_t limit) {
   return first <= limit && count <= limit - first;
@@ -237,20 +237,19 @@ static const section_rules rules_of_kind[TC_SECTION_KIND_END] = {
     [TC_SECTION_SITES] = RECORDS_OF(site),
 };
 
+static uint64_t alignment_of(const tc_file_section* section) {
+  return section->kind == TC_SECTION_WEIGHT_DATA ? TC_FILE_PAGE_SIZE
+                                                 : SECTION_ALIGNMENT;
+}
+
 // What is wrong with a section of a known kind, or NULL.
 static const char* section_fault(const tc_module* module,
                                  const tc_file_section* section) {
   const section_rules* rules = &rules_of_kind[section->kind];
   bool is_weight_data = section->kind == TC_SECTION_WEIGHT_DATA;
   if (module->section_of_kind[section->kind].kind) return "appears twice";
-  if (!range_fits(section->offset, section->size, module->size)) {
-    return "lies outside the file";
-  }
   if (section->size == 0) return NULL;
-  if (section->offset %
-      (is_weight_data ? TC_FILE_PAGE_SIZE : SECTION_ALIGNMENT)) {
-    return "is misaligned";
-  }
+  if (section->offset % alignment_of(section)) return "is misaligned";
   if (section->record_size < rules->record_size ||
       section->record_size % rules->record_alignment ||
       section->size % section->record_size) {
@@ -263,6 +262,41 @@ static const char* section_fault(const tc_module* module,
   }
   if (section->kind == TC_SECTION_STRINGS && !ends_in_nul(module, section)) {
     return "is not terminated";
+  }
+  return NULL;
+}
+
+// No checksum covers the bytes that align a section after the one before it.
+static bool padding_is_zero(const tc_module* module, uint64_t previous_end,
+                            const tc_file_section* section) {
+  uint64_t size = section->offset - previous_end;
+  if (size >= alignment_of(section)) return true;
+  char bits = 0;
+  for (uint64_t i = 0; i < size; i++) bits |= module->bytes[previous_end + i];
+  return bits == 0;
+}
+
+// Sections of every kind. Their total bounds the work of checking them.
+static tc_status validate_layout(const tc_module* module) {
+  uint64_t end = sizeof(tc_file_header) +
+                 (module->section_count * sizeof(tc_file_section));
+  uint64_t unused = module->size - end;
+  for (size_t i = 0; i < module->section_count; i++) {
+    const tc_file_section* section = &module->sections[i];
+    const char* fault = NULL;
+    if (!range_fits(section->offset, section->size, module->size)) {
+      fault = "lies outside the file";
+    } else if (section->size > unused) {
+      fault = "overlaps another";
+    } else if (!padding_is_zero(module, end, section)) {
+      fault = "follows padding that is not zero";
+    }
+    if (fault) {
+      return tc_fail(TC_STATUS_BAD_MODULE, "damaged module: section %zu %s", i,
+                     fault);
+    }
+    unused -= section->size;
+    end = section->offset + section->size;
   }
   return NULL;
 }
@@ -302,6 +336,13 @@ static tc_status validate_magic(const tc_module* module) {
   size_t length = sizeof TC_FILE_MAGIC - 1;
   if (module->size < length) length = module->size;
   if (!memcmp(module->bytes, TC_FILE_MAGIC, length)) return NULL;
+  static const char lfs[] = "version https://git-lfs";
+  if (module->size >= sizeof lfs &&
+      !memcmp(module->bytes, lfs, sizeof lfs - 1)) {
+    return tc_fail(
+        TC_STATUS_BAD_MODULE,
+        "not a tc module: it is a Git LFS pointer; run git lfs pull");
+  }
   // The magic's line ends are there to show this.
   if (memmem(module->bytes, length, "TCM", 3)) {
     return tc_fail(TC_STATUS_BAD_MODULE,
@@ -332,6 +373,12 @@ static tc_status validate_header(tc_module* module) {
                    module->size < header->file_size ? "truncated" : "damaged",
                    header->file_size, module->size);
   }
+  if (header->section_count > MAX_SECTIONS) {
+    return tc_fail(TC_STATUS_BAD_MODULE,
+                   "damaged module: it has %" PRIu32
+                   " sections, and the limit is %d",
+                   header->section_count, MAX_SECTIONS);
+  }
   size_t start = offsetof(tc_file_header, version);
   size_t end =
       sizeof *header + (header->section_count * sizeof(tc_file_section));
@@ -349,6 +396,7 @@ static tc_status validate_header(tc_module* module) {
 tc_status tc_module_validate(tc_module* module) {
   TC_TRY(validate_magic(module));
   TC_TRY(validate_header(module));
+  TC_TRY(validate_layout(module));
   TC_TRY(validate_sections(module));
   return validate_records(module);
 }

@@ -221,8 +221,16 @@ static tc_status read_tensor(reader* r, tc_stored_tensor* tensor) {
                 tensor->name, tc_tensor_type_text(&tensor->type).text, size);
 }
 
+// Unlike a name, a note may hold any character.
 static tc_status skip_note(reader* r, const char* key) {
-  return read_string(r, &key);
+  (void)key;
+  if (!accept(r, "\"")) return expected(r, "a string");
+  while (!take(r, "\"")) {
+    take(r, "\\");
+    if (r->at == r->end) return expected(r, "the end of a string");
+    r->at++;
+  }
+  return NULL;
 }
 
 static tc_status read_entry(reader* r, const char* key) {
@@ -288,6 +296,7 @@ static tc_status refuse_other_format(reader* r) {
   static const char* const formats[][2] = {
       {"IRPA", "it is an IREE parameter archive; convert it"},
       {"GGUF", "it is a GGUF file; convert it"},
+      {"\x93NUMPY", "it is a .npy file; convert it"},
       {"PK\3\4", "it is a zip archive, such as a .pt or .npz; convert it"},
       {"version https://git-lfs", "it is a Git LFS pointer; run git lfs pull"},
       {"{", "it is JSON; in place of an index, name each file that it lists"},
@@ -300,14 +309,20 @@ static tc_status refuse_other_format(reader* r) {
   return REFUSE("not a safetensors file");
 }
 
-static tc_status read_table(tc_safetensors* file) {
+tc_status tc_safetensors_parse(tc_safetensors* file) {
   const char* bytes = file->file.bytes;
   size_t size = file->file.size;
   if (size == 0) return REFUSE("not a safetensors file: it is empty");
   reader r = {.file = file, .at = bytes, .end = bytes + size};
   uint64_t length = UINT64_MAX;
   if (size >= LENGTH_BYTES) memcpy(&length, bytes, LENGTH_BYTES);
-  if (length > MAX_TABLE_BYTES) return refuse_other_format(&r);
+  if (length > MAX_TABLE_BYTES) {
+    if (size <= LENGTH_BYTES || length > size - LENGTH_BYTES)
+      return refuse_other_format(&r);
+    return REFUSE("the safetensors table has %" PRIu64
+                  " bytes, and the limit is %d",
+                  length, MAX_TABLE_BYTES);
+  }
   if (length > size - LENGTH_BYTES) {
     return REFUSE("truncated safetensors file: expected at least %" PRIu64
                   " bytes, got %zu",
@@ -327,7 +342,7 @@ tc_status tc_safetensors_open(const char* path, tc_safetensors* out) {
   if (descriptor < 0) return tc_system_failure(path);
   tc_status status = tc_map_file(descriptor, &out->file);
   close(descriptor);
-  if (!status) status = read_table(out);
+  if (!status) status = tc_safetensors_parse(out);
   return status ? tc_add_context(status, "%s", path) : NULL;
 }
 

@@ -25,6 +25,8 @@ typedef struct {
 // Checks the whole table, and reads none of the data. Close it even after a
 // failure.
 tc_status tc_safetensors_open(const char* path, tc_safetensors* out);
+// The same, given the bytes in `file->file`.
+tc_status tc_safetensors_parse(tc_safetensors* file);
 void tc_safetensors_close(tc_safetensors* file);
 // NULL where there is none.
 const tc_stored_tensor* tc_safetensors_find(const tc_safetensors* file,

@@ -106,12 +106,10 @@ def test_bad_npy(contents, words, module, tmp_path):
 def test_raw_bytes(module):
     array = np.array([1.5, -3], ml_dtypes.bfloat16)
     array.tofile("x.bin")
-    np.save("x.npy", array)
     run = tc_run(module, "2xbf16")
     assert echo(module, "2xbf16", "2xbf16=@x.bin") == "2xbf16=1.5,-3"
     call(*run, "--input=@x.bin", "--output=@y.bin", "--expect=@x.bin")
     assert np.fromfile("y.bin", array.dtype).tolist() == [1.5, -3]
-    assert "tofile()" in refusal(*run, "--input=@x.npy")
     assert ".npy has no bf16" in refusal(*run, "--input=random", "--output=@y.npy")
     assert "expected 2 bytes" in refusal(*tc_run(module, "2xi8", "--input=@x.bin"))
     np.array([1, 2], np.uint8).tofile("x.bin")

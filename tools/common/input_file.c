@@ -6,31 +6,69 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool read_to_end(FILE* stream, char** bytes, size_t* size) {
-  FILE* copy = open_memstream(bytes, size);
-  if (!copy) return false;
-  char block[BUFSIZ];
-  while (!feof(stream) && !ferror(stream) && !ferror(copy)) {
-    fwrite(block, 1, fread(block, 1, sizeof block, stream), copy);
+#include "common/flags.h"
+
+#define FIRST_BLOCK ((size_t)1 << 16)
+#define MAX_PROGRAM_BYTES ((size_t)8 << 30)
+
+// Adds to the bytes until there are `limit`, or the stream ends.
+static bool read_up_to(FILE* stream, size_t limit, char** bytes, size_t* size) {
+  while (*size < limit && !feof(stream) && !ferror(stream)) {
+    size_t step = MIN(limit - *size, (*size / 2) + FIRST_BLOCK);
+    char* grown = realloc(*bytes, *size + step + 1);
+    if (!grown) return false;
+    *bytes = grown;
+    *size += fread(grown + *size, 1, step, stream);
+    grown[*size] = '\0';
   }
-  bool complete = !ferror(stream) && !ferror(copy);
-  return fclose(copy) == 0 && complete;
+  return *bytes && !ferror(stream);
 }
 
-bool tc_read_file(const char* path, char** bytes, size_t* size) {
+bool tc_read_stream(const char* path, tc_size_limit* limit, char** bytes,
+                    size_t* size) {
   bool is_stdin = !strcmp(path, "-");
   FILE* stream = is_stdin ? stdin : fopen(path, "rb");
   *bytes = NULL;
+  *size = 0;
   if (!stream) return false;
-  bool ok = read_to_end(stream, bytes, size);
+  clearerr(stream);
+  bool ok = read_up_to(stream, FIRST_BLOCK, bytes, size) &&
+            read_up_to(stream, limit(*bytes, *size), bytes, size);
   int error = errno;
   if (!is_stdin) fclose(stream);
   if (!ok) free(*bytes);
   errno = error;
   return ok;
+}
+
+// A short stream has ended, and the compiler says what is wrong with it.
+static bool starts_like_no_program(const char* bytes, size_t size) {
+  return size >= FIRST_BLOCK && memchr(bytes, '\0', FIRST_BLOCK) &&
+         memcmp(bytes, "ML\xefR", 4) != 0;
+}
+
+static size_t program_limit(const char* start, size_t size) {
+  return starts_like_no_program(start, size) ? size : MAX_PROGRAM_BYTES + 1;
+}
+
+bool tc_read_file(const char* path, char** bytes, size_t* size) {
+  if (!tc_read_stream(path, program_limit, bytes, size)) return false;
+  bool is_binary = starts_like_no_program(*bytes, *size);
+  if (!is_binary && *size <= MAX_PROGRAM_BYTES) return true;
+  free(*bytes);
+  errno = is_binary ? EILSEQ : EFBIG;
+  return false;
+}
+
+int tc_cannot_read(const char* tool, const char* path) {
+  const char* cause = strerror(errno);
+  if (errno == EILSEQ) cause = "it is neither UTF-8 text nor MLIR bytecode";
+  if (errno == EFBIG) cause = "a pipe may bring at most 8 GiB; name a file";
+  return tc_tool_error(tool, "cannot read %s: %s", path, cause);
 }
 
 // The file goes over zeros that are a byte longer, which supply the NUL.

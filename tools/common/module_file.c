@@ -8,6 +8,7 @@
 
 #include "common/flags.h"
 #include "common/input_file.h"
+#include "tc/module_format.h"
 
 bool tc_succeeded(const char* tool, tc_status status) {
   if (!status) return true;
@@ -16,10 +17,20 @@ bool tc_succeeded(const char* tool, tc_status status) {
   return false;
 }
 
+// A byte past the module's end shows a stream that is too long.
+static size_t module_limit(const char* start, size_t size) {
+  tc_file_header header;
+  if (size < sizeof header) return size;
+  memcpy(&header, start, sizeof header);
+  return memcmp(header.magic, TC_FILE_MAGIC, sizeof header.magic) == 0
+             ? header.file_size + 1
+             : size;
+}
+
 static tc_module* load_from_stream(const char* tool, const char* path) {
   char* bytes = NULL;
   size_t size = 0;
-  if (!tc_read_file(path, &bytes, &size)) {
+  if (!tc_read_stream(path, module_limit, &bytes, &size)) {
     tc_tool_error(tool, "%s: %s", path, strerror(errno));
     return NULL;
   }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/utf8.h"
 #include "dump/dump.h"
 
 // The launches of one function, or of the prepare step, for one target.
@@ -13,15 +14,15 @@ typedef struct {
 
 // Inside a quoted label, Graphviz reads backslash escapes and HTML entities.
 static void print_label_text(const char* text) {
-  for (; *text; text++) {
+  while (*text) {
     unsigned char byte = (unsigned char)*text;
-    if (byte == '&') {
-      fputs("&amp;", stdout);
-    } else if (byte == '"' || byte == '\\') {
-      printf("\\%c", byte);
-    } else {
-      putchar(byte < ' ' ? ' ' : byte);
+    if (byte == '&' || byte < ' ') {
+      fputs(byte == '&' ? "&amp;" : " ", stdout);
+      text++;
+      continue;
     }
+    if (byte == '"' || byte == '\\') putchar('\\');
+    text = tc_print_character(stdout, text);
   }
 }
 

@@ -3,14 +3,34 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+
+#include "run/file_kind.h"
+
+// The compiler's limit too.
+enum { SIZE_BITS = 46 };
+
+static bool has_allowed_size(const tc_tensor_type* type,
+                             problem_text* problem) {
+  return (uint64_t)tc_tensor_type_bytes(type) >> SIZE_BITS == 0 ||
+         REFUSE(problem, "%s is too large: a tensor must be under 2^%d bytes",
+                tc_tensor_type_text(type).text, SIZE_BITS);
+}
+
+// One byte is spare.
+static bool allocate(host_tensor* tensor, size_t size, problem_text* problem) {
+  tensor->data = calloc(size + 1, 1);
+  return tensor->data || REFUSE(problem, "out of memory for %s",
+                                tc_tensor_type_text(&tensor->type).text);
+}
 
 bool host_tensor_create(host_tensor* tensor, const tc_tensor_type* type,
                         problem_text* problem) {
   tensor->type = *type;
   tensor->size = (size_t)tc_tensor_type_bytes(type);
-  tensor->data = calloc(tensor->size + 1, 1);
-  return tensor->data || REFUSE(problem, "out of memory for %s",
-                                tc_tensor_type_text(type).text);
+  tensor->data = NULL;
+  return has_allowed_size(type, problem) &&
+         allocate(tensor, tensor->size, problem);
 }
 
 bool host_tensor_settle_type(host_tensor* tensor, const tc_tensor_type* type,
@@ -21,8 +41,7 @@ bool host_tensor_settle_type(host_tensor* tensor, const tc_tensor_type* type,
                   tc_tensor_type_text(type).text);
   }
   tensor->type = *type;
-  return tc_tensor_type_bytes(type) >= 0 ||
-         REFUSE(problem, "%s is too large", tc_tensor_type_text(type).text);
+  return has_allowed_size(type, problem);
 }
 
 static bool check_bools(const host_tensor* tensor, problem_text* problem) {
@@ -36,18 +55,41 @@ static bool check_bools(const host_tensor* tensor, problem_text* problem) {
   return true;
 }
 
+// SIZE_MAX where the stream cannot tell.
+static size_t bytes_left(FILE* stream) {
+  off_t here = ftello(stream);
+  if (here < 0 || fseeko(stream, 0, SEEK_END) != 0) return SIZE_MAX;
+  off_t end = ftello(stream);
+  // A device's end is at 0.
+  bool is_known = fseeko(stream, here, SEEK_SET) == 0 && end > 0 && end >= here;
+  return is_known ? (size_t)(end - here) : SIZE_MAX;
+}
+
+static bool refuse_size(const host_tensor* tensor, size_t size, size_t read,
+                        problem_text* problem) {
+  bool is_long = size > tensor->size;
+  const char* kind = recognize_file(tensor->data, read);
+  return REFUSE(problem, "expected %zu bytes of data for %s, got %s%zu%s%s",
+                tensor->size, tc_tensor_type_text(&tensor->type).text,
+                is_long ? "more than " : "", is_long ? tensor->size : size,
+                kind ? "; " : "", kind ? kind : "");
+}
+
 bool host_tensor_read(host_tensor* tensor, FILE* stream,
                       problem_text* problem) {
-  // The spare byte that every tensor has shows a stream that is too long.
-  size_t size = fread(tensor->data, 1, tensor->size + 1, stream);
+  enum { ENOUGH_TO_RECOGNIZE = 32 };
+  if (!has_allowed_size(&tensor->type, problem)) return false;
+  tensor->size = (size_t)tc_tensor_type_bytes(&tensor->type);
+  // A file of the wrong size costs no memory or time, whatever it claims.
+  size_t left = bytes_left(stream);
+  bool is_wrong = left != SIZE_MAX && left != tensor->size;
+  size_t room = MAX(is_wrong ? 0 : tensor->size, (size_t)ENOUGH_TO_RECOGNIZE);
+  if (!allocate(tensor, room, problem)) return false;
+  // The spare byte shows a stream that is too long.
+  size_t read = fread(tensor->data, 1, room + 1, stream);
   if (ferror(stream)) return REFUSE(problem, "%s", strerror(errno));
-  tc_short_text type = tc_tensor_type_text(&tensor->type);
-  if (size != tensor->size) {
-    bool is_long = size > tensor->size;
-    return REFUSE(problem, "expected %zu bytes of data for %s, got %s%zu",
-                  tensor->size, type.text, is_long ? "more than " : "",
-                  size - is_long);
-  }
+  size_t size = is_wrong ? left : read;
+  if (size != tensor->size) return refuse_size(tensor, size, read, problem);
   return tensor->type.element_type != TC_BOOL || check_bools(tensor, problem);
 }
 

@@ -29,7 +29,8 @@ bool host_tensor_create(host_tensor* tensor, const tc_tensor_type* type,
 bool host_tensor_settle_type(host_tensor* tensor, const tc_tensor_type* type,
                              problem_text* problem);
 
-// The rest of the stream must be exactly the tensor's bytes.
+// Gives a tensor that has only its type the rest of the stream, which must be
+// exactly its bytes.
 bool host_tensor_read(host_tensor* tensor, FILE* stream, problem_text* problem);
 
 // As --input spells it, with "..." after the first `limit` elements.

@@ -1,13 +1,16 @@
 #include "run/json.h"
 
+#include "common/utf8.h"
+
 void json_print_text(FILE* stream, const char* key, const char* text) {
   fprintf(stream, ", \"%s\": \"", key);
-  for (; *text; text++) {
+  while (*text) {
     unsigned char byte = (unsigned char)*text;
     if (byte < ' ' || byte == '"' || byte == '\\') {
       fprintf(stream, "\\u%04x", byte);
+      text++;
     } else {
-      fputc(byte, stream);
+      text = tc_print_character(stream, text);
     }
   }
   fputc('"', stream);

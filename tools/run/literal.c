@@ -6,8 +6,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define SEPARATORS ",[]() \t\r\n"
+enum { SHOWN_LENGTH = 80 };  // of a value, in a message
 
 typedef struct {
   const char* start;
@@ -35,8 +37,9 @@ bool literal_parse_type(const char* text, size_t length, tc_tensor_type* out) {
   const char* end = text + length;
   while (text < end && isdigit((unsigned char)*text)) {
     char* after = NULL;
+    errno = 0;
     long long extent = strtoll(text, &after, 10);
-    if (*after != 'x' || out->rank == TC_MAX_RANK) return false;
+    if (errno || *after != 'x' || out->rank == TC_MAX_RANK) return false;
     out->dims[out->rank++] = extent;
     text = after + 1;
   }
@@ -83,11 +86,13 @@ static bool parse_scalar(word text, tc_element_type type, uint64_t* out_bits) {
   const tc_element_info* info = tc_element_type_info(type);
   if (info->kind == TC_NUMBER_FLOAT) return parse_float(text, type, out_bits);
   if (info->kind != TC_NUMBER_BOOL) return parse_integer(text, info, out_bits);
-  *out_bits = word_is(text, "1") || word_is(text, "true");
-  return *out_bits || word_is(text, "0") || word_is(text, "false");
+  *out_bits =
+      word_is(text, "1") || word_is(text, "true") || word_is(text, "True");
+  return *out_bits || word_is(text, "0") || word_is(text, "false") ||
+         word_is(text, "False");
 }
 
-static int64_t count_words(const char* text) {
+int64_t literal_count_values(const char* text) {
   int64_t count = 0;
   for (word at = next_word((word){text, 0}); at.length; at = next_word(at)) {
     count++;
@@ -100,7 +105,7 @@ bool literal_parse_values(const char* text, host_tensor* tensor,
   const tc_element_info* info = tc_element_type_info(tensor->type.element_type);
   tc_element_type type = info->scalar_type;
   int64_t needed = tc_tensor_type_elements(&tensor->type) * info->scalar_count;
-  int64_t given = count_words(text);
+  int64_t given = literal_count_values(text);
   if (given != needed && given != info->scalar_count && given != 0) {
     return REFUSE(problem, "expected %" PRId64 " value%s for %s, got %" PRId64,
                   needed, needed == 1 ? "" : "s",
@@ -112,7 +117,7 @@ bool literal_parse_values(const char* text, host_tensor* tensor,
     uint64_t bits = 0;
     if (!parse_scalar(value, type, &bits)) {
       return REFUSE(problem, "'%.*s' is not a value that %s can hold",
-                    (int)value.length, value.start,
+                    (int)MIN(value.length, (size_t)SHOWN_LENGTH), value.start,
                     tc_element_type_info(type)->name);
     }
     for (int64_t at = i; at < needed; at += given) {

@@ -1,18 +1,9 @@
 #include "run/npy.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MAGIC "\x93NUMPY"
-enum {
-  MAGIC_SIZE = sizeof MAGIC - 1,
-  PREFIX_SIZE = MAGIC_SIZE + 2,  // with the version
-  MAX_HEADER_SIZE = UINT16_MAX,
-  DATA_ALIGNMENT = 64,
-};
+#include "run/npy_header.h"
 
 // Without the byte order.
 static const char* const dtypes[] = {
@@ -27,137 +18,73 @@ bool npy_has_type(tc_element_type type) {
   return (int)type < DTYPE_END && dtypes[type];
 }
 
-typedef struct {
-  char dtype[32];
-  bool is_fortran_order;
-  int rank;  // may be more than `type` holds
-  tc_tensor_type type;
-} npy_header;
-
-// The header is a Python dict. Each of these moves `*at` past what it reads.
-
-static bool take(const char** at, const char* token) {
-  *at += strspn(*at, " \t\r\n");
-  size_t length = strlen(token);
-  if (strncmp(*at, token, length) != 0) return false;
-  *at += length;
-  return true;
+// For ml_dtypes' types NumPy writes only a size, except for float8_e5m2. They
+// have one type of 2 bytes, and many of 1.
+static tc_element_type find_extension_type(const char* dtype,
+                                           tc_element_type wanted,
+                                           bool is_type_stated) {
+  if (!strcmp(dtype, "f1")) return TC_F8E5M2;
+  if (!strcmp(dtype, "V2") && wanted == TC_BF16) return TC_BF16;
+  bool is_byte = tc_element_type_info(wanted)->bits <= 8 &&
+                 !npy_has_type(wanted) && wanted != TC_F8E5M2;
+  return !strcmp(dtype, "V1") && is_byte && is_type_stated ? wanted
+                                                           : TC_NO_ELEMENT_TYPE;
 }
 
-static bool take_string(const char** at, char* out, size_t capacity) {
-  if (!take(at, "'") && !take(at, "\"")) return false;
-  const char* end = strchr(*at, (*at)[-1]);
-  if (!end) return false;
-  snprintf(out, capacity, "%.*s", (int)(end - *at), *at);
-  *at = end + 1;
-  return true;
-}
-
-static bool take_shape(const char** at, npy_header* header) {
-  if (!take(at, "(")) return false;
-  for (header->rank = 0; !take(at, ")"); header->rank++) {
-    if (!isdigit((unsigned char)**at)) return false;
-    char* end = NULL;
-    long long extent = strtoll(*at, &end, 10);
-    if (header->rank < TC_MAX_RANK) header->type.dims[header->rank] = extent;
-    *at = end;
-    take(at, "L");  // Python 2 wrote long integers so
-    if (!take(at, ",") && **at != ')') return false;
-  }
-  return true;
-}
-
-// Returns a different bit for each key, or 0.
-static unsigned take_entry(const char** at, npy_header* header) {
-  char key[16];
-  if (!take_string(at, key, sizeof key) || !take(at, ":")) return 0;
-  if (!strcmp(key, "descr")) {
-    return take_string(at, header->dtype, sizeof header->dtype) ? 1 : 0;
-  }
-  if (!strcmp(key, "fortran_order")) {
-    header->is_fortran_order = take(at, "True");
-    return header->is_fortran_order || take(at, "False") ? 2 : 0;
-  }
-  return !strcmp(key, "shape") && take_shape(at, header) ? 4 : 0;
-}
-
-static bool parse_header(const char* at, npy_header* header,
-                         problem_text* problem) {
-  unsigned keys = 0;
-  for (bool more = take(&at, "{"); more; more = take(&at, ",")) {
-    unsigned key = take_entry(&at, header);
-    if (!key) break;
-    keys |= key;
-  }
-  if (keys == 7 && take(&at, "}")) return true;
-  if (*at == '[') {
-    return REFUSE(problem, "the array has named fields; save one of them");
-  }
-  return REFUSE(problem, "the .npy header is malformed");
-}
-
-static bool read_exactly(FILE* stream, void* out, size_t size,
-                         problem_text* problem) {
-  if (fread(out, 1, size, stream) == size) return true;
-  return REFUSE(problem, "%s",
-                ferror(stream) ? strerror(errno)
-                               : "the file is too short for a .npy header");
-}
-
-static bool read_header(FILE* stream, npy_header* header,
-                        problem_text* problem) {
-  char prefix[PREFIX_SIZE];
-  if (!read_exactly(stream, prefix, sizeof prefix, problem)) return false;
-  if (memcmp(prefix, MAGIC, MAGIC_SIZE) != 0) {
-    return REFUSE(problem, "not a .npy file; %s",
-                  memcmp(prefix, "PK\3\4", 4) != 0
-                      ? "raw bytes are read from a name that ends in .bin"
-                      : "it is an archive, so save one array with numpy.save");
-  }
-  int version = (unsigned char)prefix[MAGIC_SIZE];
-  if (version < 1 || version > 3) {
-    return REFUSE(problem, "expected .npy version 1 to 3, got %d", version);
-  }
-  uint32_t size = 0;
-  if (!read_exactly(stream, &size, version == 1 ? 2 : 4, problem)) return false;
-  if (size > MAX_HEADER_SIZE) {
-    return REFUSE(problem, "the .npy header is longer than %d bytes",
-                  MAX_HEADER_SIZE);
-  }
-  char text[MAX_HEADER_SIZE + 1] = "";
-  return read_exactly(stream, text, size, problem) &&
-         parse_header(text, header, problem);
-}
-
-static tc_element_type find_element_type(const char* dtype) {
-  if (*dtype && strchr("<>|=", *dtype)) dtype++;
+static tc_element_type find_element_type(const char* dtype,
+                                         tc_element_type wanted,
+                                         bool is_type_stated) {
   for (int type = 0; type < DTYPE_END; type++) {
     if (dtypes[type] && !strcmp(dtypes[type], dtype)) {
       return (tc_element_type)type;
     }
   }
-  return TC_NO_ELEMENT_TYPE;
+  return find_extension_type(dtype, wanted, is_type_stated);
 }
 
-static bool create_from_header(npy_header* header, host_tensor* tensor,
-                               problem_text* problem) {
+static const char* explain_dtype(const char* dtype, tc_element_type wanted) {
+  if (find_extension_type(dtype, wanted, true) != TC_NO_ELEMENT_TYPE) {
+    return ", which stands for any of ml_dtypes' small types; say which with "
+           "TYPE=@FILE.npy";
+  }
+  if (!strcmp(dtype, "V2")) return ", which is how bfloat16 is saved";
+  if (!strcmp(dtype, "f16") || !strcmp(dtype, "c32")) {
+    return ", which is of long doubles; convert it with astype()";
+  }
+  switch (*dtype) {
+    case 'O':
+      return ", which holds pickled objects, as a dict or a ragged list gives; "
+             "save an array of numbers";
+    case 'S':
+    case 'U':
+      return ", which holds strings; save an array of numbers";
+    case 'M':
+    case 'm':
+      return ", which holds dates or durations; convert it with astype()";
+    default:
+      return "";
+  }
+}
+
+static bool settle_type(const npy_header* header, bool is_type_stated,
+                        host_tensor* tensor, problem_text* problem) {
   tc_short_text expected = tc_tensor_type_text(&tensor->type);
-  if (header->rank > TC_MAX_RANK) {
+  tc_element_type wanted = tensor->type.element_type;
+  const char* dtype = header->dtype;
+  if (*dtype && strchr("<>|=", *dtype)) dtype++;
+  tc_tensor_type type = {
+      .element_type = find_element_type(dtype, wanted, is_type_stated),
+      .rank = header->rank};
+  if (type.element_type == TC_NO_ELEMENT_TYPE) {
+    return REFUSE(problem, "expected %s, got NumPy's dtype '%s'%s",
+                  expected.text, header->dtype, explain_dtype(dtype, wanted));
+  }
+  if (type.rank > TC_MAX_RANK) {
     return REFUSE(problem, "expected %s, got %d dimensions", expected.text,
-                  header->rank);
+                  type.rank);
   }
-  header->type.rank = header->rank;
-  header->type.element_type = find_element_type(header->dtype);
-  if (header->type.element_type != TC_NO_ELEMENT_TYPE) {
-    return host_tensor_settle_type(tensor, &header->type, problem) &&
-           host_tensor_create(tensor, &header->type, problem);
-  }
-  return REFUSE(problem, "expected %s, got NumPy's dtype '%s'%s", expected.text,
-                header->dtype,
-                npy_has_type(tensor->type.element_type)
-                    ? ""
-                    : "; .npy cannot name this type, so write raw bytes to a "
-                      ".bin file with the array's tofile()");
+  memcpy(type.dims, header->dims, (size_t)type.rank * sizeof *type.dims);
+  return host_tensor_settle_type(tensor, &type, problem);
 }
 
 static void swap_bytes(host_tensor* tensor) {
@@ -194,29 +121,46 @@ static bool reorder_from_fortran(host_tensor* tensor, problem_text* problem) {
   return true;
 }
 
-bool npy_read(FILE* stream, host_tensor* tensor, problem_text* problem) {
-  npy_header header = {0};
-  if (!read_header(stream, &header, problem) ||
-      !create_from_header(&header, tensor, problem) ||
-      !host_tensor_read(tensor, stream, problem)) {
+// ml_dtypes gives each element a byte, whose high bits are zero or the sign.
+static bool pack_bytes(host_tensor* tensor, const tc_tensor_type* type,
+                       problem_text* problem) {
+  const tc_element_info* info = tc_element_type_info(type->element_type);
+  host_tensor packed;
+  bool ok = host_tensor_create(&packed, type, problem);
+  for (size_t i = 0; ok && i < tensor->size; i++) {
+    uint8_t byte = ((const uint8_t*)tensor->data)[i];
+    bool is_negative = info->kind == TC_NUMBER_SIGNED &&
+                       (uint8_t)~byte >> (info->bits - 1) == 0;
+    ok = byte >> info->bits == 0 || is_negative ||
+         REFUSE(problem, "element %zu: the byte %d is no %s", i, byte,
+                info->name);
+    tc_element_store(type->element_type, packed.data, (int64_t)i, byte);
+  }
+  free(tensor->data);
+  *tensor = packed;
+  return ok;
+}
+
+bool npy_read(FILE* stream, bool is_type_stated, host_tensor* tensor,
+              problem_text* problem) {
+  npy_header header;
+  if (!npy_header_read(stream, &header, problem) ||
+      !settle_type(&header, is_type_stated, tensor, problem)) {
     return false;
   }
+  tc_tensor_type type = tensor->type;
+  bool needs_packing = tc_element_type_info(type.element_type)->bits < 8;
+  if (needs_packing) tensor->type.element_type = TC_U8;
+  if (!host_tensor_read(tensor, stream, problem)) return false;
   if (header.dtype[0] == '>') swap_bytes(tensor);
-  return !header.is_fortran_order || reorder_from_fortran(tensor, problem);
+  return (!header.is_fortran_order || reorder_from_fortran(tensor, problem)) &&
+         (!needs_packing || pack_bytes(tensor, &type, problem));
 }
 
 void npy_write_header(FILE* stream, const tc_tensor_type* type) {
-  char text[512];
-  int length = snprintf(text, sizeof text,
-                        "{'descr': '<%s', 'fortran_order': False, 'shape': (",
-                        dtypes[type->element_type]);
-  for (int i = 0; i < type->rank; i++) {
-    length += snprintf(text + length, sizeof text - (size_t)length,
-                       "%" PRId64 ", ", type->dims[i]);
-  }
-  int size = length + (int)strlen(")}\n");
-  int padding = DATA_ALIGNMENT - ((PREFIX_SIZE + 2 + size) % DATA_ALIGNMENT);
-  size += padding;
-  fprintf(stream, MAGIC "%c%c%c%c%s)}%*s\n", 1, 0, size % 256, size / 256, text,
-          padding, "");
+  npy_header header = {.rank = type->rank};
+  snprintf(header.dtype, sizeof header.dtype, "<%s",
+           dtypes[type->element_type]);
+  memcpy(header.dims, type->dims, sizeof header.dims);
+  npy_header_write(stream, &header);
 }

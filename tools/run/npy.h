@@ -8,8 +8,10 @@
 bool npy_has_type(tc_element_type type);
 
 // Takes versions 1 to 3, either byte order, and C or Fortran order. Creates
-// the tensor, whose declared type the file must match.
-bool npy_read(FILE* stream, host_tensor* tensor, problem_text* problem);
+// the tensor, whose declared type the file must match. One whose dtype is
+// a byte of no named type does so only if the user has stated the type.
+bool npy_read(FILE* stream, bool is_type_stated, host_tensor* tensor,
+              problem_text* problem);
 
 // The tensor's bytes go right after it.
 void npy_write_header(FILE* stream, const tc_tensor_type* type);

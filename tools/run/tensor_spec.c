@@ -12,26 +12,25 @@ static bool has_extension(const char* path, const char* extension) {
   return dot && !strcasecmp(dot, extension);
 }
 
-static bool create_as_declared(host_tensor* tensor, problem_text* problem) {
-  const tc_tensor_type* type = &tensor->type;
-  if (tc_tensor_type_bytes(type) >= 0) {
-    return host_tensor_create(tensor, type, problem);
-  }
-  return REFUSE(problem,
+static bool has_static_type(const host_tensor* tensor, problem_text* problem) {
+  return tc_tensor_type_bytes(&tensor->type) >= 0 ||
+         REFUSE(problem,
                 "%s has dynamic extents; put the whole type first, as in "
                 "TYPE=random or TYPE=@FILE.bin",
-                tc_tensor_type_text(type).text);
+                tc_tensor_type_text(&tensor->type).text);
 }
 
 // These two take a tensor that has only its type.
-static bool read_file(const char* path, bool is_raw, host_tensor* tensor,
-                      problem_text* problem) {
+static bool read_file(const char* path, bool is_type_stated,
+                      host_tensor* tensor, problem_text* problem) {
+  bool is_raw = is_type_stated ? !has_extension(path, ".npy")
+                               : has_extension(path, ".bin");
   bool is_file = strcmp(path, "-") != 0;
   FILE* stream = is_file ? fopen(path, "rb") : stdin;
   if (!stream) return REFUSE(problem, "%s", strerror(errno));
-  bool read = is_raw ? create_as_declared(tensor, problem) &&
+  bool read = is_raw ? has_static_type(tensor, problem) &&
                            host_tensor_read(tensor, stream, problem)
-                     : npy_read(stream, tensor, problem);
+                     : npy_read(stream, is_type_stated, tensor, problem);
   if (is_file) fclose(stream);
   return read;
 }
@@ -39,10 +38,11 @@ static bool read_file(const char* path, bool is_raw, host_tensor* tensor,
 // What follows "TYPE=".
 static bool read_contents(const char* text, uint64_t seed, host_tensor* tensor,
                           problem_text* problem) {
-  if (*text == '@') {
-    return read_file(text + 1, !has_extension(text, ".npy"), tensor, problem);
+  if (*text == '@') return read_file(text + 1, true, tensor, problem);
+  if (!has_static_type(tensor, problem) ||
+      !host_tensor_create(tensor, &tensor->type, problem)) {
+    return false;
   }
-  if (!create_as_declared(tensor, problem)) return false;
   if (strcmp(text, "random") != 0) {
     return literal_parse_values(text, tensor, problem);
   }
@@ -53,9 +53,7 @@ static bool read_contents(const char* text, uint64_t seed, host_tensor* tensor,
 bool spec_read(const char* spec, const tc_tensor_type* declared, uint64_t seed,
                host_tensor* tensor, problem_text* problem) {
   *tensor = (host_tensor){.type = *declared};
-  if (*spec == '@') {
-    return read_file(spec + 1, has_extension(spec, ".bin"), tensor, problem);
-  }
+  if (*spec == '@') return read_file(spec + 1, false, tensor, problem);
   if (!strcmp(spec, "random"))
     return read_contents(spec, seed, tensor, problem);
   size_t length = strcspn(spec, "=");
@@ -71,7 +69,7 @@ bool spec_read(const char* spec, const tc_tensor_type* declared, uint64_t seed,
                   expected.text, (int)length, spec);
   }
   bool is_file = has_extension(spec, ".npy") || has_extension(spec, ".bin");
-  if (tensor->type.rank == 0 && *spec && !is_file) {
+  if (tensor->type.rank == 0 && literal_count_values(spec) && !is_file) {
     return read_contents(spec, seed, tensor, problem);
   }
   if (strchr(expected.text, '?')) {

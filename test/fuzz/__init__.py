@@ -1,0 +1,1 @@
+"""The fuzzers of tc's own readers."""
