@@ -59,7 +59,6 @@ target_link_libraries(
   PRIVATE tc_runtime_base m Threads::Threads ${CMAKE_DL_LIBS})
 # Idle workers outlast every object, so dlclose must leave their code in place.
 target_link_options(tc_runtime PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
-target_link_options(tc_runtime PRIVATE LINKER:-Bsymbolic-functions)
 if(TC_SANITIZE)
   # It calls every driver through one table, whose handles are opaque to it.
   target_compile_options(tc_runtime PRIVATE -fno-sanitize=function)
