@@ -18,6 +18,9 @@ target_include_directories(tc_dialects SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR
 # Hidden inlines keep these slow copies from replacing libMLIR's own.
 target_compile_options(tc_dialects PRIVATE -O0 -fvisibility-inlines-hidden)
 target_link_libraries(tc_dialects PUBLIC tc_mlir)
+# See keep_options in bridge/toolchain.cpp.
+target_link_options(tc_dialects INTERFACE
+                    LINKER:--wrap=_ZN4llvm2cl25ResetAllOptionOccurrencesEv)
 
 # Generates FOLDER/NAME_{dialect,ops}.{h,cpp}.inc from FOLDER/NAME.td.
 function(tc_generate_dialect folder name)

@@ -1,9 +1,15 @@
 # All but the entry points. Only tests link it directly.
 add_library(tc_compiler_core STATIC
+  compile.c
   diagnostics.c
   dumps.c
   module_cache.c
   passes.c
+
+  embed/callers_module.c
+  embed/crash_guard.c
+  embed/pages.c
+  embed/relay.c
 
   ir/builder.c
   ir/control.c
@@ -53,6 +59,7 @@ add_library(tc_compiler_core STATIC
   import/iree_signature.c
   import/iree_tensor.c
   import/legalize.c
+  import/limits.c
   import/memref_views.c
   import/memrefs.c
   import/mps.c
@@ -342,7 +349,7 @@ set_source_files_properties(
   PROPERTIES COMPILE_DEFINITIONS TC_BUILTINS_ARCHIVE="${TC_BUILTINS_ARCHIVE}"
              OBJECT_DEPENDS ${TC_BUILTINS_ARCHIVE})
 
-add_library(tc_compiler SHARED compile.c opt.c)
+add_library(tc_compiler SHARED entry_points.c opt.c)
 target_include_directories(tc_compiler PUBLIC include)
 target_link_libraries(tc_compiler PRIVATE tc_compiler_core)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,6 +1,8 @@
 // Runs the stages' pipelines in a row, once for each target after import.
-#include "diagnostics.h"
+#include "compile.h"
+
 #include "dumps.h"
+#include "embed/crash_guard.h"
 #include "import/read.h"
 #include "link/cuda_tools.h"
 #include "link/link.h"
@@ -11,7 +13,6 @@
 #include "replay/replaced.h"
 #include "replay/replay.h"
 #include "steer/spec.h"
-#include "tc/compiler.h"
 
 static const struct {
   const char* name;
@@ -30,8 +31,16 @@ static const struct {
 // The stage of a program that is no dump of ours.
 enum { STAGE_INPUT = TC_STAGE_LINALG - 1 };
 
+// MLIR copies a pipeline for each thread that might run it.
+enum { MAX_THREADS = 256 };
+
 typedef struct {
   tc_compile_options options;
+  Reporter* reporter;
+  tc_sink output;
+  tc_compile_result outcome;
+  const char* being_read;  // the name of the program or the spec, or null
+  MlirLlvmThreadPool threads;
   MlirContext context;
   MlirLocation nowhere;
   ARRAY(char*) target_names;
@@ -49,11 +58,6 @@ bool tc_stage_from_name(const char* name, tc_stage* out) {
     }
   }
   return false;
-}
-
-bool tc_set_mlir_flags(int argc, const char* const* argv) {
-  register_passes();
-  return bridge_parse_flags(argc, argv);
 }
 
 static bool emits_ir(tc_stage stage) {
@@ -295,9 +299,11 @@ static bool open_spec(Compilation* c, Op input) {
                     "a spec runs between the linalg and kernels stages, which "
                     "this compile does not pass through");
   }
+  c->being_read = options->spec_name ? options->spec_name : "<spec>";
   c->spec = read_spec(c->context,
                       mlirStringRefCreate(options->spec, options->spec_size),
-                      options->spec_name ? options->spec_name : "<spec>");
+                      c->being_read);
+  c->being_read = NULL;
   return c->spec.ptr != NULL;
 }
 
@@ -332,8 +338,8 @@ static bool names_other_files(Op input) {
   return calls.count > 0;
 }
 
-static bool recall_or_compile(Compilation* c, const Reporter* reporter,
-                              tc_sink output) {
+static bool recall_or_compile(Compilation* c, tc_sink output) {
+  const Reporter* reporter = c->reporter;
   ModuleCache modules;
   if (open_module_cache(&c->options, reporter->source, reporter->file_name,
                         &modules)) {
@@ -342,7 +348,9 @@ static bool recall_or_compile(Compilation* c, const Reporter* reporter,
     close_module_cache(&modules, false);
     return ok;
   }
+  c->being_read = reporter->file_name;
   c->input = read_program(c->context, reporter->source, reporter->file_name);
+  c->being_read = NULL;
   modules.applies = modules.applies && c->input.ptr &&
                     !names_other_files(mlirModuleGetOperation(c->input));
   bool ok = c->input.ptr && compile(c, record_module(&modules, output));
@@ -365,27 +373,54 @@ static void free_compilation(Compilation* c) {
   mlirContextDestroy(c->context);
 }
 
-tc_compile_result tc_compile(const tc_compile_options* options,
-                             const char* source, size_t source_size,
-                             const char* file_name, tc_sink output) {
-  Compilation c = {0};
-  memcpy(&c.options, options,
-         options->size < sizeof c.options ? options->size : sizeof c.options);
+static void compile_in_new_context(void* compilation) {
+  Compilation* c = compilation;
   MlirDialectRegistry registry = create_registry();
-  c.context = mlirContextCreateWithRegistry(registry, true);
+  c->context = mlirContextCreateWithRegistry(registry, false);
   mlirDialectRegistryDestroy(registry);
-  mlirRegisterAllLLVMTranslations(c.context);
-  c.nowhere = mlirLocationUnknownGet(c.context);
-  Reporter reporter = {.sink = c.options.messages,
-                       .source = mlirStringRefCreate(source, source_size),
-                       .file_name = file_name};
-  attach_reporter(c.context, &reporter);
-
-  tc_compile_result outcome = TC_COMPILE_BAD_OPTIONS;
-  if (read_options(&c)) {
-    outcome = recall_or_compile(&c, &reporter, output) ? TC_COMPILE_OK
-                                                       : TC_COMPILE_FAILED;
+  if (c->threads.ptr) mlirContextSetThreadPool(c->context, c->threads);
+  mlirRegisterAllLLVMTranslations(c->context);
+  c->nowhere = mlirLocationUnknownGet(c->context);
+  attach_reporter(c->context, c->reporter);
+  if (!read_options(c)) {
+    c->outcome = TC_COMPILE_BAD_OPTIONS;
+  } else if (recall_or_compile(c, c->output)) {
+    c->outcome = TC_COMPILE_OK;
   }
-  free_compilation(&c);
-  return outcome;
+  free_compilation(c);
+}
+
+static void report_crash(const Compilation* c, const Crash* crash) {
+  if (c->being_read) {
+    report_failure(c->reporter, c->being_read,
+                   "the file is damaged or malformed, and MLIR gave up reading "
+                   "it (%s)",
+                   crash->reason);
+  } else {
+    report_failure(c->reporter, c->reporter->file_name, CRASH_MESSAGE,
+                   crash->reason);
+  }
+}
+
+tc_compile_result compile_program(const tc_compile_options* options,
+                                  Reporter* reporter, tc_sink output) {
+  Compilation c = {.options = *options,
+                   .reporter = reporter,
+                   .output = output,
+                   .outcome = TC_COMPILE_FAILED};
+  size_t threads = options->thread_count;
+  if (threads != 1) {
+    c.threads =
+        bridge_create_thread_pool(threads < MAX_THREADS ? threads : MAX_THREADS);
+  }
+  if (options->survive_crashes) begin_catching_crashes();
+  // This thread only waits while the pool works, so a crash finds that idle.
+  Crash crash;
+  if (!run_guarded(compile_in_new_context, &c, &crash)) {
+    c.outcome = TC_COMPILE_FAILED;
+    report_crash(&c, &crash);
+  }
+  if (options->survive_crashes) end_catching_crashes();
+  if (c.threads.ptr) mlirLlvmThreadPoolDestroy(c.threads);
+  return c.outcome;
 }

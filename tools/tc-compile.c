@@ -133,6 +133,7 @@ int main(int argc, char** argv) {
   bool without_cache = false;
   tc_progress_bar bar = tc_progress_bar_start();
   tc_compile_options options = {.size = sizeof options,
+                                .survive_crashes = true,
                                 .progress = show_progress,
                                 .progress_data = &bar,
                                 .messages = {tc_print_message, (void*)tool}};

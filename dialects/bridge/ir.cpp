@@ -122,6 +122,35 @@ void bridge_drop_encodings(MlirOperation op) {
                                         /*replaceTypes=*/true);
 }
 
+void bridge_visit_parts(AttributeOrType whole, PartVisitor* visit, void* data) {
+  auto on_attribute = [=](mlir::Attribute x) { visit({wrap(x), {}}, data); };
+  auto on_type = [=](mlir::Type x) { visit({{}, wrap(x)}, data); };
+  if (whole.type.ptr != nullptr) {
+    unwrap(whole.type).walkImmediateSubElements(on_attribute, on_type);
+  } else {
+    unwrap(whole.attribute).walkImmediateSubElements(on_attribute, on_type);
+  }
+}
+
+void bridge_visit_attributes(MlirOperation op, PartVisitor* visit, void* data) {
+  mlir::Operation* holder = unwrap(op);
+  mlir::NamedAttrList all(holder->getRawDictionaryAttrs());
+  holder->getName().populateInherentAttrs(holder, all);
+  for (const auto each : all) visit({wrap(each.getValue()), {}}, data);
+}
+
+MlirAttribute bridge_unregistered_properties(MlirOperation op) {
+  if (unwrap(op)->isRegistered()) return {};
+  return wrap(unwrap(op)->getPropertiesAsAttribute());
+}
+
+bool bridge_set_properties(MlirOperation op, MlirAttribute properties) {
+  return succeeded(unwrap(op)->setPropertiesFromAttribute(
+      unwrap(properties), [=] { return unwrap(op)->emitOpError(); }));
+}
+
+void bridge_drop_operands(MlirOperation op) { unwrap(op)->dropAllReferences(); }
+
 bool bridge_regions_equivalent(MlirRegion first, MlirRegion second) {
   return mlir::OperationEquivalence::isRegionEquivalentTo(
       unwrap(first), unwrap(second),

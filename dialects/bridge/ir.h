@@ -39,6 +39,25 @@ MlirAttribute bridge_iterator_attr(MlirContext context, bool is_reduction);
 // From every tensor type within `op`, those of literals too.
 void bridge_drop_encodings(MlirOperation op);
 
+// An attribute or a type; the other is null.
+typedef struct {
+  MlirAttribute attribute;
+  MlirType type;
+} AttributeOrType;
+typedef void PartVisitor(AttributeOrType part, void* data);
+// Calls `visit` with each that is directly within `whole`.
+void bridge_visit_parts(AttributeOrType whole, PartVisitor* visit, void* data);
+// With those among a registered op's properties too.
+void bridge_visit_attributes(MlirOperation op, PartVisitor* visit, void* data);
+
+// Null where the op is registered, or has none.
+MlirAttribute bridge_unregistered_properties(MlirOperation op);
+// Null clears those of an op that is not registered. False after an error.
+bool bridge_set_properties(MlirOperation op, MlirAttribute properties);
+
+// Of every op within `op`, which can then be destroyed in any order.
+void bridge_drop_operands(MlirOperation op);
+
 // Whether two regions differ in nothing but their locations.
 bool bridge_regions_equivalent(MlirRegion first, MlirRegion second);
 

@@ -4,6 +4,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Pass.h"
+#include "mlir/CAPI/Support.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/Threading.h"
 #include "mlir/Pass/Pass.h"
@@ -98,6 +99,10 @@ bool bridge_apply_flags(MlirPassManager manager) {
   if (!flags_parsed) return true;
   mlir::applyDefaultTimingPassManagerCLOptions(*unwrap(manager));
   return succeeded(mlir::applyPassManagerCLOptions(*unwrap(manager)));
+}
+
+MlirLlvmThreadPool bridge_create_thread_pool(unsigned count) {
+  return wrap(new llvm::DefaultThreadPool(llvm::hardware_concurrency(count)));
 }
 
 void bridge_parallel_for(MlirContext context, size_t count,

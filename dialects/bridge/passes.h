@@ -45,6 +45,8 @@ bool bridge_parse_flags(int argc, const char* const* argv);
 bool bridge_has_flags(void);
 bool bridge_apply_flags(MlirPassManager manager);
 
+// 0 is one for each processor. They start when there is work for them.
+MlirLlvmThreadPool bridge_create_thread_pool(unsigned count);
 // Calls `body` for each index, on the context's threads.
 void bridge_parallel_for(MlirContext context, size_t count,
                          void (*body)(size_t index, void* data), void* data);

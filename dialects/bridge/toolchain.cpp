@@ -1,12 +1,13 @@
 #include "bridge/toolchain.h"
 
-#include <mutex>
 #include <set>
 
 #include "lld/Common/Driver.h"
 #include "llvm/Support/CachePruning.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Parallel.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 #include "mlir/CAPI/Support.h"
@@ -15,17 +16,19 @@
 
 LLD_HAS_DRIVER(elf)
 
-bool bridge_run_lld(int argc, const char* const* argv,
+// lld would reset every llvm::cl option, the host's too, while other threads
+// read them. CMakeLists.txt sends its call here.
+extern "C" void keep_options() asm(
+    "__wrap__ZN4llvm2cl25ResetAllOptionOccurrencesEv");
+extern "C" void keep_options() {}
+
+bool bridge_run_lld(int argc, const char* const* argv, bool recovers,
                     MlirStringCallback on_message, void* data) {
-  static std::mutex lld_globals;
-  const std::scoped_lock turn(lld_globals);
   mlir::detail::CallbackOstream messages(on_message, data);
-  // Without this a fatal error, as on a damaged object, ends the process.
-  llvm::CrashRecoveryContext::Enable();
-  const lld::Result result =
-      lld::lldMain(llvm::ArrayRef(argv, argc), messages, messages,
-                   {{lld::Gnu, &lld::elf::link}});
-  llvm::CrashRecoveryContext::Disable();
+  const llvm::SaveAndRestore set_by_lld(llvm::parallel::strategy);
+  if (recovers) llvm::CrashRecoveryContext::Enable();
+  const lld::Result result = lld::lldMain(llvm::ArrayRef(argv, argc), messages, messages, {{lld::Gnu, &lld::elf::link}});
+  if (recovers) llvm::CrashRecoveryContext::Disable();
   return result.retCode == 0;
 }
 

@@ -8,8 +8,10 @@
 extern "C" {
 #endif
 
-// Runs ld.lld in this process; argv[0] is its name. Callers take turns.
-bool bridge_run_lld(int argc, const char* const* argv,
+// Runs ld.lld in this process; argv[0] is its name. Callers must take turns.
+// Unless it `recovers`, for which it borrows the handlers of fatal signals, a
+// damaged object ends the process.
+bool bridge_run_lld(int argc, const char* const* argv, bool recovers,
                     MlirStringCallback on_message, void* data);
 
 // Calls `on_feature` with the name of each feature of an x86-64 CPU. False

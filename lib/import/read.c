@@ -4,8 +4,11 @@
 
 #include "bridge/dialects.h"
 #include "bridge/ir.h"
+#include "embed/callers_module.h"
+#include "embed/crash_guard.h"
 #include "import/complete.h"
 #include "import/hex_resources.h"
+#include "import/limits.h"
 #include "import/old_ops.h"
 #include "import/repair.h"
 
@@ -27,6 +30,8 @@ static bool has_prefix(MlirStringRef text, const char* prefix) {
   return text.length >= strlen(prefix) &&
          memcmp(text.data, prefix, strlen(prefix)) == 0;
 }
+
+bool is_bytecode(MlirStringRef source) { return has_prefix(source, "ML\xefR"); }
 
 static MlirLocation location_in(const Reader* r, const char* at) {
   const char* line = r->source.data;
@@ -98,7 +103,7 @@ static MlirModule parse(const Reader* r, MlirStringRef source) {
   mlirContextSetAllowUnregisteredDialects(r->context, true);
   MlirModule module = bridge_parse_unverified(r->context, source, r->file_name);
   mlirContextSetAllowUnregisteredDialects(r->context, was_allowed);
-  return module;
+  return keep_within_limits(module);
 }
 
 static bool check_text(const Reader* r) {
@@ -226,10 +231,11 @@ static bool finish(const Reader* r, Op module, Assumptions* assumed) {
   Op cut_function = {0};
   return read_resources(r) &&
          (!is_cut(r) || find_cut_function(r, module, &cut_function)) &&
-         check_ops_are_known(module) && check_is_one_program(r, module) &&
+         (!is_bytecode(r->source) || restore_properties(module)) &&
+ check_ops_are_known(module) && check_is_one_program(r, module) &&
          update_old_ops(module) &&
          complete_functions(module, cut_function, assumed) &&
-         mlirOperationVerify(module);
+         verify_on_this_thread(module);
 }
 
 // Errors.
@@ -293,7 +299,7 @@ MlirModule read_program(MlirContext context, MlirStringRef source,
   MlirDiagnosticHandlerID handler =
       mlirContextAttachDiagnosticHandler(context, hold_first_error, &r, NULL);
   MlirModule module =
-      has_prefix(source, "ML\xefR") ? parse(&r, source) : parse_text(&r);
+      is_bytecode(source) ? parse(&r, source) : parse_text(&r);
   Assumptions assumed = {0};
   bool ok = module.ptr && finish(&r, mlirModuleGetOperation(module), &assumed);
   mlirContextDetachDiagnosticHandler(context, handler);

@@ -10,4 +10,6 @@
 MlirModule read_program(MlirContext context, MlirStringRef source,
                         const char* file_name);
 
+bool is_bytecode(MlirStringRef source);
+
 #endif  // TC_IMPORT_READ_H_

@@ -4,6 +4,7 @@
 #define TC_LINK_BINARY_H_
 
 #include "link/codegen.h"
+#include "link/lld.h"
 
 typedef struct {
   Text code;  // an object for a CPU; for a GPU, ready to load
@@ -17,7 +18,6 @@ void free_binary(Binary* binary);
 // These return false after an error.
 bool build_binary(Unit* unit, Binary* out);
 // A host shared object, which may call libc and libm.
-bool link_host_objects(const Architecture* host, const Text* objects, int count,
-                       MlirLocation loc, Text* out);
+bool link_host_objects(const Architecture* host, LinkInputs inputs, MlirLocation loc, Text* out);
 
 #endif  // TC_LINK_BINARY_H_

@@ -65,7 +65,8 @@ static bool run_program(char* const* argv, const ScratchFile* files,
   int error = posix_spawn(&child, argv[0], &actions, NULL, argv, environ);
   posix_spawn_file_actions_destroy(&actions);
   int status = 0;
-  if (!error && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+  // A host that ignores SIGCHLD, or reaps every child, leaves no status.
+  if (!error && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 && errno != ECHILD)
     error = errno;
   *succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
   bool ok = error ? error_at(loc, "cannot run %s: %s", argv[0], strerror(error))
@@ -96,13 +97,13 @@ bool assemble_ptx(const Unit* unit, Binary* binary) {
   bool ok =
       ptxas && open_scratch_file(source, &binary->ptx, unit->loc) &&
       open_scratch_file(cubin, NULL, unit->loc) &&
-      run_program(argv, files, COUNT_OF(files), unit->loc, &report, &assembled);
-  if (ok && !assembled)
+      run_program(argv, files, COUNT_OF(files), unit->loc, &report, &assembled) &&
+      read_scratch_file(cubin, unit->loc, &binary->code);
+  if (ok && (!assembled || binary->code.length == 0))
     ok = error_at(unit->loc, "%s failed: %s", ptxas, report.data);
   if (ok) {
     binary->registers = number_before(&report, " registers");
     binary->spill_bytes = number_before(&report, " bytes spill stores");
-    ok = read_scratch_file(cubin, unit->loc, &binary->code);
   }
   close_scratch_file(cubin);
   close_scratch_file(source);

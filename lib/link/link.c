@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "bridge/passes.h"
+#include "embed/crash_guard.h"
 #include "emit/config.h"
 #include "emit/gpu_launch.h"
 #include "link/binary.h"
@@ -77,14 +78,28 @@ static bool load_or_compile(Unit* unit, Job* job, Cache* cache) {
   return true;
 }
 
-static void run_job(size_t index, void* data) {
-  Queue* queue = data;
-  Job* job = queue->jobs[index];
+typedef struct {
+  Queue* queue;
+  Job* job;
+} Turn;
+
+static void build_job(void* turn) {
+  Queue* queue = ((Turn*)turn)->queue;
+  Job* job = ((Turn*)turn)->job;
   Unit unit;
   job->ok = open_unit(&unit, &job->program->target, job->kind,
                       (OpArray){&job->module, 1}, location_of(job->module)) &&
             load_or_compile(&unit, job, &queue->cache);
   close_unit(&unit);
+}
+
+static void run_job(size_t index, void* data) {
+  Queue* queue = data;
+  Job* job = queue->jobs[index];
+  Crash crash;
+  if (!run_guarded(build_job, &(Turn){queue, job}, &crash)) {
+    job->ok = error_at(location_of(job->module), CRASH_MESSAGE, crash.reason);
+  }
   const tc_compile_options* options = queue->options;
   if (!options->progress) return;
   pthread_mutex_lock(&queue->reporting);
@@ -132,11 +147,11 @@ static bool link_host(const Job* kernels, Job* host) {
       PUSH(objects, (Text){(char*)user.code.data, user.code.length, 0});
     }
   }
+  LinkInputs inputs = {.objects = objects.items, .object_count = objects.count, .has_users_objects = user_files.count > 0};
   map_free(&user_files);
   Text linked = {0};
   bool ok =
-      link_host_objects(host->program->target.host, objects.items,
-                        objects.count, location_of(host->module), &linked);
+      link_host_objects(host->program->target.host, inputs, location_of(host->module), &linked);
   free(objects.items);
   free(host->binary.code.data);
   host->binary.code = linked;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "bridge/toolchain.h"
+#include "embed/crash_guard.h"
 #include "link/scratch_file.h"
 
 // Where lld writes. It would replace a regular file by way of another beside
@@ -77,29 +78,48 @@ static Text archive_of(const Text* objects, int count) {
   return archive;
 }
 
+typedef struct {
+  ARRAY(const char*) argv;
+  bool recovers, ok;
+  Text messages;
+} Link;
+
+static void call_lld(void* data) {
+  Link* link = data;
+  link->ok = bridge_run_lld(link->argv.count, link->argv.items, link->recovers,
+                            append_callback, &link->messages);
+}
+
+// lld keeps its state in globals. A crash must not leave them locked.
+static void call_lld_in_turn(Link* link) {
+  static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&turn);
+  run_guarded(call_lld, link, &(Crash){0});
+  pthread_mutex_unlock(&turn);
+}
+
 static bool run_lld(const ScratchFile* objects, const ScratchFile* archive,
-                    const char* flag, MlirLocation loc, Text* out) {
+                    const LinkInputs* inputs, MlirLocation loc, Text* out) {
   OutputPipe output;
   if (!open_output(&output, out, loc)) return false;
   char* output_path = format_string("/proc/self/fd/%d", output.ends[1]);
   const char* usual[] = {
       "ld.lld",    "-shared",         "-Bsymbolic",  "--threads=1",       "-o",
       output_path, "--whole-archive", objects->path, "--no-whole-archive"};
-  ARRAY(const char*) argv = {0};
-  for (int i = 0; i < COUNT_OF(usual); i++) PUSH(argv, usual[i]);
-  if (archive) PUSH(argv, archive->path);
-  if (flag) PUSH(argv, flag);
-  Text messages = {0};
-  bool ok = bridge_run_lld(argv.count, argv.items, append_callback, &messages);
+  Link link = {.recovers = inputs->has_users_objects};
+  for (int i = 0; i < COUNT_OF(usual); i++) PUSH(link.argv, usual[i]);
+  if (archive) PUSH(link.argv, archive->path);
+  if (inputs->flag) PUSH(link.argv, inputs->flag);
+  call_lld_in_turn(&link);
   finish_output(&output);
-  if (!ok) {
+  if (!link.ok) {
     error_at(loc, "linking failed: %s",
-             messages.data ? messages.data : "ld.lld crashed");
+             link.messages.data ? link.messages.data : "ld.lld crashed");
   }
-  free(messages.data);
-  free((void*)argv.items);
+  free(link.messages.data);
+  free((void*)link.argv.items);
   free(output_path);
-  return ok;
+  return link.ok;
 }
 
 bool link_shared_object(LinkInputs inputs, MlirLocation loc, Text* out) {
@@ -109,7 +129,7 @@ bool link_shared_object(LinkInputs inputs, MlirLocation loc, Text* out) {
   bool ok =
       open_scratch_file(&objects, &packed, loc) &&
       (!inputs.archive || open_scratch_file(&archive, inputs.archive, loc)) &&
-      run_lld(&objects, inputs.archive ? &archive : NULL, inputs.flag, loc,
+      run_lld(&objects, inputs.archive ? &archive : NULL, &inputs, loc,
               out);
   close_scratch_file(&archive);
   close_scratch_file(&objects);

@@ -9,6 +9,7 @@ typedef struct {
   int object_count;
   const Text* archive;  // searched for what the objects lack; may be NULL
   const char* flag;     // may be NULL
+  bool has_users_objects;  // which may be damaged
 } LinkInputs;
 
 // Appends a shared object to `out`. False after an error.

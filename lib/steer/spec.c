@@ -2,6 +2,8 @@
 #include "steer/spec.h"
 
 #include "bridge/ir.h"
+#include "embed/crash_guard.h"
+#include "import/limits.h"
 #include "ir/control.h"
 #include "mlir-c/Dialect/Transform/Interpreter.h"
 #include "passes.h"
@@ -64,7 +66,7 @@ static bool check_version(Op spec) {
 static bool check_spec(MlirModule* file, MlirLocation start) {
   Op top = mlirModuleGetOperation(*file);
   set_attr(top, SCRIPT_ATTR, mlirUnitAttrGet(context_of(top)));
-  if (!check_version(top) || !mlirOperationVerify(top)) return false;
+  if (!check_version(top) || !verify_on_this_thread(top)) return false;
   *file = unwrap_spec(*file);
   Op spec = mlirModuleGetOperation(*file);
   if (!check_version(spec)) return false;
@@ -85,7 +87,7 @@ MlirModule read_spec(MlirContext context, MlirStringRef source,
     source.data += strlen(mark);
     source.length -= strlen(mark);
   }
-  MlirModule spec = bridge_parse_unverified(context, source, file_name);
+  MlirModule spec = keep_within_limits(bridge_parse_unverified(context, source, file_name));
   MlirLocation start =
       mlirLocationFileLineColGet(context, string_ref(file_name), 1, 1);
   if (spec.ptr && !check_spec(&spec, start)) {

@@ -1,12 +1,7 @@
 #include "common/compiled_module.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-static bool write_bytes(void* stream, const void* bytes, size_t size) {
-  return fwrite(bytes, 1, size, stream) == size;
-}
 
 static tc_compile_result fail(const tc_compile_options* options,
                               const char* reason) {
@@ -20,20 +15,14 @@ static tc_compile_result fail(const tc_compile_options* options,
 tc_compile_result tc_compile_and_open(const tc_compile_options* options,
                                       tc_input_file source, const char* name,
                                       tc_module** out) {
-  char* bytes = NULL;
-  size_t size = 0;
-  FILE* stream = open_memstream(&bytes, &size);
-  if (!stream) return fail(options, "out of memory");
-  tc_compile_result outcome = tc_compile(options, source.bytes, source.size,
-                                         name, (tc_sink){write_bytes, stream});
-  bool is_whole = !ferror(stream);
-  if (fclose(stream) != 0 || !is_whole)
-    outcome = fail(options, "out of memory");
+  tc_compile_output compiled;
+  tc_compile_result outcome =
+      tc_compile_source(options, source.bytes, source.size, name, &compiled);
   if (outcome == TC_COMPILE_OK) {
-    tc_status status = tc_module_from_bytes(bytes, size, NULL, out);
+    tc_status status = tc_module_from_bytes(compiled.data, compiled.size, NULL, out);
     if (status) outcome = fail(options, tc_status_message(status));
     tc_status_free(status);
   }
-  free(bytes);
+  tc_compile_output_free(&compiled);
   return outcome;
 }

@@ -1,4 +1,14 @@
-// The compiler: a program's text in, a module or one stage's dump out.
+// The compiler: a program in, a module or one stage's dump out. For an
+// MlirModule see tc/compiler_mlir.h; this header needs none of MLIR's.
+//
+// There is nothing to set up or shut down. Any number of threads may compile at
+// once, and each gets the bytes that it would get alone. A compile prints
+// nothing, and changes none of the host's settings. It works on threads of its
+// own, which have ended when it returns, so the caller's stack may be small.
+//
+// Every callback runs on the calling thread, before the compile returns. It may
+// call tc again, but must not throw or longjmp. What it is given is valid until
+// it returns.
 #ifndef TC_COMPILER_H_
 #define TC_COMPILER_H_
 
@@ -31,8 +41,26 @@ typedef struct {
   void* data;
 } tc_sink;
 
+typedef enum {
+  TC_SEVERITY_ERROR = 0,
+  TC_SEVERITY_WARNING = 1,
+  TC_SEVERITY_REMARK = 2,
+  TC_SEVERITY_NOTE = 3  // adds to the diagnostic before it
+} tc_severity;
+
+// It may gain fields at its end.
+typedef struct {
+  tc_severity severity;
+  // Where the op says that it came from, or else its place in the source. ""
+  // and 0 where unknown. Both count from 1, and a column is a byte.
+  const char* file;
+  unsigned line;
+  unsigned column;
+  const char* message;  // without the above
+} tc_diagnostic;
+
 // One distinct kernel, with what it takes to check it. It may gain fields at
-// its end, and is valid during the callback.
+// its end.
 typedef struct {
   const char* name;
   // Its launches, numbered as tc_launch's `site`.
@@ -84,11 +112,10 @@ typedef struct {
   // holds native code, so only trusted users may write to it.
   const char* cache_folder;
   size_t cache_bytes;  // its limit; by default 1 GiB
-  // Counts the kernels and host programs that have become machine code. Calls
-  // come from any thread, but one at a time.
+  // Counts the kernels and host programs that have become machine code.
   void (*progress)(void* data, size_t done, size_t total);
   void* progress_data;
-  // A transform spec's text, followed by a NUL, and its name for messages.
+  // A transform spec's text, and its name for messages.
   const char* spec;
   size_t spec_size;
   const char* spec_name;
@@ -97,6 +124,17 @@ typedef struct {
   // compile.
   bool (*replay)(void* data, const tc_replay* replay);
   void* replay_data;
+  // Gets what `messages` does, in parts. A compile has at most one error.
+  void (*diagnostic)(void* data, const tc_diagnostic* diagnostic);
+  void* diagnostic_data;
+  // How many threads work at once; by default one for each processor. The
+  // output does not depend on it.
+  size_t thread_count;
+  // MLIR and LLVM crash on some bad input, such as damaged bytecode. This makes
+  // that an error, and leaks the compile's memory. While the compile lasts, tc
+  // then handles SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT and LLVM's
+  // fatal errors, and passes the signals of other threads on.
+  bool survive_crashes;
 } tc_compile_options;
 
 typedef enum {
@@ -105,7 +143,24 @@ typedef enum {
   TC_COMPILE_BAD_OPTIONS = 2
 } tc_compile_result;
 
-// `source` is MLIR text or bytecode, followed by a NUL. Nothing reaches
+// For a module, what tc_module_from_bytes takes and a .tcm file holds. A NUL
+// follows the bytes. The fields must not be changed.
+typedef struct {
+  char* data;
+  size_t size;
+} tc_compile_output;
+
+// `source` is MLIR text or bytecode, and is not needed afterwards. `file_name`
+// is for messages. It and `options` may be NULL. On failure `out` is zeroed.
+TC_COMPILER_API tc_compile_result tc_compile_source(
+    const tc_compile_options* options, const void* source, size_t source_size,
+    const char* file_name, tc_compile_output* out);
+
+// Zeroes `output`, which may be zeroed already.
+TC_COMPILER_API void tc_compile_output_free(tc_compile_output* output);
+
+// As tc_compile_source, with no copy of the text or the output, which matters
+// where they hold gigabytes of weights. A NUL must follow text. Nothing reaches
 // `output` until all of the compiling has succeeded.
 TC_COMPILER_API tc_compile_result tc_compile(const tc_compile_options* options,
                                              const char* source,
@@ -114,7 +169,8 @@ TC_COMPILER_API tc_compile_result tc_compile(const tc_compile_options* options,
                                              tc_sink output);
 
 // Sets MLIR's own flags, such as --mlir-timing, for the whole process. Call it
-// at most once. argv[0] names the program; complaints go to standard error.
+// at most once, while nothing compiles. It is for command-line tools: argv[0]
+// names the program, and complaints and reports go to standard error.
 TC_COMPILER_API bool tc_set_mlir_flags(int argc, const char* const* argv);
 
 #ifdef __cplusplus

@@ -1,0 +1,125 @@
+#include "embed/crash_guard.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+
+#include "ir/support.h"
+#include "llvm-c/ErrorHandling.h"
+
+// The handler needs a stack of its own where the thread's has overflowed.
+enum { HANDLER_STACK_BYTES = 64 << 10 };
+
+static const struct {
+  int number;
+  const char* name;
+} signals[] = {{SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGILL, "SIGILL"},
+               {SIGFPE, "SIGFPE"},   {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"}};
+
+static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
+static int catchers;
+static struct sigaction hosts_actions[COUNT_OF(signals)];
+
+typedef struct {
+  sigjmp_buf landing;
+  Crash* crash;
+} Guard;
+
+// In any other model, a thread's first access may allocate.
+static _Thread_local Guard* guard __attribute__((tls_model("initial-exec")));
+
+static void abandon_if_guarded(const char* reason) {
+  if (!guard) return;
+  char* kept = guard->crash->reason;
+  size_t length = 0;
+  for (; length + 1 < sizeof(Crash) && reason[length] && reason[length] != '\n';
+       length++) {
+    kept[length] = reason[length];
+  }
+  kept[length] = '\0';
+  siglongjmp(guard->landing, 1);
+}
+
+static void on_signal(int number, siginfo_t* info, void* context) {
+  int row = 0;
+  while (signals[row].number != number) row++;
+  // What kill() sends is no crash.
+  if (info->si_code != SI_USER) abandon_if_guarded(signals[row].name);
+  const struct sigaction* action = &hosts_actions[row];
+  if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN ||
+      (action->sa_flags & SA_RESETHAND)) {
+    sigaction(number, action, NULL);
+    raise(number);
+  } else if (action->sa_flags & SA_SIGINFO) {
+    action->sa_sigaction(number, info, context);
+  } else {
+    action->sa_handler(number);
+  }
+}
+
+// LLVM ends the process when this returns, and leaves the last words to it.
+static void on_fatal_error(const char* reason) {
+  abandon_if_guarded(reason);
+  (void)fprintf(stderr, "LLVM ERROR: %s\n", reason);
+}
+
+static bool is_handled_here(int number) {
+  struct sigaction now;
+  return sigaction(number, NULL, &now) == 0 && now.sa_sigaction == on_signal;
+}
+
+void begin_catching_crashes(void) {
+  const struct sigaction action = {.sa_sigaction = on_signal,
+                                   .sa_flags = SA_SIGINFO | SA_ONSTACK};
+  pthread_mutex_lock(&changing);
+  if (catchers++ == 0) {
+    for (int i = 0; i < COUNT_OF(signals); i++) {
+      if (is_handled_here(signals[i].number)) continue;
+      sigaction(signals[i].number, &action, &hosts_actions[i]);
+    }
+    LLVMInstallFatalErrorHandler(on_fatal_error);
+  }
+  pthread_mutex_unlock(&changing);
+}
+
+// A handler that the host has set meanwhile stays.
+void end_catching_crashes(void) {
+  pthread_mutex_lock(&changing);
+  if (--catchers == 0) {
+    for (int i = 0; i < COUNT_OF(signals); i++) {
+      if (!is_handled_here(signals[i].number)) continue;
+      sigaction(signals[i].number, &hosts_actions[i], NULL);
+    }
+    LLVMResetFatalErrorHandler();
+  }
+  pthread_mutex_unlock(&changing);
+}
+
+static bool run_until_crash(void (*body)(void* data), void* data, Guard* own) {
+  if (sigsetjmp(own->landing, true)) return false;
+  guard = own;
+  body(data);
+  return true;
+}
+
+bool run_guarded(void (*body)(void* data), void* data, Crash* crash) {
+  stack_t stack = {.ss_sp = malloc(HANDLER_STACK_BYTES),
+                   .ss_size = HANDLER_STACK_BYTES};
+  stack_t outer_stack;
+  bool has_stack = stack.ss_sp && sigaltstack(&stack, &outer_stack) == 0;
+  Guard* outer = guard;
+  bool finished = run_until_crash(body, data, &(Guard){.crash = crash});
+  guard = outer;
+  if (has_stack) sigaltstack(&outer_stack, NULL);
+  free(stack.ss_sp);
+  return finished;
+}
+
+bool verify_on_this_thread(MlirOperation op) {
+  MlirContext context = mlirOperationGetContext(op);
+  bool has_threads = mlirContextGetNumThreads(context) > 1;
+  if (has_threads) mlirContextEnableMultithreading(context, false);
+  bool ok = mlirOperationVerify(op);
+  if (has_threads) mlirContextEnableMultithreading(context, true);
+  return ok;
+}
