@@ -410,8 +410,8 @@ tc_compile_result compile_program(const tc_compile_options* options,
                    .outcome = TC_COMPILE_FAILED};
   size_t threads = options->thread_count;
   if (threads != 1) {
-    c.threads =
-        bridge_create_thread_pool(threads < MAX_THREADS ? threads : MAX_THREADS);
+    c.threads = bridge_create_thread_pool(threads < MAX_THREADS ? threads
+                                                                : MAX_THREADS);
   }
   if (options->survive_crashes) begin_catching_crashes();
   // This thread only waits while the pool works, so a crash finds that idle.

@@ -214,7 +214,7 @@ static int run(session* s) {
 int main(int argc, char** argv) {
   tc_guard_output_files();
   session s = {.compile = {.size = sizeof(tc_compile_options),
- .survive_crashes = true,
+                           .survive_crashes = true,
                            .messages = {tc_print_message, (void*)TOOL}},
                .call_count = 1,
                .checker = {.atol = -1, .rtol = -1, .folder = "tc-reproducer"}};

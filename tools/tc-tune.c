@@ -153,7 +153,8 @@ int main(int argc, char** argv) {
   tc_guard_output_files();
   command_line line = {
       .output_path = "-",
-      .work = {.compile = {.size = sizeof(tc_compile_options), .survive_crashes = true},
+      .work = {.compile = {.size = sizeof(tc_compile_options),
+                           .survive_crashes = true},
                .device_options = {.size = sizeof(tc_device_options)},
                .atol = -1,
                .rtol = -1},

@@ -27,7 +27,9 @@ bool bridge_run_lld(int argc, const char* const* argv, bool recovers,
   mlir::detail::CallbackOstream messages(on_message, data);
   const llvm::SaveAndRestore set_by_lld(llvm::parallel::strategy);
   if (recovers) llvm::CrashRecoveryContext::Enable();
-  const lld::Result result = lld::lldMain(llvm::ArrayRef(argv, argc), messages, messages, {{lld::Gnu, &lld::elf::link}});
+  const lld::Result result =
+      lld::lldMain(llvm::ArrayRef(argv, argc), messages, messages,
+                   {{lld::Gnu, &lld::elf::link}});
   if (recovers) llvm::CrashRecoveryContext::Disable();
   return result.retCode == 0;
 }

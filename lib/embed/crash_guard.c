@@ -13,8 +13,9 @@ enum { HANDLER_STACK_BYTES = 64 << 10 };
 static const struct {
   int number;
   const char* name;
-} signals[] = {{SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGILL, "SIGILL"},
-               {SIGFPE, "SIGFPE"},   {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"}};
+} signals[] = {{SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},
+               {SIGILL, "SIGILL"},   {SIGFPE, "SIGFPE"},
+               {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"}};
 
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
 static int catchers;

@@ -107,9 +107,9 @@ static bool check_verdict(const Gauge* gauge, MlirLocation loc) {
          error_at(loc, "%s expands to more than %d parts", subject, MAX_PARTS);
 }
 
-#define FOR_EACH_BLOCK(block, op)                                       \
-  for (MlirRegion region = mlirOperationGetFirstRegion(op); region.ptr; \
-       region = mlirRegionGetNextInOperation(region))                   \
+#define FOR_EACH_BLOCK(block, op)                                        \
+  for (MlirRegion region = mlirOperationGetFirstRegion(op); region.ptr;  \
+       region = mlirRegionGetNextInOperation(region))                    \
     for (MlirBlock block = mlirRegionGetFirstBlock(region); (block).ptr; \
          (block) = mlirBlockGetNextInRegion(block))
 

@@ -232,7 +232,7 @@ static bool finish(const Reader* r, Op module, Assumptions* assumed) {
   return read_resources(r) &&
          (!is_cut(r) || find_cut_function(r, module, &cut_function)) &&
          (!is_bytecode(r->source) || restore_properties(module)) &&
- check_ops_are_known(module) && check_is_one_program(r, module) &&
+         check_ops_are_known(module) && check_is_one_program(r, module) &&
          update_old_ops(module) &&
          complete_functions(module, cut_function, assumed) &&
          verify_on_this_thread(module);
@@ -293,13 +293,19 @@ static void report_error(const Reader* r) {
   }
 }
 
+static void free_reader(Reader* r) {
+  free(r->scan.spans.items);
+  free(r->scan.resources.items);
+  free(r->repair.shifts.items);
+  free(r->error.data);
+}
+
 MlirModule read_program(MlirContext context, MlirStringRef source,
                         const char* file_name) {
   Reader r = {.context = context, .file_name = file_name, .source = source};
   MlirDiagnosticHandlerID handler =
       mlirContextAttachDiagnosticHandler(context, hold_first_error, &r, NULL);
-  MlirModule module =
-      is_bytecode(source) ? parse(&r, source) : parse_text(&r);
+  MlirModule module = is_bytecode(source) ? parse(&r, source) : parse_text(&r);
   Assumptions assumed = {0};
   bool ok = module.ptr && finish(&r, mlirModuleGetOperation(module), &assumed);
   mlirContextDetachDiagnosticHandler(context, handler);
@@ -310,9 +316,20 @@ MlirModule read_program(MlirContext context, MlirStringRef source,
     if (module.ptr) mlirModuleDestroy(module);
     module.ptr = NULL;
   }
-  free(r.scan.spans.items);
-  free(r.scan.resources.items);
-  free(r.repair.shifts.items);
-  free(r.error.data);
+  free_reader(&r);
   return module;
+}
+
+MlirModule parse_within_limits(MlirContext context, MlirStringRef source,
+                               const char* file_name) {
+  Reader r = {.context = context, .file_name = file_name, .source = source};
+  if (!is_bytecode(source)) r.scan = scan_text(context, source);
+  MlirModule module = {0};
+  if (r.scan.problem) {
+    error_at(location_in(&r, r.scan.last_token.data), "%s", r.scan.problem);
+  } else {
+    module = bridge_parse_unverified(context, source, file_name);
+  }
+  free_reader(&r);
+  return keep_within_limits(module);
 }

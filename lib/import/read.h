@@ -10,6 +10,10 @@
 MlirModule read_program(MlirContext context, MlirStringRef source,
                         const char* file_name);
 
+// Neither repairs nor verifies. Null after an error.
+MlirModule parse_within_limits(MlirContext context, MlirStringRef source,
+                               const char* file_name);
+
 bool is_bytecode(MlirStringRef source);
 
 #endif  // TC_IMPORT_READ_H_

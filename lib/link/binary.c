@@ -8,7 +8,8 @@ void free_binary(Binary* binary) {
   free(binary->ptx.data);
 }
 
-bool link_host_objects(const Architecture* host, LinkInputs inputs, MlirLocation loc, Text* out) {
+bool link_host_objects(const Architecture* host, LinkInputs inputs,
+                       MlirLocation loc, Text* out) {
   Text builtins = x86_64_builtins();
   if (host == &aarch64) {
     inputs.flag = "--fix-cortex-a53-843419";
@@ -48,7 +49,9 @@ static bool build_simulator_image(Unit* unit, Binary* out) {
   Text object = {0};
   bool ok =
       append_object(unit, &object) &&
-      link_host_objects(unit->target->host, (LinkInputs){.objects = &object, .object_count = 1}, unit->loc, &out->code);
+      link_host_objects(unit->target->host,
+                        (LinkInputs){.objects = &object, .object_count = 1},
+                        unit->loc, &out->code);
   free(object.data);
   return ok;
 }

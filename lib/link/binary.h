@@ -18,6 +18,7 @@ void free_binary(Binary* binary);
 // These return false after an error.
 bool build_binary(Unit* unit, Binary* out);
 // A host shared object, which may call libc and libm.
-bool link_host_objects(const Architecture* host, LinkInputs inputs, MlirLocation loc, Text* out);
+bool link_host_objects(const Architecture* host, LinkInputs inputs,
+                       MlirLocation loc, Text* out);
 
 #endif  // TC_LINK_BINARY_H_

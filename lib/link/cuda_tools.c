@@ -66,7 +66,8 @@ static bool run_program(char* const* argv, const ScratchFile* files,
   posix_spawn_file_actions_destroy(&actions);
   int status = 0;
   // A host that ignores SIGCHLD, or reaps every child, leaves no status.
-  if (!error && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 && errno != ECHILD)
+  if (!error && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 &&
+      errno != ECHILD)
     error = errno;
   *succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
   bool ok = error ? error_at(loc, "cannot run %s: %s", argv[0], strerror(error))
@@ -94,11 +95,11 @@ bool assemble_ptx(const Unit* unit, Binary* binary) {
                   "-o",  cubin->path, lines, NULL};
   Text report = {0};
   bool assembled = false;
-  bool ok =
-      ptxas && open_scratch_file(source, &binary->ptx, unit->loc) &&
-      open_scratch_file(cubin, NULL, unit->loc) &&
-      run_program(argv, files, COUNT_OF(files), unit->loc, &report, &assembled) &&
-      read_scratch_file(cubin, unit->loc, &binary->code);
+  bool ok = ptxas && open_scratch_file(source, &binary->ptx, unit->loc) &&
+            open_scratch_file(cubin, NULL, unit->loc) &&
+            run_program(argv, files, COUNT_OF(files), unit->loc, &report,
+                        &assembled) &&
+            read_scratch_file(cubin, unit->loc, &binary->code);
   if (ok && (!assembled || binary->code.length == 0))
     ok = error_at(unit->loc, "%s failed: %s", ptxas, report.data);
   if (ok) {

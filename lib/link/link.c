@@ -147,11 +147,13 @@ static bool link_host(const Job* kernels, Job* host) {
       PUSH(objects, (Text){(char*)user.code.data, user.code.length, 0});
     }
   }
-  LinkInputs inputs = {.objects = objects.items, .object_count = objects.count, .has_users_objects = user_files.count > 0};
+  LinkInputs inputs = {.objects = objects.items,
+                       .object_count = objects.count,
+                       .has_users_objects = user_files.count > 0};
   map_free(&user_files);
   Text linked = {0};
-  bool ok =
-      link_host_objects(host->program->target.host, inputs, location_of(host->module), &linked);
+  bool ok = link_host_objects(host->program->target.host, inputs,
+                              location_of(host->module), &linked);
   free(objects.items);
   free(host->binary.code.data);
   host->binary.code = linked;

@@ -129,8 +129,7 @@ bool link_shared_object(LinkInputs inputs, MlirLocation loc, Text* out) {
   bool ok =
       open_scratch_file(&objects, &packed, loc) &&
       (!inputs.archive || open_scratch_file(&archive, inputs.archive, loc)) &&
-      run_lld(&objects, inputs.archive ? &archive : NULL, &inputs, loc,
-              out);
+      run_lld(&objects, inputs.archive ? &archive : NULL, &inputs, loc, out);
   close_scratch_file(&archive);
   close_scratch_file(&objects);
   free(packed.data);

@@ -7,8 +7,8 @@
 typedef struct {
   const Text* objects;
   int object_count;
-  const Text* archive;  // searched for what the objects lack; may be NULL
-  const char* flag;     // may be NULL
+  const Text* archive;     // searched for what the objects lack; may be NULL
+  const char* flag;        // may be NULL
   bool has_users_objects;  // which may be damaged
 } LinkInputs;
 

@@ -3,7 +3,7 @@
 
 #include "bridge/ir.h"
 #include "embed/crash_guard.h"
-#include "import/limits.h"
+#include "import/read.h"
 #include "ir/control.h"
 #include "mlir-c/Dialect/Transform/Interpreter.h"
 #include "passes.h"
@@ -87,7 +87,7 @@ MlirModule read_spec(MlirContext context, MlirStringRef source,
     source.data += strlen(mark);
     source.length -= strlen(mark);
   }
-  MlirModule spec = keep_within_limits(bridge_parse_unverified(context, source, file_name));
+  MlirModule spec = parse_within_limits(context, source, file_name);
   MlirLocation start =
       mlirLocationFileLineColGet(context, string_ref(file_name), 1, 1);
   if (spec.ptr && !check_spec(&spec, start)) {

@@ -83,7 +83,8 @@ static inline void require_scaling(tc_compile_output output) {
   REQUIRE_OK(tc_context_create(prepared, NULL, &context));
   REQUIRE_OK(tc_buffer_create(device, &type, &x));
   REQUIRE_OK(tc_buffer_write(x, values, sizeof values));
-  REQUIRE_OK(tc_context_call(context, tc_module_function(module, 0), &x, 1, &y, 1));
+  REQUIRE_OK(
+      tc_context_call(context, tc_module_function(module, 0), &x, 1, &y, 1));
   REQUIRE_OK(tc_buffer_read(y, values, sizeof values));
   REQUIRE(values[0] == 10 && values[1] == 40 && values[3] == 160);
   tc_buffer_free(y);

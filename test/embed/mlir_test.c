@@ -36,7 +36,8 @@ static void* compile_and_run(void* module) {
   tc_compile_output output;
   Heard heard;
   tc_compile_options options = listening(&heard);
-  tc_compile_result result = tc_compile_mlir(&options, *(MlirModule*)module, &output);
+  tc_compile_result result =
+      tc_compile_mlir(&options, *(MlirModule*)module, &output);
   require(result == TC_COMPILE_OK, heard.first, __FILE__, __LINE__);
   require_scaling(output);
   return NULL;
@@ -91,15 +92,14 @@ static MlirBlock append_op(MlirBlock block, const char* name, MlirLocation loc,
 }
 
 static void errors_have_the_callers_locations(MlirContext context) {
-  require_refusal(
-      parsed(context,
-             "func.func @main() { \"gpu.barrier\"() : () -> () "
-             "loc(\"layer\"(\"model.py\":12:5))\n return }"),
-      "model.py:12:5: 'gpu.barrier' is not supported");
+  require_refusal(parsed(context,
+                         "func.func @main() { \"gpu.barrier\"() : () -> () "
+                         "loc(\"layer\"(\"model.py\":12:5))\n return }"),
+                  "model.py:12:5: 'gpu.barrier' is not supported");
 
   // Among several functions, MLIR verifies on its own threads.
-  MlirModule invalid = parsed(
-      context, "func.func @f() { return } func.func @g() { return }");
+  MlirModule invalid =
+      parsed(context, "func.func @f() { return } func.func @g() { return }");
   MlirOperation first = mlirBlockGetFirstOperation(mlirModuleGetBody(invalid));
   MlirBlock body = mlirRegionGetFirstBlock(mlirOperationGetFirstRegion(first));
   MlirOperation last = mlirBlockGetTerminator(body);
@@ -142,14 +142,14 @@ static void limits_hold_for_what_no_parser_has_seen(MlirContext context) {
 }
 
 static void mps_ops_compile(MlirContext context) {
-  MlirModule module = parsed(
-      context,
-      "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {\n"
-      "  %w = \"mps.constant\"() <{value = dense<[1., 2., 3., 4.]> :\n"
-      "      tensor<4xf32>}> : () -> tensor<4xf32>\n"
-      "  %y = \"mps.multiply\"(%x, %w) :\n"
-      "      (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>\n"
-      "  return %y : tensor<4xf32>\n}");
+  MlirModule module =
+      parsed(context,
+             "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {\n"
+             "  %w = \"mps.constant\"() <{value = dense<[1., 2., 3., 4.]> :\n"
+             "      tensor<4xf32>}> : () -> tensor<4xf32>\n"
+             "  %y = \"mps.multiply\"(%x, %w) :\n"
+             "      (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>\n"
+             "  return %y : tensor<4xf32>\n}");
   compile_and_run(&module);
   mlirModuleDestroy(module);
 }
@@ -161,7 +161,8 @@ static void llvms_options_keep_their_values(void) {
   LLVMContextRef context = LLVMContextCreate();
   LLVMModuleRef module = LLVMModuleCreateWithNameInContext("m", context);
   LLVMValueRef function = LLVMAddFunction(
-      module, "f", LLVMFunctionType(LLVMVoidTypeInContext(context), NULL, 0, 0));
+      module, "f",
+      LLVMFunctionType(LLVMVoidTypeInContext(context), NULL, 0, 0));
   REQUIRE(!strcmp(LLVMGetBasicBlockName(LLVMAppendBasicBlockInContext(
                       context, function, "abcdef")),
                   "abc"));

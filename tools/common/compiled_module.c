@@ -19,7 +19,8 @@ tc_compile_result tc_compile_and_open(const tc_compile_options* options,
   tc_compile_result outcome =
       tc_compile_source(options, source.bytes, source.size, name, &compiled);
   if (outcome == TC_COMPILE_OK) {
-    tc_status status = tc_module_from_bytes(compiled.data, compiled.size, NULL, out);
+    tc_status status =
+        tc_module_from_bytes(compiled.data, compiled.size, NULL, out);
     if (status) outcome = fail(options, tc_status_message(status));
     tc_status_free(status);
   }

@@ -19,9 +19,9 @@ TC_COMPILER_API void tc_register_dialects(MlirContext context);
 // It must not change during the call, and a context without multithreading must
 // not be used at all. Diagnostics bear its locations, and do not reach the
 // context's handlers.
-TC_COMPILER_API tc_compile_result tc_compile_mlir(
-    const tc_compile_options* options, MlirModule module,
-    tc_compile_output* out);
+TC_COMPILER_API tc_compile_result
+tc_compile_mlir(const tc_compile_options* options, MlirModule module,
+                tc_compile_output* out);
 
 #ifdef __cplusplus
 }
