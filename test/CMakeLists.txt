@@ -1,6 +1,7 @@
 # Each folder that builds test programs. lit.cfg.py finds them in bin/.
 add_subdirectory(benchmarks)
 add_subdirectory(fuzz)
+add_subdirectory(package)
 add_subdirectory(runtime)
 add_subdirectory(runtime/sim)
 if(TARGET tc-compile)

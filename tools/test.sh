@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs and builds tc, then runs every test and lint. See --help.
 source "$(dirname "$0")/setup.sh"
-install_toolchain clang-format-22 clang-tidy-22 libamdhip64-dev \
+install_toolchain clang-format-22 clang-tidy-22 dpkg-dev file pkgconf libamdhip64-dev \
   qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 install_python_packages test
 install_nvdisasm

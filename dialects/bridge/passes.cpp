@@ -78,6 +78,8 @@ bool bridge_run_nested(RunningPass* pass, MlirOperation op,
 }
 
 int bridge_opt_main(int argc, char** argv, MlirDialectRegistry registry) {
+  llvm::cl::AddExtraVersionPrinter(
+      [](llvm::raw_ostream& out) { out << "tc-opt " TC_VERSION "\n"; });
   return mlir::asMainReturnCode(mlir::MlirOptMain(
       argc, argv, "Runs tc's passes and MLIR's\n", *unwrap(registry)));
 }

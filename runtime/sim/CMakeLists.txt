@@ -1,4 +1,4 @@
-add_library(tc_sim MODULE
+add_library(tc_sim SHARED
   access.c access_reports.c arithmetic.c async_copy.c barriers.c block.c
   buffers.c bulk_copy.c clocks.c counters.c driver.c fiber.c graphs.c history.c
   instructions.c launch.c matrix.c mbarrier.c memory.c module.c numbers.c

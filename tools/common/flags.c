@@ -33,6 +33,12 @@ int tc_tool_error(const char* tool, const char* format, ...) {
   return TC_EXIT_FAILURE;
 }
 
+int tc_finish_output(const char* tool, int exit_code) {
+  bool written = fflush(stdout) == 0 && !ferror(stdout);
+  if (written || exit_code != TC_EXIT_SUCCESS) return exit_code;
+  return tc_tool_error(tool, "cannot write to standard output");
+}
+
 static void print_flag_help(const tc_flag* flag) {
   int column = printf("  %s", flag->name);
   if (flag->value_name) {
@@ -129,9 +135,11 @@ bool tc_parse_flags(const tc_command* command, int argc, char** argv,
       flags_ended = true;
     } else if (!strcmp(word, "--help") || !strcmp(word, "-h")) {
       print_help(command);
+      *exit_code = tc_finish_output(command->name, TC_EXIT_SUCCESS);
       return false;
     } else if (!strcmp(word, "--version")) {
       printf("%s %s\n", command->name, TC_VERSION);
+      *exit_code = tc_finish_output(command->name, TC_EXIT_SUCCESS);
       return false;
     } else {
       *exit_code = take_flag(command, argc, argv, &at);

@@ -57,4 +57,7 @@ __attribute__((format(printf, 2, 3))) int tc_tool_error(const char* tool,
                                                         const char* format,
                                                         ...);
 
+// Returns `exit_code`, unless standard output could not be written.
+int tc_finish_output(const char* tool, int exit_code);
+
 #endif  // TC_TOOLS_COMMON_FLAGS_H_

@@ -60,9 +60,3 @@ void tc_print_text(FILE* stream, const char* text) {
     }
   }
 }
-
-int tc_finish_output(const char* tool, int exit_code) {
-  bool written = fflush(stdout) == 0 && !ferror(stdout);
-  if (written || exit_code != TC_EXIT_SUCCESS) return exit_code;
-  return tc_tool_error(tool, "cannot write to standard output");
-}

@@ -19,7 +19,4 @@ tc_module* tc_load_module(const char* tool, const char* path);
 // line stays a line.
 void tc_print_text(FILE* stream, const char* text);
 
-// Returns `exit_code`, unless standard output could not be written.
-int tc_finish_output(const char* tool, int exit_code);
-
 #endif  // TC_TOOLS_COMMON_MODULE_FILE_H_

@@ -21,7 +21,19 @@ function(tc_set_library_path target)
   set(folders ${CMAKE_INSTALL_RPATH} ${ARGN})
   list(REMOVE_DUPLICATES folders)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "${folders}"
-                        INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+                        INSTALL_RPATH_USE_LINK_PATH ON)
+  # Otherwise bin/ and lib/ have a subfolder for each configuration.
+  if(NOT CMAKE_CONFIGURATION_TYPES)
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  endif()
+endfunction()
+
+function(tc_set_version library)
+  # A wheel cannot hold symbolic links.
+  if(NOT SKBUILD)
+    set_target_properties(${library} PROPERTIES VERSION ${PROJECT_VERSION}
+                                                SOVERSION ${abi_version})
+  endif()
 endfunction()
 
 # FIELDS are the file's last lines.
@@ -41,11 +53,7 @@ function(tc_install_library name headers description)
     get_property(value TARGET tc_${name} PROPERTY ${property})
     set_property(TARGET tc_${name} PROPERTY ${property} "$<BUILD_INTERFACE:${value}>")
   endforeach()
-  # A wheel cannot hold symbolic links.
-  if(NOT SKBUILD)
-    set_target_properties(tc_${name} PROPERTIES VERSION ${PROJECT_VERSION}
-                                                SOVERSION ${abi_version})
-  endif()
+  tc_set_version(tc_${name})
   # The unversioned link goes with the library, since programs that were linked
   # before there were versions ask for that name.
   install(TARGETS tc_${name} EXPORT tc-${name} LIBRARY COMPONENT ${name}
@@ -71,7 +79,8 @@ tc_install_library(runtime runtime/include "Loads and runs tc's modules")
 # The runtime opens the simulator in its own folder.
 if(TARGET tc_sim)
   add_dependencies(tc_runtime tc_sim)
-  install(TARGETS tc_sim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
+  tc_set_version(tc_sim)
+  install(TARGETS tc_sim LIBRARY COMPONENT runtime)
 endif()
 set(libraries tc-runtime)
 set(tools tc-run tc-dump)
