@@ -18,7 +18,7 @@ STREAMED_SHAPES = {id(ROWS): (64, 256), id(IMAGES): (2, 32, 16, 16)}
 def compile_cases(cases, target, folder):
     name, *flags = target.split()
     module = compile_program(module_text(cases), folder, name, flags)
-    return Context(module.path, Device(device_of(name)))
+    return Context(module.path, Device(device_of(name)), guarded=True)
 
 
 def mismatch(context, case):

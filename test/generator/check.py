@@ -84,7 +84,9 @@ def _run_each(
     for sample in samples:
         signal.alarm(_HANG_SECONDS)
         try:
-            context = context or Context(module, Device(target.device, target.threads))
+            context = context or Context(
+                module, Device(target.device, target.threads), guarded=True
+            )
             fault = _call(sample, context)
         except CallError as error:
             fault, context = Fault("the call fails", str(error)), None

@@ -4,10 +4,14 @@ context = Context(module.path, Device("cpu", threads=2))
 (y,) = context.run("main", x, w)
 
 Each object frees what it holds when it goes, and keeps alive what that borrows.
+
+With `guarded`, or TC_GUARD_PAGES=1, `run` on the CPU repeats each call in memory of
+the test's own, which has guard pages and no slack. It must give the same bits.
 """
 
 import ctypes
 import functools
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from tctest import paths
+from tctest.guarded_memory import ALLOCATOR, GuardedMemory, Placement
 from tctest.module_file import ELEMENT_NAMES
 from tctest.tensors import Array, TensorType, from_bytes, to_bytes
 
@@ -47,6 +52,9 @@ class _Function(ctypes.Structure):
         ("argument_count", ctypes.c_size_t),
         ("arguments", ctypes.c_void_p),
         ("result_count", ctypes.c_size_t),
+        ("results", ctypes.c_void_p),
+        ("updated_count", ctypes.c_size_t),
+        ("updated_arguments", ctypes.POINTER(ctypes.c_size_t)),
     ]
 
 
@@ -93,18 +101,22 @@ def _free(kind: str, handle: ctypes.c_void_p, _borrowed: object) -> None:
 
 
 class Device(_Owned):
-    def __init__(self, name: str, threads: int = 0) -> None:
-        options = (ctypes.c_size_t * 2)(0, threads)
+    def __init__(self, name: str, threads: int = 0, allocator: int = 0) -> None:
+        self.name, self.threads = name, threads
+        options = (ctypes.c_size_t * 3)(0, threads, allocator)
         options[0] = ctypes.sizeof(options)
         super().__init__("device", _make("tc_device_open", name.encode(), options))
+
+
+def _type_of(array: Array) -> _TensorType:
+    element = _ELEMENT_NUMBERS[TensorType.of(array).element]
+    return _TensorType(element, array.ndim, array.shape)
 
 
 class _Buffer(_Owned):
     @staticmethod
     def of(array: Array, device: Device) -> "_Buffer":
-        element = _ELEMENT_NUMBERS[TensorType.of(array).element]
-        tensor = _TensorType(element, array.ndim, array.shape)
-        handle = _make("tc_buffer_create", device, ctypes.byref(tensor))
+        handle = _make("tc_buffer_create", device, ctypes.byref(_type_of(array)))
         buffer = _Buffer("buffer", handle, device)
         buffer.write(array)
         return buffer
@@ -122,48 +134,116 @@ class _Buffer(_Owned):
         return from_bytes(data.data, TensorType(shape, ELEMENT_NAMES[held.element]))
 
 
+class _GuardedBuffer(_Buffer):
+    def __init__(self, array: Array, placement: Placement, read_only: bool) -> None:
+        self.memory = GuardedMemory(
+            to_bytes(array), array.itemsize, placement, read_only
+        )
+        data, tensor = ctypes.c_void_p(self.memory.address), _type_of(array)
+        handle = _make("tc_buffer_wrap", None, ctypes.byref(tensor), data, None)
+        super().__init__("buffer", handle, self.memory)
+
+
+def _find_function(module: _Owned, name: str) -> _Function:
+    found = _make("tc_module_find_function", module, name.encode())
+    return ctypes.cast(found, ctypes.POINTER(_Function)).contents
+
+
+def _handles(buffers: Sequence[_Buffer]) -> ctypes.Array[ctypes.c_void_p]:
+    return (ctypes.c_void_p * len(buffers))(*(x._as_parameter_ for x in buffers))
+
+
+def _bind_call(
+    context: _Owned,
+    function: _Function,
+    arguments: Sequence[_Buffer],
+    results: ctypes.Array[ctypes.c_void_p],
+) -> Callable[[], int | None]:
+    return _bind(
+        "tc_context_call",
+        context._as_parameter_,
+        ctypes.byref(function),
+        _handles(arguments),
+        ctypes.c_size_t(len(arguments)),
+        results,
+        ctypes.c_size_t(len(results)),
+    )
+
+
 class Context(_Owned):
     def __init__(
-        self, path: Path, device: Device, parameters: Sequence[Path] = ()
+        self,
+        path: Path,
+        device: Device,
+        parameters: Sequence[Path] = (),
+        guarded: bool = "TC_GUARD_PAGES" in os.environ,
     ) -> None:
         self.device = device
         self.module = _Owned("module", _make("tc_module_open", bytes(path), None))
         unscoped = [b"=" + bytes(x) for x in parameters]
         files = (ctypes.c_char_p * len(unscoped))(*unscoped)
         options = _PrepareOptions(ctypes.sizeof(_PrepareOptions), files, len(files))
+        prepared = self._prepare(device, options)
+        super().__init__("context", _make("tc_context_create", prepared, None), prepared)
+        # Each has a context, since calls may change its state.
+        self._placements: dict[Placement, _Owned] = {}
+        if guarded and device.name == "cpu":
+            twin = Device("cpu", device.threads, ctypes.addressof(ALLOCATOR))
+            prepared = self._prepare(twin, options)
+            for placement in Placement:
+                handle = _make("tc_context_create", prepared, None)
+                self._placements[placement] = _Owned("context", handle)
+
+    def _prepare(self, device: Device, options: _PrepareOptions) -> _Owned:
         handle = _make("tc_module_prepare", self.module, device, ctypes.byref(options))
-        prepared = _Owned("prepared_module", handle, self.module, device)
-        handle = _make("tc_context_create", prepared, None)
-        super().__init__("context", handle, prepared)
+        return _Owned("prepared_module", handle, self.module, device)
 
     def run(
         self, function: str, *inputs: Array, updated: Sequence[int] = ()
     ) -> list[Array]:
         call = Call(self, function, inputs)
         call()
+        for placement in self._placements:
+            wants = call.read(range(len(inputs)))
+            self._repeat(placement, function, inputs, wants)
         return call.read(updated)
+
+    def _repeat(
+        self,
+        placement: Placement,
+        name: str,
+        inputs: Sequence[Array],
+        wants: Sequence[Array],
+    ) -> None:
+        function = _find_function(self.module, name)
+        updated = function.updated_arguments[: function.updated_count]
+        arguments = [
+            _GuardedBuffer(x, placement, read_only=i not in updated)
+            for i, x in enumerate(inputs)
+        ]
+        results = [
+            _GuardedBuffer(np.ones_like(x), placement, read_only=False)
+            for x in wants[: function.result_count]
+        ]
+        context = self._placements[placement]
+        _check(_bind_call(context, function, arguments, _handles(results))())
+        for buffer, want in zip(results + arguments, wants, strict=True):
+            if to_bytes(buffer.read()) != to_bytes(want):
+                raise CallError(f"{name} gives other bits, {placement}")
+            if not buffer.memory.is_intact_around():
+                raise CallError(f"{name} writes outside a tensor, {placement}")
 
 
 class Call:
     """A call to repeat on the same buffers, of which only the first allocates."""
 
     def __init__(self, context: Context, name: str, inputs: Sequence[Array]) -> None:
-        function = _make("tc_module_find_function", context.module, name.encode())
-        count = ctypes.cast(function, ctypes.POINTER(_Function)).contents.result_count
+        function = _find_function(context.module, name)
         self._device = context.device
         self._arguments = [_Buffer.of(x, context.device) for x in inputs]
-        self._handles = (ctypes.c_void_p * count)()
+        self._handles = (ctypes.c_void_p * function.result_count)()
         self._results: list[_Buffer] = []
-        arguments = [x._as_parameter_ for x in self._arguments]
-        self._call = _bind(
-            "tc_context_call",
-            context._as_parameter_,
-            function,
-            (ctypes.c_void_p * len(inputs))(*arguments),
-            ctypes.c_size_t(len(inputs)),
-            self._handles,
-            ctypes.c_size_t(count),
-        )
+        self._call = _bind_call(context, function, self._arguments, self._handles)
         self._context = context
 
     def __call__(self) -> None:
