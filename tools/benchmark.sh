@@ -6,10 +6,11 @@
 #   tools/benchmark.sh kernels [FLAG...]  see kernels --help
 #   tools/benchmark.sh models [FLAG...]   whole models; see models --help
 #   tools/benchmark.sh gpu [FLAG...]      GPU kernels' machine code; needs no GPU
+#   tools/benchmark.sh calls              the cost of a call, and of opening a module
 #   tools/benchmark.sh compile [FLAG...]  the time to compile the SDXL UNet
 case "${1-}" in
   "") suites=(matmul kernels) ;;
-  matmul | kernels | models | gpu | compile) suites=("$1") && shift ;;
+  matmul | kernels | models | gpu | calls | compile) suites=("$1") && shift ;;
   *) suites=(matmul) ;;
 esac
 {
@@ -22,14 +23,14 @@ esac
     compile) install_model_packages && install_python_packages iree ;;
     gpu) install_triton && install_nvdisasm && install_python_packages iree ;;
   esac
-  build tc-compile tc-dump tc-run tc_sim fma-peak parallel-copy
+  build tc-compile tc-dump tc-run tc_sim fma-peak parallel-copy call-cost
 } >&2
 # These would hold NumPy to kernels for an older CPU.
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
 # A script named kernels.py would hide a package that Transformers imports.
 declare -A scripts=(
   [matmul]=matmul [kernels]=kernel_kinds [models]=whole_models [gpu]=gpu_report
-  [compile]=compile_time
+  [calls]=calls [compile]=compile_time
 )
 for suite in "${suites[@]}"; do
   PYTHONPATH=test:tools .venv/bin/python "test/benchmarks/${scripts[$suite]}.py" "$@"

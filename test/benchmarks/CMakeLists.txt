@@ -7,3 +7,6 @@ endif()
 add_library(parallel-copy MODULE parallel_copy.c)
 set_target_properties(parallel-copy PROPERTIES C_VISIBILITY_PRESET default)
 target_link_libraries(parallel-copy PRIVATE Threads::Threads)
+
+add_executable(call-cost call_cost.c)
+target_link_libraries(call-cost PRIVATE tc_runtime)

@@ -21,6 +21,10 @@ target_link_libraries(runtime-memory-test PRIVATE tc_runtime ${CMAKE_DL_LIBS})
 add_executable(memory-parameters-test memory_parameters_test.c)
 target_link_libraries(memory-parameters-test PRIVATE tc_runtime)
 
+add_executable(runtime-buffers-test buffers/allocators.c buffers/dlpack.c
+                                    buffers/main.c buffers/wrapping.c)
+target_link_libraries(runtime-buffers-test PRIVATE tc_runtime)
+
 add_executable(call-module-example ${PROJECT_SOURCE_DIR}/docs/examples/call_module.c)
 target_link_libraries(call-module-example PRIVATE tc_runtime)
 

@@ -1,7 +1,6 @@
 // Takes two modules whose `main` maps a vector of f32: to x + x, and to x * x.
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "count_allocations.h"
 #include "require.h"
@@ -101,13 +100,6 @@ static void test_steady_state_allocates_nothing(const program* loaded) {
   free_caller(&user);
 }
 
-static void require_refusal(tc_status status, const char* words) {
-  const char* message = tc_status_message(status);
-  require(strstr(message, words) != NULL, words, message, 0);
-  REQUIRE(tc_status_get_code(status) == TC_STATUS_INVALID_ARGUMENT);
-  tc_status_free(status);
-}
-
 static void test_wrong_calls(const program* loaded, const program* other) {
   caller user = make_caller(loaded);
   tc_context* context = user.context;
@@ -118,22 +110,22 @@ static void test_wrong_calls(const program* loaded, const program* other) {
   REQUIRE_OK(tc_buffer_create(loaded->device,
                               &(tc_tensor_type){TC_F16, 2, {4, 7}}, &small));
 
-  require_refusal(tc_context_call(context, function, x, 0, y, 1),
+  REQUIRE_REFUSED(tc_context_call(context, function, x, 0, y, 1),
                   "expected 1 argument, got 0");
-  require_refusal(tc_context_call(context, function, x, 1, y, 0),
+  REQUIRE_REFUSED(tc_context_call(context, function, x, 1, y, 0),
                   "expected 1 result, got 0");
-  require_refusal(tc_context_call(context, function, &small, 1, y, 1),
+  REQUIRE_REFUSED(tc_context_call(context, function, &small, 1, y, 1),
                   "argument 0: expected 262144xf32, got 4x7xf16");
-  require_refusal(tc_context_call(context, function, x, 1, &small, 1),
+  REQUIRE_REFUSED(tc_context_call(context, function, x, 1, &small, 1),
                   "result 0: expected 262144xf32, got 4x7xf16");
-  require_refusal(tc_context_call(context, function, y, 1, y, 1), "got NULL");
-  require_refusal(tc_context_call(context, function, x, 1, x, 1),
+  REQUIRE_REFUSED(tc_context_call(context, function, y, 1, y, 1), "got NULL");
+  REQUIRE_REFUSED(tc_context_call(context, function, x, 1, x, 1),
                   "also an argument");
-  require_refusal(tc_context_call(context, other->main, x, 1, y, 1),
+  REQUIRE_REFUSED(tc_context_call(context, other->main, x, 1, y, 1),
                   "not one of the context's module");
-  require_refusal(tc_buffer_write(small, user.values, 57),
+  REQUIRE_REFUSED(tc_buffer_write(small, user.values, 57),
                   "expected 56 bytes for 4x7xf16, got 57");
-  require_refusal(
+  REQUIRE_REFUSED(
       tc_buffer_create(loaded->device, &(tc_tensor_type){TC_F32, 1, {-1}}, y),
       "none negative");
   REQUIRE(user.result == NULL);
@@ -153,10 +145,27 @@ static void test_options_of_a_later_release(void) {
   REQUIRE(tc_device_thread_count(device) == 3);
   tc_device_free(device);
   options.later = 1;
-  require_refusal(tc_device_open("cpu", &options.known, &device), "an option");
+  REQUIRE_REFUSED(tc_device_open("cpu", &options.known, &device), "an option");
   options.known.size = 0;
-  require_refusal(tc_device_open("cpu", &options.known, &device), "size");
+  REQUIRE_REFUSED(tc_device_open("cpu", &options.known, &device), "size");
   REQUIRE(device == NULL);
+}
+
+// Their size ends before the allocator, whatever follows in memory.
+static void test_options_of_the_first_release(const program* loaded) {
+  tc_allocator malformed = {0};
+  tc_device_options options = {offsetof(tc_device_options, allocator), 1,
+                               &malformed};
+  tc_device* device = NULL;
+  REQUIRE_OK(tc_device_open("cpu", &options, &device));
+  tc_device_free(device);
+  tc_context* context = NULL;
+  REQUIRE_OK(tc_context_create(
+      loaded->prepared,
+      &(tc_context_options){.size = sizeof(size_t), .allocator = &malformed},
+      &context));
+  REQUIRE(!tc_context_has_state(context));
+  tc_context_free(context);
 }
 
 static void require_failure(tc_status status, tc_status_code code) {
@@ -167,9 +176,9 @@ static void require_failure(tc_status status, tc_status_code code) {
 static bool count_and_refuse(void* count, const tc_launch* launch) {
   float value = 0;
   REQUIRE(launch->operand_count == 2 && launch->site == 0);
-  require_refusal(tc_launch_read(launch, 2, &value, sizeof value),
+  REQUIRE_REFUSED(tc_launch_read(launch, 2, &value, sizeof value),
                   "no operand");
-  require_refusal(tc_launch_read(launch, 0, &value, sizeof value), "bytes");
+  REQUIRE_REFUSED(tc_launch_read(launch, 0, &value, sizeof value), "bytes");
   ++*(int*)count;
   return false;
 }
@@ -222,6 +231,7 @@ int main(int argc, char** argv) {
   test_steady_state_allocates_nothing(&first);
   test_wrong_calls(&first, &second);
   test_options_of_a_later_release();
+  test_options_of_the_first_release(&first);
   test_prepare_options_of_an_earlier_release(&first);
   test_an_observer_ends_a_call(&first);
   unload(&first);

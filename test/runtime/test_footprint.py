@@ -2,10 +2,10 @@
 
 import itertools
 import json
-import struct
 
 import pytest
 
+from tctest.runtime import write_zeros
 from tctest.tools import call, compile_program
 
 MIB = 1 << 20
@@ -35,21 +35,6 @@ PROGRAM = f"""func.func @main(%first: index) -> {SCORES} {{
         : ({ROWS}, {TABLE}) -> {SCORES}
       return %y : {SCORES}
     }}"""
-
-
-def write_zeros(path, shapes):
-    """Returns the bytes of the tensors."""
-    table, end = {}, 0
-    for name, (rows, columns) in shapes.items():
-        offsets = [end, end := end + 4 * rows * columns]
-        table[name] = {"dtype": "F32", "shape": [rows, columns]}
-        table[name]["data_offsets"] = offsets
-    text = json.dumps(table).encode()
-    text += b" " * (-len(text) % 8)
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        file.truncate(file.tell() + end)
-    return end
 
 
 @pytest.mark.parametrize("embedded", [False, True])

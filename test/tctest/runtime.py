@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import json
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,6 +31,20 @@ def identity(name: str, types: Sequence[str]) -> str:
         f'func.func @"{name}"({arguments}) -> ({tensors}) {{\n'
         f"  return {names} : {tensors}\n}}\n"
     )
+
+
+def write_zeros(path: Path, shapes: dict[str, tuple[int, int]]) -> int:
+    """A safetensors file of f32 matrices. Returns their bytes."""
+    table, end = {}, 0
+    for name, shape in shapes.items():
+        offsets = [end, end := end + 4 * shape[0] * shape[1]]
+        table[name] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
+    text = json.dumps(table).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.truncate(file.tell() + end)
+    return end
 
 
 def refusal(*command: str | Path, status: int = 1) -> str:
