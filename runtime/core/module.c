@@ -18,8 +18,8 @@ tc_tensor_type tc_tensor_type_from_record(const tc_file_tensor* record) {
 
 tc_tensor_type tc_tensor_type_at_its_emptiest(const tc_tensor_type* declared) {
   tc_tensor_type type = *declared;
-  for (int i = 0; i < TC_MAX_RANK; i++) {
-    if (type.dims[i] == TC_DYNAMIC) type.dims[i] = 0;
+  for (int i = 0; i < declared->rank && i < TC_MAX_RANK; i++) {
+    if (declared->dims[i] == TC_DYNAMIC) type.dims[i] = 0;
   }
   return type;
 }

@@ -17,9 +17,12 @@ static inline void tc_retain(const tc_references* references) {
                             memory_order_relaxed);
 }
 
-// True for the last owner, who then destroys the object.
+// True for the last owner, who then destroys the object. A sole owner has
+// nobody to race with, and so spares itself the locked instruction.
 static inline bool tc_release(tc_references* references) {
-  return atomic_fetch_sub_explicit(&references->beyond_first, 1,
+  return !atomic_load_explicit(&references->beyond_first,
+                               memory_order_acquire) ||
+         atomic_fetch_sub_explicit(&references->beyond_first, 1,
                                    memory_order_acq_rel) == 0;
 }
 

@@ -60,11 +60,15 @@ bool tc_tensor_type_equal(const tc_tensor_type* a, const tc_tensor_type* b) {
 
 bool tc_tensor_type_matches(const tc_tensor_type* declared,
                             const tc_tensor_type* type) {
-  tc_tensor_type settled = *declared;
-  for (int i = 0; i < settled.rank; i++) {
-    if (settled.dims[i] == TC_DYNAMIC) settled.dims[i] = type->dims[i];
+  if (declared->element_type != type->element_type ||
+      declared->rank != type->rank) {
+    return false;
   }
-  return tc_tensor_type_equal(&settled, type);
+  for (int i = 0; i < declared->rank; i++) {
+    int64_t extent = declared->dims[i];
+    if (extent != TC_DYNAMIC && extent != type->dims[i]) return false;
+  }
+  return true;
 }
 
 __attribute__((format(printf, 2, 3))) static void append(tc_short_text* out,

@@ -21,12 +21,14 @@ static inline void require(bool holds, const char* text, const char* file,
     require(!failure, tc_status_message(failure), __FILE__, __LINE__); \
   } while (0)
 // The call fails with TC_STATUS_INVALID_ARGUMENT, and says these words.
-#define REQUIRE_REFUSED(call, words) \
-  do { \
-    tc_status refusal = (call); \
+#define REQUIRE_REFUSED(call, words)                                         \
+  do {                                                                       \
+    tc_status refusal = (call);                                              \
     const char* said = refusal ? tc_status_message(refusal) : "it succeeds"; \
-    require(tc_status_get_code(refusal) == TC_STATUS_INVALID_ARGUMENT && strstr(said, words), said, __FILE__, __LINE__); \
-    tc_status_free(refusal); \
+    require(tc_status_get_code(refusal) == TC_STATUS_INVALID_ARGUMENT &&     \
+                strstr(said, words),                                         \
+            said, __FILE__, __LINE__);                                       \
+    tc_status_free(refusal);                                                 \
   } while (0)
 
 #endif  // TC_TEST_RUNTIME_REQUIRE_H_

@@ -144,6 +144,16 @@ class _GuardedBuffer(_Buffer):
         super().__init__("buffer", handle, self.memory)
 
 
+def _open(module: Path | memoryview) -> _Owned:
+    """Bytes are borrowed."""
+    if isinstance(module, Path):
+        return _Owned("module", _make("tc_module_open", bytes(module), None))
+    options = (ctypes.c_size_t * 2)(0, True)
+    options[0] = ctypes.sizeof(options)
+    data, size = np.asarray(module).ctypes, ctypes.c_size_t(len(module))
+    return _Owned("module", _make("tc_module_from_bytes", data, size, options), module)
+
+
 def _find_function(module: _Owned, name: str) -> _Function:
     found = _make("tc_module_find_function", module, name.encode())
     return ctypes.cast(found, ctypes.POINTER(_Function)).contents
@@ -173,18 +183,20 @@ def _bind_call(
 class Context(_Owned):
     def __init__(
         self,
-        path: Path,
+        module: Path | memoryview,
         device: Device,
         parameters: Sequence[Path] = (),
         guarded: bool = "TC_GUARD_PAGES" in os.environ,
     ) -> None:
         self.device = device
-        self.module = _Owned("module", _make("tc_module_open", bytes(path), None))
+        self.module = _open(module)
         unscoped = [b"=" + bytes(x) for x in parameters]
         files = (ctypes.c_char_p * len(unscoped))(*unscoped)
         options = _PrepareOptions(ctypes.sizeof(_PrepareOptions), files, len(files))
         prepared = self._prepare(device, options)
-        super().__init__("context", _make("tc_context_create", prepared, None), prepared)
+        super().__init__(
+            "context", _make("tc_context_create", prepared, None), prepared
+        )
         # Each has a context, since calls may change its state.
         self._placements: dict[Placement, _Owned] = {}
         if guarded and device.name == "cpu":
@@ -192,7 +204,7 @@ class Context(_Owned):
             prepared = self._prepare(twin, options)
             for placement in Placement:
                 handle = _make("tc_context_create", prepared, None)
-                self._placements[placement] = _Owned("context", handle)
+                self._placements[placement] = _Owned("context", handle, prepared)
 
     def _prepare(self, device: Device, options: _PrepareOptions) -> _Owned:
         handle = _make("tc_module_prepare", self.module, device, ctypes.byref(options))

@@ -1,4 +1,4 @@
-// DLPack in and out. test_dlpack_header.py holds tc/dlpack.h to the real one.
+// DLPack in and out. test_embedding.py holds tc/dlpack.h to the real one.
 #include "tc/dlpack.h"
 
 #include "fixture.h"
@@ -17,8 +17,8 @@ static tc_dlpack_versioned offer(int rank, int64_t* shape, int64_t* strides) {
   return (tc_dlpack_versioned){
       .version = {1, 9},
       .deleter = count_deletion,
-      .dl_tensor = {values, {TC_DLPACK_CPU, 0}, rank, {2, 32, 1}, shape, strides,
-                    0}};
+      .dl_tensor = {
+          values, {TC_DLPACK_CPU, 0}, rank, {2, 32, 1}, shape, strides, 0}};
 }
 
 static void require_taken(const fixture* f, tc_dlpack_versioned tensor,

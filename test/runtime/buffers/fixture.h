@@ -19,7 +19,8 @@ static inline tc_tensor_type floats(int64_t count) {
 }
 
 // Gives the parameter random values.
-tc_status prepare(const fixture* f, tc_device* device, tc_prepared_module** out);
+tc_status prepare(const fixture* f, tc_device* device,
+                  tc_prepared_module** out);
 // With as many arguments and results as the function has.
 tc_status call(const fixture* f, const char* name, tc_buffer* const* arguments,
                tc_buffer** results);
