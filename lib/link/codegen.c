@@ -118,8 +118,6 @@ bool open_unit(Unit* unit, const Target* target, UnitKind kind, OpArray modules,
   LLVMContextSetDiagnosticHandler(unit->context, on_diagnostic, unit);
   unit->machine = kind == KERNELS ? kernel_machine(target)
                                   : host_machine(target, LLVMCodeGenLevelNone);
-  unit->expands_builtins =
-      target->host != &x86_64 && (kind == HOST_PROGRAM || target->cpu);
   unit->module = LLVMModuleCreateWithNameInContext("tc", unit->context);
   adopt_machine(unit->module, unit->machine);
   for (int i = 0; i < modules.count; i++) {
@@ -167,7 +165,8 @@ static bool move_to_simulator(Unit* unit) {
 
 static bool generate(Unit* unit, LLVMCodeGenFileType type, Text* out) {
   if (unit->simulated && !move_to_simulator(unit)) return false;
-  if (unit->expands_builtins) avoid_builtins(unit->module);
+  if (unit->target->cpu && unit->target->host != &x86_64)
+    avoid_builtins(unit->module);
   char* message = NULL;
   LLVMMemoryBufferRef code = NULL;
   if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type,

@@ -16,7 +16,6 @@ typedef struct {
   LLVMModuleRef module;
   LLVMTargetMachineRef machine;
   bool simulated;
-  bool expands_builtins;  // see builtins.h
   bool failed;
 } Unit;
 

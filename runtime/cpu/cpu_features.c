@@ -115,7 +115,8 @@ static uint32_t read_cpuid(uint32_t leaf, uint32_t subleaf, int output) {
 static uint32_t saved_state(void) {
   if (!(read_cpuid(1, 0, ECX) & bit_OSXSAVE)) return 0;
   uint32_t low = 0;
-  __asm__("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  // Without volatile it may be run before that test, and trap.
+  __asm__ volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
   return low;
 }
 
