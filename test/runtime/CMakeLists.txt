@@ -25,6 +25,9 @@ add_executable(runtime-buffers-test buffers/allocators.c buffers/dlpack.c
                                     buffers/main.c buffers/wrapping.c)
 target_link_libraries(runtime-buffers-test PRIVATE tc_runtime)
 
+add_executable(own-memory-example ${PROJECT_SOURCE_DIR}/docs/examples/own_memory.c)
+target_link_libraries(own-memory-example PRIVATE tc_runtime)
+
 add_executable(call-module-example ${PROJECT_SOURCE_DIR}/docs/examples/call_module.c)
 target_link_libraries(call-module-example PRIVATE tc_runtime)
 
