@@ -34,6 +34,7 @@ add_library(
   core/operation.c
   core/prepared_module.c
   core/regions.c
+  core/streams.c
   core/threads.c
   core/turns.c
   core/workers.c
@@ -44,9 +45,11 @@ add_library(
   cpu/quota.c
   cpu/thread_pool.c
   gpu/gpu_api.c
+  gpu/gpu_device.c
   gpu/gpu_driver.c
   gpu/gpu_kernels.c
   gpu/gpu_launcher.c
+  gpu/gpu_markers.c
   gpu/gpu_queue.c
   gpu/gpu_recording.c
   gpu/gpu_replay.c

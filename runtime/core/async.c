@@ -5,8 +5,21 @@
 #include "core/operation.h"
 
 static tc_status perform_call(tc_operation* call) {
-  return tc_context_run(call->context, call->function, call->buffers,
+  tc_context* context = call->context;
+  if (context->own_stream) {
+    TC_TRY(tc_context_begin_on(context, context->own_stream, call->marker));
+  }
+  return tc_context_run(context, call->function, call->buffers,
                         call->buffers + call->function->argument_count);
+}
+
+// A worker cannot use the caller's stream itself: by then it may be capturing
+// or destroyed, and the per-thread one would be another.
+static tc_status mark_callers_stream(tc_operation* call) {
+  void* stream = call->context->stream;
+  if (stream == call->context->own_stream) return NULL;
+  tc_device* device = call->context->call.device;
+  return device->ops->mark(device, stream, &call->marker);
 }
 
 // The results exist from the start, so that later calls can take them.
@@ -27,8 +40,8 @@ tc_status tc_context_call_async(tc_context* context,
                                 size_t result_count, tc_event* const* after,
                                 size_t after_count, tc_event** out) {
   if (out) *out = NULL;
-  TC_TRY(
-      tc_context_check_call(context, function, argument_count, result_count));
+  TC_TRY(tc_context_check_call(context, function, arguments, argument_count,
+                               results, result_count));
   TC_TRY(tc_turns_check(&context->turns));
   tc_operation* call = NULL;
   TC_TRY(tc_operation_create(argument_count + result_count, after, after_count,
@@ -42,6 +55,7 @@ tc_status tc_context_call_async(tc_context* context,
   tc_operation_keep(call, argument_count, results, result_count);
   tc_buffer** kept = call->buffers + argument_count;
   tc_status status = create_results(call, kept);
+  if (!status) status = mark_callers_stream(call);
   if (status) {
     tc_operation_discard(call);
     return status;
@@ -62,6 +76,10 @@ static tc_status perform_read(tc_operation* copy) {
   return tc_buffer_read(copy->buffers[0], copy->data, copy->size);
 }
 
+static tc_status perform_copy(tc_operation* copy) {
+  return tc_buffer_copy(copy->buffers[0], copy->buffers[1]);
+}
+
 // `other` may be NULL.
 static tc_status submit_copy(tc_status (*perform)(tc_operation*),
                              const tc_buffer* buffer, const tc_buffer* other,
@@ -69,10 +87,12 @@ static tc_status submit_copy(tc_status (*perform)(tc_operation*),
                              tc_event* const* after, size_t after_count,
                              tc_event** out) {
   if (out) *out = NULL;
+  TC_REQUIRE(buffer);
   tc_operation* copy = NULL;
   TC_TRY(tc_operation_create(2, after, after_count, &copy));
   copy->perform = perform;
-  copy->task.lane = tc_lane_of(buffer->heap.device->driver);
+  const tc_buffer* far = other && tc_buffer_is_on_host(buffer) ? other : buffer;
+  copy->task.lane = tc_lane_of(far->heap.device->driver);
   copy->data = (void*)data;
   copy->size = size;
   tc_operation_keep(copy, 0,
@@ -93,4 +113,13 @@ tc_status tc_buffer_read_async(const tc_buffer* buffer, void* data, size_t size,
                                tc_event** out) {
   return submit_copy(perform_read, buffer, NULL, data, size, after, after_count,
                      out);
+}
+
+tc_status tc_buffer_copy_async(tc_buffer* to, const tc_buffer* from,
+                               tc_event* const* after, size_t after_count,
+                               tc_event** out) {
+  if (out) *out = NULL;
+  TC_REQUIRE(to);
+  TC_REQUIRE(from);
+  return submit_copy(perform_copy, to, from, NULL, 0, after, after_count, out);
 }

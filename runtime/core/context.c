@@ -5,6 +5,18 @@
 #include "core/failure.h"
 #include "core/observer.h"
 
+static tc_status choose_stream(tc_context* context,
+                               const tc_context_options* options) {
+  const tc_host_call* call = &context->call;
+  if (call->device->ops->own_stream) {
+    context->stream = context->own_stream =
+        call->device->ops->own_stream(call->queue);
+  }
+  if (!options->stream && !options->uses_null_stream) return NULL;
+  TC_TRY(tc_context_set_stream(context, options->stream));
+  return tc_context_begin_on(context, options->stream, NULL);
+}
+
 static tc_status initialize(tc_context* context) {
   for (size_t i = 0;; i++) {
     tc_host_function_fn code =
@@ -28,6 +40,7 @@ tc_status tc_context_create(const tc_prepared_module* prepared,
   tc_status status =
       tc_host_call_init(&context->call, prepared, given.allocator);
   if (!status) status = tc_operands_init(&context->operands, prepared->module);
+  if (!status) status = choose_stream(context, &given);
   if (!status) status = initialize(context);
   if (status) {
     tc_context_free(context);
@@ -111,14 +124,20 @@ static bool has_function(const tc_module* module, const tc_function* function) {
 
 tc_status tc_context_check_call(const tc_context* context,
                                 const tc_function* function,
-                                size_t argument_count, size_t result_count) {
+                                tc_buffer* const* arguments,
+                                size_t argument_count,
+                                tc_buffer* const* results,
+                                size_t result_count) {
   TC_REQUIRE(context);
   if (!has_function(context->call.prepared->module, function)) {
     return tc_fail(TC_STATUS_INVALID_ARGUMENT,
                    "the function is not one of the context's module");
   }
   TC_TRY(check_count("argument", function->argument_count, argument_count));
-  return check_count("result", function->result_count, result_count);
+  TC_TRY(check_count("result", function->result_count, result_count));
+  if (argument_count > 0) TC_REQUIRE(arguments);
+  if (result_count > 0) TC_REQUIRE(results);
+  return NULL;
 }
 
 tc_status tc_context_run(tc_context* context, const tc_function* function,
@@ -127,6 +146,7 @@ tc_status tc_context_run(tc_context* context, const tc_function* function,
   tc_operands* operands = &context->operands;
   const tc_prepared_module* prepared = call->prepared;
   TC_TRY(tc_operands_bind(operands, call, function, arguments, results));
+  if (operands->has_staged) call->out_marker = NULL;  // copying back must wait
   tc_status status = tc_host_call_run(
       call, prepared->functions[function - prepared->module->functions],
       operands->arguments);
@@ -136,12 +156,13 @@ tc_status tc_context_run(tc_context* context, const tc_function* function,
 tc_status tc_context_call(tc_context* context, const tc_function* function,
                           tc_buffer* const* arguments, size_t argument_count,
                           tc_buffer** results, size_t result_count) {
-  TC_TRY(
-      tc_context_check_call(context, function, argument_count, result_count));
-  if (argument_count > 0) TC_REQUIRE(arguments);
-  if (result_count > 0) TC_REQUIRE(results);
+  TC_TRY(tc_context_check_call(context, function, arguments, argument_count,
+                               results, result_count));
   TC_TRY(tc_turns_take(&context->turns));
-  tc_status status = tc_context_run(context, function, arguments, results);
+  tc_status status = context->own_stream
+                         ? tc_context_begin_on(context, context->stream, NULL)
+                         : NULL;
+  if (!status) status = tc_context_run(context, function, arguments, results);
   tc_turns_end(&context->turns);
   return status;
 }

@@ -9,8 +9,12 @@ struct tc_context {
   // go of it but has yet to pass the turn.
   tc_references references;
   tc_turns turns;
+  tc_turns completions;  // of the calls that are enqueued
+  void* own_stream;      // NULL on the CPU
+  _Atomic(void*) stream;
 
   // The rest is for whoever has the turn.
+  bool has_enqueued;
   tc_host_call call;
   tc_operands operands;
 };
@@ -18,10 +22,15 @@ struct tc_context {
 // For its last owner.
 void tc_context_destroy(tc_context* context);
 
-// The two halves of tc_context_call. The second needs the turn.
+// The steps of tc_context_call. All but the first need the turn.
 tc_status tc_context_check_call(const tc_context* context,
                                 const tc_function* function,
-                                size_t argument_count, size_t result_count);
+                                tc_buffer* const* arguments,
+                                size_t argument_count,
+                                tc_buffer* const* results, size_t result_count);
+// On a GPU alone. `after` may be NULL.
+tc_status tc_context_begin_on(tc_context* context, void* stream,
+                              tc_marker* after);
 tc_status tc_context_run(tc_context* context, const tc_function* function,
                          tc_buffer* const* arguments, tc_buffer** results);
 

@@ -27,29 +27,31 @@ static tc_status unknown_device(const char* name) {
 
 // `detail` is what follows the colon in `name`, or NULL.
 static tc_status open_driver(tc_driver_kind kind, const char* name,
-                             const char* detail, size_t thread_count,
+                             const char* detail,
+                             const tc_device_options* options,
                              tc_device** out) {
   if (detail && (!*detail || kind == TC_DRIVER_CPU)) {
     return unknown_device(name);
   }
-  if (kind == TC_DRIVER_CPU) return tc_cpu_device_open(thread_count, out);
-  if (kind == TC_DRIVER_SIM) return tc_gpu_device_open(kind, 0, detail, out);
+  if (kind == TC_DRIVER_CPU)
+    return tc_cpu_device_open(options->thread_count, out);
+  if (kind == TC_DRIVER_SIM)
+    return tc_gpu_device_open(kind, 0, detail, options, out);
   long ordinal = detail ? strtol(detail, NULL, 10) : 0;
   if (ordinal > INT_MAX || (detail && detail[strspn(detail, "0123456789")])) {
     return unknown_device(name);
   }
-  return tc_gpu_device_open(kind, (int)ordinal, NULL, out);
+  return tc_gpu_device_open(kind, (int)ordinal, NULL, options, out);
 }
 
-static tc_status open_named(const char* name, size_t thread_count,
+static tc_status open_named(const char* name, const tc_device_options* options,
                             tc_device** out) {
   size_t length = strcspn(name, ":");
   for (size_t i = 0; i < TC_COUNT(drivers); i++) {
     if (strlen(drivers[i].name) == length &&
         !strncmp(drivers[i].name, name, length)) {
       return open_driver(drivers[i].kind, name,
-                         name[length] ? name + length + 1 : NULL, thread_count,
-                         out);
+                         name[length] ? name + length + 1 : NULL, options, out);
     }
   }
   return unknown_device(name);
@@ -64,7 +66,7 @@ tc_status tc_device_open(const char* name, const tc_device_options* options,
                          &given, sizeof given));
   tc_allocator allocator = {0};
   TC_TRY(tc_allocator_copy(given.allocator, &allocator));
-  tc_status status = open_named(name, given.thread_count, out);
+  tc_status status = open_named(name, &given, out);
   if (*out) (*out)->heap = (tc_heap){*out, allocator};
   return status;
 }
@@ -130,6 +132,12 @@ tc_status tc_device_wait(tc_device* device, tc_queue* queue) {
   if (error_word == 0) return NULL;
   return tc_fail(TC_STATUS_ASSERT_FAILED, "a kernel failed assert number %u",
                  (unsigned)error_word);
+}
+
+tc_status tc_cannot_capture(const char* reason) {
+  return tc_fail(TC_STATUS_INVALID_ARGUMENT,
+                 "the stream is being captured, which a call that %s cannot be",
+                 reason);
 }
 
 static tc_status rank_target(const tc_device* device, const tc_module* module,

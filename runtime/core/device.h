@@ -12,6 +12,8 @@
 // launch, and the state of one caller's ordered work.
 typedef struct tc_kernel_set tc_kernel_set;
 typedef struct tc_queue tc_queue;
+// A GPU stream's work up to some moment.
+typedef struct tc_marker tc_marker;
 
 // Any thread may call any entry, but a queue has one user at a time. What
 // `load_kernels` and `create_queue` leave in `*out` is the caller's to destroy,
@@ -63,6 +65,21 @@ typedef struct {
   // As tc_context_time_calls and tc_context_last_call_ms.
   tc_status (*time_calls)(tc_queue* queue, size_t flush_bytes);
   tc_status (*last_call_ms)(tc_queue* queue, double* out_ms);
+
+  // A queue starts on a stream of its own, which is not NULL.
+  void* (*own_stream)(const tc_queue* queue);
+  // Between calls: later work goes to `stream`, and follows the queue's earlier
+  // work and `after`, which may be NULL. Nothing waits while the caller is
+  // capturing that stream: `finish` then fails.
+  tc_status (*use_stream)(tc_queue* queue, void* stream, tc_marker* after,
+                          bool* out_is_captured);
+  // In place of `finish`, after a call without `begin_call`. Marks the work's
+  // end, unless it is captured, or had to be waited for to read the error word.
+  tc_status (*flush)(tc_queue* queue, tc_marker** out);
+  // Fails if the stream is being captured.
+  tc_status (*mark)(tc_device* device, void* stream, tc_marker** out);
+  tc_status (*await_marker)(tc_device* device, tc_marker* marker);
+  void (*free_marker)(tc_device* device, tc_marker* marker);
 } tc_device_ops;
 
 // The first member of each driver's device.
@@ -88,6 +105,9 @@ static inline bool tc_device_wants_exact_sizes(const tc_device* device) {
 
 // Waits for the queue's work, and fails if a kernel has failed an assert.
 tc_status tc_device_wait(tc_device* device, tc_queue* queue);
+
+// Refuses a call that, say, "waits for the device".
+tc_status tc_cannot_capture(const char* reason);
 
 // The best target that both the device and this CPU can run.
 tc_status tc_device_select_target(const tc_device* device,

@@ -33,7 +33,10 @@ static tc_status create(bool is_users, tc_event** out) {
   return NULL;
 }
 
-tc_status tc_event_create(tc_event** out) { return create(true, out); }
+tc_status tc_event_create(tc_event** out) {
+  TC_REQUIRE(out);
+  return create(true, out);
+}
 
 tc_status tc_event_create_for_work(tc_event** out) {
   return create(false, out);
@@ -86,6 +89,7 @@ static bool signal_once(tc_event* event, const char* failure) {
 }
 
 tc_status tc_event_signal(tc_event* event, const char* failure) {
+  TC_REQUIRE(event);
   if (!event->is_users) {
     return tc_fail(TC_STATUS_INVALID_ARGUMENT,
                    "only an event from tc_event_create can be signaled");
@@ -105,6 +109,7 @@ bool tc_event_is_done(const tc_event* event) {
 }
 
 tc_status tc_event_wait(tc_event* event, int64_t timeout_ns) {
+  TC_REQUIRE(event);
   int64_t deadline = 0;
   if (timeout_ns < 0 ||
       __builtin_add_overflow(tc_nanoseconds_now(), timeout_ns, &deadline)) {
@@ -136,9 +141,8 @@ static void run_callback(tc_task* task) {
 
 tc_status tc_event_add_callback(tc_event* event, tc_event_callback callback,
                                 void* data) {
-  if (!callback) {
-    return tc_fail(TC_STATUS_INVALID_ARGUMENT, "the callback is NULL");
-  }
+  TC_REQUIRE(event);
+  TC_REQUIRE(callback);
   callback_task* added = malloc(sizeof *added);
   if (!added) return tc_out_of_memory();
   tc_status status = tc_workers_reserve();

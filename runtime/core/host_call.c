@@ -56,7 +56,16 @@ static void reserve_scratch(tc_host_call* call, int64_t bytes) {
               ops->reserve_scratch(call->queue, &call->heap, (size_t)bytes));
 }
 
+void tc_host_before_reserving(tc_host_call* call, size_t size,
+                              const tc_allocation* memory) {
+  if (call->follows_other_work && memory->address &&
+      !tc_heap_fits(&call->heap, size, memory)) {
+    wait_for_device(call);
+  }
+}
+
 static tc_device_address arena(tc_host_call* call, int64_t bytes) {
+  tc_host_before_reserving(call, (size_t)bytes, &call->arena);
   tc_host_try(call,
               tc_heap_reserve_busy(&call->heap, (size_t)bytes, &call->arena));
   return call->arena.address;
@@ -158,8 +167,18 @@ void tc_host_call_destroy(tc_host_call* call) {
   if (call->queue) call->device->ops->destroy_queue(call->queue);
 }
 
+// A call that fails waits after all, since its memory may go next.
+static tc_status end_work(tc_host_call* call) {
+  tc_status status = NULL;
+  if (call->out_marker && !call->error && !call->failed_checks) {
+    status = call->device->ops->flush(call->queue, call->out_marker);
+    if (!status) return NULL;
+  }
+  return tc_first_failure(status, tc_device_wait(call->device, call->queue));
+}
+
 static tc_status finish(tc_host_call* call) {
-  tc_status status = tc_device_wait(call->device, call->queue);
+  tc_status status = end_work(call);
   tc_host_end_ownership(call);
   if (!call->error && !call->failed_checks) return status;
   status = tc_join_failures(tc_first_failure(call->error, status),
@@ -175,11 +194,13 @@ tc_status tc_host_call_prepare(tc_host_call* call, tc_host_prepare_fn code,
   return finish(call);
 }
 
-// Initializers are no calls: they run once.
+// Initializers are no calls: they run once. Nor is one that is enqueued, since
+// the next could destroy its graphs while they run.
 static void run_function(tc_host_call* call, tc_host_function_fn code,
                          const tc_host_tensor* arguments) {
   const tc_device_ops* ops = call->device->ops;
-  bool is_enclosed = call->function && ops->begin_call && !tc_is_observed(call);
+  bool is_enclosed = call->function && ops->begin_call && !call->out_marker &&
+                     !tc_is_observed(call);
   if (is_enclosed) {
     size_t index = (size_t)(call->function - call->prepared->module->functions);
     tc_host_try(call, ops->begin_call(call->queue, index));

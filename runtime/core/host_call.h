@@ -34,6 +34,11 @@ struct tc_host_call {
   tc_observer observer;
   bool has_device_clock;
 
+  // On a GPU. Where the first is set, work from before the call may be running.
+  bool follows_other_work;
+  bool is_captured;
+  tc_marker** out_marker;  // set while enqueuing, for the device's `flush`
+
   jmp_buf exit;
   tc_status error;
   tc_status failed_checks;
@@ -47,7 +52,14 @@ tc_status tc_host_call_init(tc_host_call* call,
                             const tc_allocator* allocator);
 void tc_host_call_destroy(tc_host_call* call);
 
-// These run host code, wait for the device, and return what went wrong.
+// Comes before the host touches or frees what such earlier work may be using.
+static inline tc_status tc_host_call_settle(const tc_host_call* call) {
+  return call->follows_other_work ? tc_device_wait(call->device, call->queue)
+                                  : NULL;
+}
+
+// These run host code, wait for the device unless they are enqueuing, and
+// return what went wrong.
 tc_status tc_host_call_prepare(tc_host_call* call, tc_host_prepare_fn code,
                                tc_device_address* constants);
 tc_status tc_host_call_run(tc_host_call* call, tc_host_function_fn code,

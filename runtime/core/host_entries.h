@@ -48,4 +48,9 @@ tc_device_address tc_host_reserve_result(tc_host_call* call, int64_t index,
                                          int64_t bytes);
 void tc_host_deliver(tc_host_call* call, tc_host_tensor* values);
 
+// Waits for the device if `memory` must be replaced to hold `size` bytes, and
+// work from before the call may be using it.
+void tc_host_before_reserving(tc_host_call* call, size_t size,
+                              const tc_allocation* memory);
+
 #endif  // TC_RUNTIME_CORE_HOST_ENTRIES_H_

@@ -92,6 +92,12 @@ void tc_host_store_global(tc_host_call* call, int64_t index,
       (uint64_t)rank > TC_HOST_MAX_RANK) {
     tc_host_stop_at_misuse(call, "store_global");
   }
+  // A replay would not move the global, as the host does here.
+  if (call->is_captured &&
+      stored_global(call, index, "store_global")->block->memory.address !=
+          data) {
+    tc_host_stop(call, tc_cannot_capture("moves a global"));
+  }
   if ((uint64_t)index == call->global_count) add_global(call);
   tc_block* block = lasting_block(call, data, bytes);
   tc_global* global = &call->globals[index];

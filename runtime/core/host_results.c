@@ -15,7 +15,11 @@ static tc_device_address lend_result(tc_host_call* call, size_t index,
   tc_buffer** buffer = &call->outputs[index];
   if (!*buffer) tc_host_try(call, tc_buffer_new(&call->heap, &type, buffer));
   int64_t least = tc_tensor_type_bytes(&type);
-  tc_status status = tc_buffer_reserve(*buffer, (size_t)MAX(bytes, least));
+  size_t size = (size_t)MAX(bytes, least);
+  if (!(*buffer)->is_wrapped) {
+    tc_host_before_reserving(call, size, &(*buffer)->memory);
+  }
+  tc_status status = tc_buffer_reserve(*buffer, size);
   if (status) tc_host_stop(call, tc_add_context(status, "result %zu", index));
   (*buffer)->type = type;
   call->pool.lent[index].memory = (*buffer)->memory;

@@ -161,6 +161,7 @@ static tc_status transfer(tc_host_call* call, tc_buffer* to,
 
 static tc_status use_stand_in(tc_operands* operands, const tc_host_call* call,
                               size_t operand, const tc_tensor_type* type) {
+  if (!operands->has_staged) TC_TRY(tc_host_call_settle(call));
   operands->has_staged = true;
   tc_buffer** stand_in = &operands->stand_ins[operand];
   return *stand_in ? NULL : tc_buffer_new(&call->heap, type, stand_in);

@@ -15,7 +15,11 @@ static tc_status inherit(tc_status failure) {
   return is_said ? failure : tc_add_context(failure, DEPENDENCY_FAILED);
 }
 
-static void free_buffers(const tc_operation* operation) {
+static void free_parts(const tc_operation* operation) {
+  if (operation->marker) {
+    tc_device* device = operation->context->call.device;
+    device->ops->free_marker(device, operation->marker);
+  }
   for (size_t i = 0; i < operation->buffer_count; i++) {
     tc_buffer_free(operation->buffers[i]);
   }
@@ -30,7 +34,7 @@ static void run(tc_task* task) {
   tc_workers_unlock();
   tc_status status = operation->failure ? inherit(operation->failure)
                                         : operation->perform(operation);
-  free_buffers(operation);
+  free_parts(operation);
   tc_context* context = operation->context;
   tc_event* event = operation->event;
   free(operation);
@@ -72,7 +76,7 @@ tc_status tc_operation_create(size_t buffer_count, tc_event* const* after,
 }
 
 void tc_operation_discard(tc_operation* operation) {
-  free_buffers(operation);
+  free_parts(operation);
   tc_lock();
   tc_event_finish(operation->event, NULL);
   tc_unlock();

@@ -20,6 +20,7 @@ typedef struct tc_operation {
   tc_context* context;
   tc_turns* turns;  // of that context
   const tc_function* function;
+  tc_marker* marker;  // on the context's device; freed in the end
   void* data;
   size_t size;
 

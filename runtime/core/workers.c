@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/failure.h"
+#include "tc/module_format.h"
 
 enum {
   IDLE_NS = 1000000000,
@@ -46,7 +47,7 @@ __attribute__((constructor)) static void initialize(void) {
   pthread_atfork(NULL, NULL, reset);
 }
 
-tc_lane* tc_lane_of(tc_driver_kind driver) { return &workers.lanes[driver]; }
+tc_lane* tc_lane_of(unsigned kind) { return &workers.lanes[kind]; }
 
 static tc_task* take_first(tc_task_list* list) {
   tc_task* task = STAILQ_FIRST(list);

@@ -12,7 +12,6 @@
 #include <sys/queue.h>
 
 #include "core/threads.h"
-#include "tc/module_format.h"
 #include "tc/status.h"
 
 typedef struct tc_lane tc_lane;
@@ -28,8 +27,10 @@ typedef struct tc_task {
 } tc_task;
 typedef STAILQ_HEAD(, tc_task) tc_task_list;
 
-// Limits how many tasks keep one kind of device busy at once. Needs no lock.
-tc_lane* tc_lane_of(tc_driver_kind driver);
+// A lane limits how many of its tasks run at once. There is one for each
+// tc_driver_kind, and one for tasks that only wait for a GPU. Needs no lock.
+enum { TC_WAITING_LANE = 0 };
+tc_lane* tc_lane_of(unsigned kind);
 
 // Promises a thread for one task, which must then come to run. Needs no lock.
 tc_status tc_workers_reserve(void);

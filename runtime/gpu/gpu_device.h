@@ -18,6 +18,7 @@ typedef struct {
   tc_gpu_api api;
   tc_gpu_device handle;
   tc_gpu_context context;  // NULL on HIP
+  bool restores_current_device;
   tc_gpu_transfers* transfers;
   char arch[64];  // "sm_86", "gfx942"; empty where the simulator takes any
   int multiprocessors;
@@ -26,14 +27,23 @@ typedef struct {
 
 // The vendors keep a current device for each thread, which the caller or
 // another library may have changed.
-static inline tc_gpu_result tc_gpu_make_current(const tc_gpu* gpu) {
-  return gpu->api.SetDevice ? gpu->api.SetDevice(gpu->base.ordinal)
-                            : gpu->api.CtxSetCurrent(gpu->context);
-}
+typedef struct {
+  tc_gpu_result result;
+  const tc_gpu* gpu;  // NULL unless the next two are to be current again
+  tc_gpu_context context;
+  int ordinal;
+} tc_gpu_visit;
 
-static inline tc_status tc_gpu_enter(const tc_gpu* gpu) {
-  return tc_gpu_status(&gpu->api, tc_gpu_make_current(gpu),
-                       "selecting the device");
-}
+tc_gpu_visit tc_gpu_arrive(const tc_gpu* gpu);
+void tc_gpu_depart(const tc_gpu_visit* visit);
+
+// These make the device current, at least to the end of the block. The first is
+// for what must go on even if that fails.
+#define GPU_VISIT(gpu)                                                 \
+  __attribute__((cleanup(tc_gpu_depart), unused)) tc_gpu_visit visit = \
+      tc_gpu_arrive(gpu)
+#define GPU_ENTER(gpu) \
+  GPU_VISIT(gpu);      \
+  TC_TRY(tc_gpu_status(&(gpu)->api, visit.result, "selecting the device"))
 
 #endif  // TC_RUNTIME_GPU_GPU_DEVICE_H_

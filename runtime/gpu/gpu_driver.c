@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "gpu/gpu_kernels.h"
+#include "gpu/gpu_markers.h"
 #include "gpu/gpu_queue.h"
 #include "gpu/gpu_transfers.h"
 
@@ -18,14 +19,14 @@ static void destroy(tc_device* device) {
 static tc_status allocate(tc_device* device, size_t size,
                           tc_device_address* out) {
   const tc_gpu* gpu = (const tc_gpu*)device;
-  TC_TRY(tc_gpu_enter(gpu));
+  GPU_ENTER(gpu);
   return GPU_CALL(gpu, "on the device", MemAlloc(out, size));
 }
 
 static void release(tc_device* device, tc_device_address address, size_t size) {
   (void)size;
   const tc_gpu* gpu = (const tc_gpu*)device;
-  tc_gpu_make_current(gpu);
+  GPU_VISIT(gpu);
   tc_gpu_finish_writes(gpu);
   gpu->api.MemFree(address);
 }
@@ -50,6 +51,12 @@ static const tc_device_ops gpu_ops = {
     .end_call = tc_gpu_end_call,
     .time_calls = tc_gpu_time_calls,
     .last_call_ms = tc_gpu_last_call_ms,
+    .own_stream = tc_gpu_own_stream,
+    .use_stream = tc_gpu_use_stream,
+    .flush = tc_gpu_flush,
+    .mark = tc_gpu_mark,
+    .await_marker = tc_gpu_await_marker,
+    .free_marker = tc_gpu_free_marker,
 };
 
 static tc_status read_cuda_arch(tc_gpu* gpu) {
@@ -119,13 +126,16 @@ static tc_status connect_device(tc_gpu* gpu, const char* simulated_arch) {
 }
 
 tc_status tc_gpu_device_open(tc_driver_kind driver, int ordinal,
-                             const char* simulated_arch, tc_device** out) {
+                             const char* simulated_arch,
+                             const tc_device_options* options,
+                             tc_device** out) {
   tc_gpu* gpu = malloc(sizeof *gpu);
   if (!gpu) return tc_out_of_memory();
   *gpu = (tc_gpu){.base = {.ops = &gpu_ops,
                            .driver = driver,
                            .ordinal = ordinal,
-                           .thread_count = 1}};
+                           .thread_count = 1},
+                  .restores_current_device = options->restores_current_device};
   tc_status status = connect_device(gpu, simulated_arch);
   if (status) {
     destroy(&gpu->base);

@@ -165,7 +165,7 @@ tc_status tc_gpu_load_kernels(tc_device* device, const tc_module* module,
       (tc_gpu_module*)calloc(module->section_count, sizeof(tc_gpu_module));
   if (!set->code_of_section) return tc_out_of_memory();
   find_maps(set, target);
-  TC_TRY(tc_gpu_enter(set->gpu));
+  GPU_ENTER(set->gpu);
   for (size_t i = 0; i < target->kernel_count; i++) {
     tc_gpu_kernel* kernel = &set->kernels[i];
     kernel->record = tc_target_kernel(module, target, i);
@@ -179,7 +179,7 @@ tc_status tc_gpu_load_kernels(tc_device* device, const tc_module* module,
 
 void tc_gpu_unload_kernels(tc_kernel_set* handle) {
   tc_gpu_kernel_set* set = (tc_gpu_kernel_set*)handle;
-  tc_gpu_make_current(set->gpu);
+  GPU_VISIT(set->gpu);
   for (size_t i = 0; set->code_of_section && i < set->module->section_count;
        i++) {
     tc_gpu_module code = set->code_of_section[i];

@@ -13,12 +13,15 @@ tc_status tc_gpu_launcher_init(tc_gpu_launcher* launcher,
   const tc_gpu* gpu = set->gpu;
   *launcher = (tc_gpu_launcher){.gpu = gpu, .set = set};
   GPU_TRY(gpu, "creating a stream",
-          StreamCreate(&launcher->stream, TC_GPU_STREAM_NON_BLOCKING));
+          StreamCreate(&launcher->own_stream, TC_GPU_STREAM_NON_BLOCKING));
+  launcher->stream = launcher->own_stream;
   GPU_TRY(gpu, "allocating the error word",
           MemAlloc(&launcher->error_word, ZEROED_BYTES));
   GPU_TRY(
       gpu, "clearing the error word",
       MemsetD8Async(launcher->error_word, 0, ZEROED_BYTES, launcher->stream));
+  // The first call may be on another stream.
+  GPU_TRY(gpu, "clearing the error word", StreamSynchronize(launcher->stream));
   if (!set->has_maps) return NULL;
   launcher->maps =
       tc_gpu_map_cache_create(gpu, launcher->error_word + ZEROS_OFFSET);
@@ -26,9 +29,9 @@ tc_status tc_gpu_launcher_init(tc_gpu_launcher* launcher,
 }
 
 void tc_gpu_launcher_destroy(tc_gpu_launcher* launcher) {
-  if (launcher->stream) {
-    launcher->gpu->api.StreamSynchronize(launcher->stream);
-    launcher->gpu->api.StreamDestroy(launcher->stream);
+  if (launcher->own_stream) {
+    launcher->gpu->api.StreamSynchronize(launcher->own_stream);
+    launcher->gpu->api.StreamDestroy(launcher->own_stream);
   }
   if (launcher->error_word) launcher->gpu->api.MemFree(launcher->error_word);
   free(launcher->maps);

@@ -8,7 +8,8 @@
 typedef struct {
   const tc_gpu* gpu;
   const tc_gpu_kernel_set* set;
-  tc_gpu_stream stream;
+  tc_gpu_stream own_stream;
+  tc_gpu_stream stream;  // that work goes to: its own, or the caller's
   tc_gpu_address error_word;
   tc_gpu_map_cache* maps;  // NULL where no kernel has any
 } tc_gpu_launcher;

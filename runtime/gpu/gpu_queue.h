@@ -20,4 +20,9 @@ tc_status tc_gpu_end_call(tc_queue* handle);
 tc_status tc_gpu_time_calls(tc_queue* handle, size_t flush_bytes);
 tc_status tc_gpu_last_call_ms(tc_queue* handle, double* out_ms);
 
+void* tc_gpu_own_stream(const tc_queue* handle);
+tc_status tc_gpu_use_stream(tc_queue* handle, void* stream, tc_marker* after,
+                            bool* out_is_captured);
+tc_status tc_gpu_flush(tc_queue* handle, tc_marker** out);
+
 #endif  // TC_RUNTIME_GPU_GPU_QUEUE_H_

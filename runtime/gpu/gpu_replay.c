@@ -96,17 +96,21 @@ static bool forgive_changes(tc_gpu_replay* replay) {
 
 // NULL where the driver refuses, as when another library waits for the whole
 // device meanwhile. Nothing has run then, and the launches go one by one.
-static tc_gpu_executable capture(tc_gpu_launcher* launcher,
+static tc_gpu_executable capture(const tc_gpu_launcher* original,
                                  const tc_gpu_recording* call, size_t first,
                                  size_t end) {
-  const tc_gpu_api* api = &launcher->gpu->api;
-  if (api->StreamBeginCapture(launcher->stream, TC_GPU_CAPTURE_THREAD_LOCAL)) {
+  // The caller's stream may be one that cannot capture, or that other threads
+  // put work on.
+  tc_gpu_launcher launcher = *original;
+  launcher.stream = launcher.own_stream;
+  const tc_gpu_api* api = &launcher.gpu->api;
+  if (api->StreamBeginCapture(launcher.stream, TC_GPU_CAPTURE_THREAD_LOCAL)) {
     return NULL;
   }
-  tc_status refusal = tc_gpu_submit_entries(launcher, call, first, end);
+  tc_status refusal = tc_gpu_submit_entries(&launcher, call, first, end);
   tc_gpu_graph graph = NULL;
   tc_gpu_executable executable = NULL;
-  if (api->StreamEndCapture(launcher->stream, &graph) == TC_GPU_SUCCESS) {
+  if (api->StreamEndCapture(launcher.stream, &graph) == TC_GPU_SUCCESS) {
     if (refusal || api->GraphInstantiateWithFlags(&executable, graph, 0)) {
       executable = NULL;
     }

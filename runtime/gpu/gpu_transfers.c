@@ -17,10 +17,10 @@ typedef struct {
 
 struct tc_gpu_transfers {
   tc_gpu_stream stream;
-  // These two are read without the lock, so that no call waits for a long copy
-  // on another thread.
+  // These three are read without the lock, so that no call waits for a long
+  // copy on another thread.
   tc_gpu_event written;
-  atomic_uint_fast64_t write_count;
+  atomic_uint_fast64_t write_count, arrived_count;
 
   pthread_mutex_t lock;
   void* pinned;
@@ -34,7 +34,7 @@ tc_status tc_gpu_transfers_create(tc_gpu* gpu) {
   if (!transfers) return tc_out_of_memory();
   pthread_mutex_init(&transfers->lock, NULL);
   gpu->transfers = transfers;
-  TC_TRY(tc_gpu_enter(gpu));
+  GPU_ENTER(gpu);
   GPU_TRY(gpu, action,
           StreamCreate(&transfers->stream, TC_GPU_STREAM_NON_BLOCKING));
   GPU_TRY(gpu, action, EventCreate(&transfers->written, TC_GPU_EVENT_UNTIMED));
@@ -52,7 +52,7 @@ void tc_gpu_transfers_destroy(tc_gpu* gpu) {
   tc_gpu_transfers* transfers = gpu->transfers;
   if (!transfers) return;
   const tc_gpu_api* api = &gpu->api;
-  tc_gpu_make_current(gpu);
+  GPU_VISIT(gpu);
   if (transfers->stream) {
     tc_gpu_finish_writes(gpu);
     api->StreamDestroy(transfers->stream);
@@ -72,11 +72,21 @@ void tc_gpu_finish_writes(const tc_gpu* gpu) {
   gpu->api.StreamSynchronize(gpu->transfers->stream);
 }
 
+// A needless wait would spoil a capture of the caller's.
 tc_status tc_gpu_await_writes(tc_device* device) {
   const tc_gpu* gpu = (const tc_gpu*)device;
-  TC_TRY(tc_gpu_enter(gpu));
-  return GPU_CALL(gpu, "waiting for copies",
-                  StreamSynchronize(gpu->transfers->stream));
+  GPU_ENTER(gpu);
+  uint64_t count = gpu->transfers->write_count;
+  if (count == gpu->transfers->arrived_count) return NULL;
+  GPU_TRY(gpu, "waiting for copies", StreamSynchronize(gpu->transfers->stream));
+  gpu->transfers->arrived_count = count;
+  return NULL;
+}
+
+void tc_gpu_note_arrival(const tc_gpu* gpu, uint64_t writes_seen) {
+  if (writes_seen > gpu->transfers->arrived_count) {
+    gpu->transfers->arrived_count = writes_seen;
+  }
 }
 
 tc_status tc_gpu_follow_writes(const tc_gpu* gpu, tc_gpu_stream stream,
@@ -152,7 +162,7 @@ static tc_status unlock(const tc_gpu* gpu, tc_status status) {
 tc_status tc_gpu_write(tc_device* device, tc_device_address to,
                        const void* from, size_t size) {
   const tc_gpu* gpu = (const tc_gpu*)device;
-  TC_TRY(tc_gpu_enter(gpu));
+  GPU_ENTER(gpu);
   pthread_mutex_lock(&gpu->transfers->lock);
   return unlock(gpu, write_pieces(gpu, to, from, size));
 }
@@ -160,7 +170,7 @@ tc_status tc_gpu_write(tc_device* device, tc_device_address to,
 tc_status tc_gpu_read(tc_device* device, void* to, tc_device_address from,
                       size_t size) {
   const tc_gpu* gpu = (const tc_gpu*)device;
-  TC_TRY(tc_gpu_enter(gpu));
+  GPU_ENTER(gpu);
   pthread_mutex_lock(&gpu->transfers->lock);
   return unlock(gpu, read_pieces(gpu, to, from, size));
 }

@@ -8,3 +8,7 @@ add_library(tc_sim SHARED
 target_compile_options(tc_sim PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
 target_link_libraries(tc_sim PRIVATE tc_format_headers Threads::Threads m
                                      ${CMAKE_DL_LIBS})
+if(TC_SANITIZE MATCHES thread)
+  # Fibers never return, and would overflow its record of each thread's calls.
+  target_compile_options(tc_sim PRIVATE -fno-sanitize-thread-func-entry-exit)
+endif()

@@ -34,12 +34,6 @@ static sim_status put_off(sim_stream* stream, sim_work work) {
   return out_of_memory();
 }
 
-static sim_status run_unless_paused(sim_stream* stream, sim_work work) {
-  int error = put_off(stream, work);
-  sim_work_run(sim_work_mark(stream), &error);
-  return (sim_status)error;
-}
-
 static int run_launch(void* launch) { return sim_launch_run(launch); }
 
 sim_status sim_stream_launch(sim_stream* stream, const sim_launch* launch) {
@@ -187,7 +181,7 @@ sim_status tcsimMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t size,
   }
   copy.from = source;
   if (source) status = sim_memory_map(to, size, &copy.to);
-  return sim_leave(copy.to ? run_unless_paused(stream, copy) : status);
+  return sim_leave(copy.to ? put_off(stream, copy) : status);
 }
 
 sim_status tcsimMemsetD8Async(uint64_t to, unsigned char value, size_t size,
@@ -197,7 +191,7 @@ sim_status tcsimMemsetD8Async(uint64_t to, unsigned char value, size_t size,
   if (status == SIM_SUCCESS && size > 0) {
     status = sim_memory_map(to, size, &fill.to);
   }
-  return sim_leave(fill.to ? run_unless_paused(stream, fill) : status);
+  return sim_leave(fill.to ? put_off(stream, fill) : status);
 }
 
 sim_status tcsimEventCreate(sim_event** event, unsigned flags) {
@@ -236,7 +230,7 @@ sim_status tcsimStreamWaitEvent(sim_stream* stream, sim_event* event,
   (void)flags;
   sim_status status = enter_event(event, stream);
   if (status != SIM_SUCCESS) return sim_leave(status);
-  return sim_leave(run_unless_paused(stream, (sim_work){.after = event->mark}));
+  return sim_leave(put_off(stream, (sim_work){.after = event->mark}));
 }
 
 sim_status tcsimEventSynchronize(sim_event* event) {

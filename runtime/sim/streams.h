@@ -1,7 +1,7 @@
 // Streams, and the order of the work on them. Callers hold the driver's lock.
 //
-// A copy from or to pinned memory is put off until something waits for it. So
-// is all that follows a pause. Other work runs when it is asked for.
+// Copies and fills are put off until something waits for them. A kernel runs
+// when it is launched, unless it follows a pause.
 #ifndef TC_RUNTIME_SIM_STREAMS_H_
 #define TC_RUNTIME_SIM_STREAMS_H_
 

@@ -28,8 +28,23 @@ target_link_libraries(runtime-buffers-test PRIVATE tc_runtime)
 add_executable(own-memory-example ${PROJECT_SOURCE_DIR}/docs/examples/own_memory.c)
 target_link_libraries(own-memory-example PRIVATE tc_runtime)
 
+foreach(name async fork stream stress)
+  add_executable(${name}-test ${name}_test.c)
+  target_link_libraries(${name}-test PRIVATE tc_runtime Threads::Threads)
+endforeach()
+# It plays the caller's part through the same table of entry points.
+target_sources(stream-test PRIVATE ${runtime_source}/core/failure.c
+                                   ${runtime_source}/gpu/gpu_api.c)
+target_include_directories(stream-test PRIVATE ${runtime_source})
+target_link_libraries(stream-test PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(stream-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                             ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
 add_executable(call-module-example ${PROJECT_SOURCE_DIR}/docs/examples/call_module.c)
 target_link_libraries(call-module-example PRIVATE tc_runtime)
+
+add_executable(call-async-example ${PROJECT_SOURCE_DIR}/docs/examples/call_async.c)
+target_link_libraries(call-async-example PRIVATE tc_runtime)
 
 # Tests put this folder on LD_LIBRARY_PATH.
 function(add_stand_in_driver vendor file_name)

@@ -19,6 +19,12 @@ TC_GPU_HOPPER_ENTRIES(DECLARE)
 #endif
 TC_GPU_COMMON_ENTRIES(DECLARE)
 
+// Makes call `number` from now fail, or with 0 none. Unlike STAND_IN_FAIL, it
+// counts those that select a device or destroy something, which they still do.
+TC_API void stand_in_fail_call(long number, tc_gpu_result error);
+TC_API bool stand_in_has_failed(void);
+TC_API int stand_in_live_objects(void);
+
 // As the simulator's.
 TC_API tc_gpu_result tcsimStreamPause(tc_gpu_stream stream);
 TC_API tc_gpu_result tcsimStreamResume(tc_gpu_stream stream);

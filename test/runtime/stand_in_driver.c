@@ -23,6 +23,8 @@
 enum { MULTIPROCESSORS = 10, BLOCKS_PER_MULTIPROCESSOR = 2 };
 
 static atomic_long call_count;
+static atomic_long calls_until_failure;
+static atomic_int armed_error;
 static atomic_int live_objects;
 static _Thread_local int current_device = -1;
 
@@ -36,10 +38,30 @@ const char* setting(const char* name) {
   return value ? value : "";
 }
 
+void stand_in_fail_call(long number, tc_gpu_result error) {
+  armed_error = error;
+  calls_until_failure = number;
+}
+
+bool stand_in_has_failed(void) { return calls_until_failure <= 0; }
+
+int stand_in_live_objects(void) { return live_objects; }
+
+static tc_gpu_result armed_result(void) {
+  return --calls_until_failure == 0 ? armed_error : 0;
+}
+
 static tc_gpu_result next_result(void) {
   char* end = NULL;
   long failing_call = strtol(setting("STAND_IN_FAIL"), &end, 10);
-  return ++call_count == failing_call ? (int)strtol(end + 1, NULL, 10) : 0;
+  return ++call_count == failing_call ? (int)strtol(end + 1, NULL, 10)
+                                      : armed_result();
+}
+
+static tc_gpu_result make_current(int device) {
+  tc_gpu_result result = armed_result();
+  if (!result) current_device = device;
+  return result;
 }
 
 tc_gpu_result result_on_device(void) {
@@ -57,7 +79,7 @@ tc_gpu_result create(void* out, size_t size) {
 tc_gpu_result destroy(void* object) {
   free(object);
   live_objects--;
-  return 0;
+  return armed_result();
 }
 
 tc_gpu_result Init(unsigned flags) {
@@ -142,13 +164,12 @@ tc_gpu_result MemHostAlloc(void** data, size_t size, unsigned flags) {
 #ifdef STAND_IN_FOR_HIP
 
 tc_gpu_result SetDevice(int ordinal) {
-  current_device = ordinal < 2 ? ordinal : -1;
-  return 0;
+  return ordinal < 2 ? make_current(ordinal) : INVALID_VALUE;
 }
 
 tc_gpu_result GetDevice(int* ordinal) {
   *ordinal = current_device < 0 ? 0 : current_device;
-  return 0;
+  return armed_result();
 }
 
 tc_gpu_result GetDeviceProperties(tc_hip_properties* properties, int ordinal) {
@@ -201,14 +222,13 @@ tc_gpu_result DevicePrimaryCtxRelease(tc_gpu_device device) {
 }
 
 tc_gpu_result CtxSetCurrent(tc_gpu_context context) {
-  current_device = context ? (int)((char*)context - contexts) : -1;
-  return 0;
+  return make_current(context ? (int)((char*)context - contexts) : -1);
 }
 
 tc_gpu_result CtxGetCurrent(tc_gpu_context* context) {
   *context =
       current_device < 0 ? NULL : (tc_gpu_context)&contexts[current_device];
-  return 0;
+  return armed_result();
 }
 
 tc_gpu_result FuncSetAttribute(tc_gpu_function function,

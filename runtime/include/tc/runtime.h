@@ -74,6 +74,10 @@ typedef struct {
   // For the device's buffers, its prepared modules' weights, and any context
   // that has no allocator of its own.
   const tc_allocator* allocator;
+  // Using a GPU makes it the thread's current device, with CUDA's primary
+  // context. With this, what was current is so again before tc returns, and
+  // before it calls an allocator or an observer.
+  bool restores_current_device;
 } tc_device_options;
 
 // A named parameter in the caller's host memory.
@@ -108,6 +112,10 @@ typedef struct {
   // For the context's temporaries, scratch memory, globals and staged operands,
   // and the results that it makes. Default: the device's.
   const tc_allocator* allocator;
+  // As tc_context_set_stream, and for the initializers too. NULL leaves the
+  // context on a stream of its own, unless `uses_null_stream` is set.
+  void* stream;
+  bool uses_null_stream;
 } tc_context_options;
 
 typedef struct {
@@ -374,6 +382,36 @@ TC_API tc_status tc_buffer_write_async(tc_buffer* buffer, const void* data,
 TC_API tc_status tc_buffer_read_async(const tc_buffer* buffer, void* data,
                                       size_t size, tc_event* const* after,
                                       size_t after_count, tc_event** out);
+TC_API tc_status tc_buffer_copy_async(tc_buffer* to, const tc_buffer* from,
+                                      tc_event* const* after,
+                                      size_t after_count, tc_event** out);
+
+// Streams, on a GPU
+
+// Each later call follows what is on `stream` when the call is made. That is a
+// CUstream of the device's primary context or a hipStream_t, and may be NULL or
+// the per-thread stream. It stays the caller's, who may destroy it whenever no
+// call is being made on it. A context's calls keep their order across streams.
+// Copies of buffers use none of them.
+TC_API tc_status tc_context_set_stream(tc_context* context, void* stream);
+TC_API void tc_context_use_own_stream(tc_context* context);
+// The caller's or the context's own. NULL on the CPU.
+TC_API void* tc_context_stream(const tc_context* context);
+
+// As tc_context_call, but it returns when the work is on the context's stream,
+// so that the caller's next work there follows it. The results then have their
+// extents and addresses. The event and the buffers are as an asynchronous
+// call's.
+//
+// It does wait for earlier asynchronous calls; and for the device where the
+// program reads a tensor's element, where memory must be replaced, or for an
+// operand that is copied. While the stream is being captured, which no other
+// kind of call allows, it fails instead. On the CPU it runs the whole call.
+TC_API tc_status tc_context_enqueue(tc_context* context,
+                                    const tc_function* function,
+                                    tc_buffer* const* arguments,
+                                    size_t argument_count, tc_buffer** results,
+                                    size_t result_count, tc_event** out);
 
 // Observers: watching each launch of a kernel, for tracing, profiling and
 // checking.
@@ -409,7 +447,7 @@ typedef struct {
   double ms;
 } tc_launch;
 
-// Either callback may be NULL. They run on the caller's thread, and must not
+// Either callback may be NULL. They run on the call's thread, and must not
 // use the context. One that returns false ends the call, which then fails with
 // TC_STATUS_CHECK_FAILED. A launch that fails has no `after`.
 struct tc_observer {
