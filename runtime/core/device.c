@@ -135,9 +135,10 @@ tc_status tc_device_wait(tc_device* device, tc_queue* queue) {
 }
 
 tc_status tc_cannot_capture(const char* reason) {
-  return tc_fail(TC_STATUS_INVALID_ARGUMENT,
-                 "the stream is being captured, which a call that %s cannot be",
-                 reason);
+  return tc_fail(
+      TC_STATUS_INVALID_ARGUMENT,
+      "the stream is capturing a graph, which cannot hold a call that %s",
+      reason);
 }
 
 static tc_status rank_target(const tc_device* device, const tc_module* module,

@@ -185,6 +185,7 @@ tc_status tc_gpu_flush(tc_queue* handle, tc_marker** out) {
   const char* action = "marking the stream";
   gpu_queue* queue = (gpu_queue*)handle;
   const tc_gpu* gpu = queue->launcher.gpu;
+  queue->timer.has_ended = false;
   if (queue->may_have_failed) {
     return tc_device_wait((tc_device*)&gpu->base, handle);
   }

@@ -74,6 +74,15 @@ static void wrap_and_call(bench* b) {
   for (size_t i = 0; i <= count; i++) tc_buffer_free(buffers[i]);
 }
 
+static void submit_and_wait(bench* b) {
+  tc_event* event = NULL;
+  REQUIRE_OK(tc_context_call_async(b->context, b->function, b->arguments,
+                                   b->function->argument_count, &b->result, 1,
+                                   NULL, 0, &event));
+  REQUIRE_OK(tc_event_wait(event, TC_FOREVER));
+  tc_event_free(event);
+}
+
 static tc_module* start(bench* b) {
   tc_module* module = NULL;
   tc_prepared_module* prepared = NULL;
@@ -88,10 +97,12 @@ static void time_calls(bench* b) {
   tc_module* module = start(b);
   for (size_t i = 0; (b->function = tc_module_function(module, i)); i++) {
     REQUIRE(b->function->argument_count <= MOST_ARGUMENTS);
-    printf("| `%s` | %.0f ns | %.0f ns | %.0f ns |\n", b->function->name,
+    printf("| `%s` | %.0f ns | %.0f ns | %.0f ns | %.0f ns |\n",
+           b->function->name,
            median_ns(NULL, call_on_kept_buffers, b, CALLS_PER_ROUND),
            median_ns(NULL, call_for_a_new_result, b, CALLS_PER_ROUND),
-           median_ns(NULL, wrap_and_call, b, CALLS_PER_ROUND));
+           median_ns(NULL, wrap_and_call, b, CALLS_PER_ROUND),
+           median_ns(NULL, submit_and_wait, b, CALLS_PER_ROUND / 50));
   }
   tc_context_free(b->context);
   tc_module_free(module);

@@ -64,7 +64,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=paths.BUILD) as name:
         folder = Path(name)
         tiny = compile_program(TINY, folder).path
-        heads = ["from C", "kept buffers", "a new result", "all wrapped anew"]
+        heads = ["from C", "kept buffers", "a new result", "all wrapped anew", "async"]
         print_table(heads, from_c("calls", tiny))
 
         weights = folder / "weights.safetensors"

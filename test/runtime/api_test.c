@@ -155,7 +155,7 @@ static void test_options_of_a_later_release(void) {
 static void test_options_of_the_first_release(const program* loaded) {
   tc_allocator malformed = {0};
   tc_device_options options = {offsetof(tc_device_options, allocator), 1,
-                               &malformed};
+                               .allocator = &malformed};
   tc_device* device = NULL;
   REQUIRE_OK(tc_device_open("cpu", &options, &device));
   tc_device_free(device);

@@ -1,4 +1,5 @@
 // Events, callbacks, and asynchronous calls and copies: async-test M.tcm DEVICE
+#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -33,12 +34,37 @@ static void free_job(const job* j) {
   tc_event_free(j->done);
 }
 
+static long count_workers(void) {
+  glob_t found;
+  REQUIRE(glob("/proc/self/task/*/comm", 0, NULL, &found) == 0);
+  long count = 0;
+  for (size_t i = 0; i < found.gl_pathc; i++) {
+    char name[32] = "";
+    FILE* file = fopen(found.gl_pathv[i], "r");
+    if (!file) continue;
+    count += fgets(name, sizeof name, file) && !strcmp(name, "tc-async\n");
+    fclose(file);
+  }
+  globfree(&found);
+  return count;
+}
+
 static void test_synchronous_calls_start_no_thread(void) {
   long threads = process_status("Threads:");
   job j = new_job();
   REQUIRE_OK(call(&f, j.context, "twice", j.x, &j.y));
   free_job(&j);
   REQUIRE(process_status("Threads:") <= threads);
+}
+
+static void test_idle_threads_leave(void) {
+  job j = new_job();
+  j.event = submit(&f, j.context, "twice", j.x, &j.y, j.done);
+  while (count_workers() != 1) usleep(20000);
+  REQUIRE_OK(tc_event_signal(j.done, NULL));
+  REQUIRE_OK(tc_event_wait(j.event, TC_FOREVER));
+  free_job(&j);
+  while (count_workers() > 0) usleep(20000);
 }
 
 static void test_calls_keep_their_order(void) {
@@ -302,6 +328,7 @@ int main(int argc, char** argv) {
   test_a_callback_frees_everything(false);
   test_a_callback_frees_everything(true);
   test_a_call_within_a_call_is_refused();
+  if (!strcmp(device_name, "cpu")) test_idle_threads_leave();
   free_fixture(&f);
   return 0;
 }
