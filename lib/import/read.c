@@ -112,11 +112,27 @@ static bool check_text(const Reader* r) {
          error_at(start_of_file(r), "the file is empty: it holds no program");
 }
 
+// What the file is, where its first bytes show that it is not MLIR text.
+static const char* other_kind_of_file(MlirStringRef source) {
+  static const char wide[] = "encoded as UTF-16 or UTF-32; save it as UTF-8";
+  static const char* const kinds[][2] = {
+      {"\xff\xfe", wide},
+      {"\xfe\xff", wide},
+      {"\x89TCM", "a compiled module; tc-run and tc-dump take those"},
+      {"\x1f\x8b", "compressed with gzip; unpack it"},
+      {"PK\3\4", "a zip archive, such as a .pt; export the model as MLIR"},
+      {"version https://git-lfs", "a Git LFS pointer; run git lfs pull"},
+  };
+  for (int i = 0; i < COUNT_OF(kinds); i++) {
+    if (has_prefix(source, kinds[i][0])) return kinds[i][1];
+  }
+  return source.length >= 2 && !source.data[0] != !source.data[1] ? wide : NULL;
+}
+
 static MlirModule parse_text(Reader* r) {
-  if (has_prefix(r->source, "\xff\xfe") || has_prefix(r->source, "\xfe\xff") ||
-      (r->source.length >= 2 && !r->source.data[0] != !r->source.data[1])) {
-    error_at(start_of_file(r),
-             "the file is encoded as UTF-16 or UTF-32; save it as UTF-8");
+  const char* kind = other_kind_of_file(r->source);
+  if (kind) {
+    error_at(start_of_file(r), "the file is %s", kind);
     return (MlirModule){0};
   }
   if (has_prefix(r->source, "\xef\xbb\xbf")) {

@@ -15,6 +15,9 @@ add_executable(runtime-api-test api_test.c)
 target_link_libraries(runtime-api-test PRIVATE tc_runtime Threads::Threads
                                                ${CMAKE_DL_LIBS})
 
+add_executable(runtime-damage-test damage_test.c)
+target_link_libraries(runtime-damage-test PRIVATE tc_runtime)
+
 add_executable(runtime-memory-test memory_test.c)
 target_link_libraries(runtime-memory-test PRIVATE tc_runtime ${CMAKE_DL_LIBS})
 

@@ -44,28 +44,12 @@ def sealed(editor, folder):
     return editor.save(folder / "edited.tcm")
 
 
-def test_every_truncation(editor):
-    assert "empty" in open_error(b"")
-    for size in range(1, len(editor.data)):
-        assert "truncated" in open_error(editor.data[:size])
-
-
-def test_every_changed_byte_but_weights_and_padding(editor):
-    spans = [slice(0, editor.entries.stop)] + [
-        editor.span(entry)
-        for entry in editor.entries
-        if editor.get("I", entry) != Section.WEIGHT_DATA
-    ]
-    for at in (at for span in spans for at in range(span.start, span.stop)):
-        editor.data[at] ^= 1 << at % 8
-        assert open_error(editor.data)
-        editor.data[at] ^= 1 << at % 8
-
-
 def test_other_files(editor):
     assert "not a tc module" in open_error(ADD_WEIGHT.read_bytes())
     assert "as text" in open_error(editor.data.replace(b"\r\n", b"\n"))
     assert "damaged" in open_error(editor.data + b"\n")
+    editor.set("I", 20, 2**20 + 1)
+    assert "the limit is 1048576" in open_error(editor.data)
     editor.set("I", 16, 7)
     assert "format version 7" in open_error(editor.data)
 
@@ -104,6 +88,11 @@ def test_field_out_of_range(kind, module, tmp_path):
 def test_bad_section(layout, field, value, words, editor, tmp_path):
     editor.set(layout, editor.entry(Section.FUNCTIONS) + field, value)
     assert words in open_error(sealed(editor, tmp_path).read_bytes())
+
+
+def test_sections_larger_together_than_the_file(editor, tmp_path):
+    editor.set("QQ", editor.entry(Section.CODE) + 8, 0, len(editor.data))
+    assert "overlaps another" in open_error(sealed(editor, tmp_path).read_bytes())
 
 
 @pytest.mark.parametrize(("field", "value"), [(0, 9), (4, 9), (4, 1)])

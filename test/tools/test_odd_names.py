@@ -111,7 +111,17 @@ def test_each_function(target):
 def test_line_tables_name_the_source(target):
     flags = [f"--target={target}", "-g", "--emit=binary"]
     call("tc-compile", *flags, "-o", ODD, "--", SOURCE)
-    assert os.fsencode(SOURCE) in Path(ODD).read_bytes()
+    # PTX is ASCII, and ptxas keeps the escapes for anything else.
+    name = "-a b'c" if device_of(target) == "cuda" else SOURCE
+    assert os.fsencode(name) in Path(ODD).read_bytes()
+
+
+def test_each_check_gets_a_line():
+    Path(SOURCE).write_text(f"func.func @{quoted(ODD)}() {{ return }}")
+    call("tc-opt", "-o", f"{ODD}.bc", "--emit-bytecode", "--", SOURCE)
+    call("tc-compile", "-o", MODULE, "--", f"{ODD}.bc")
+    passed, total = call("tc-run", "--check", "--", MODULE).stdout.splitlines()
+    assert passed.startswith("PASS -a b") and total == "1 passed, 0 failed"
 
 
 def strict_output(program, *words):
@@ -139,7 +149,8 @@ def test_reports_are_well_formed():
     assert all(re.match("function |target |weight |  ", line) for line in listing)
 
 
-def test_bisecting_and_its_reproducer():
+def test_bisecting_and_its_reproducer(monkeypatch):
+    monkeypatch.delenv("TC_CODE_DIR")  # The script leaves this folder.
     emitted = call("tc-compile", "--emit=vector", "--", SOURCE).stdout
     Path(f"{ODD}wrong").write_text(emitted.replace("arith.addf", "arith.subf"))
     flags = [PARAMS, "--function", FUNCTIONS[0], "--reference", SOURCE, "-o", ODD]

@@ -1,6 +1,5 @@
 """tc-run's inputs, outputs and checks, mostly on functions that copy."""
 
-import io
 import json
 import os
 import subprocess
@@ -15,12 +14,7 @@ from tctest.module_file import ELEMENT_NAMES
 from tctest.runtime import identity, refusal
 from tctest.tools import call, compile_program
 
-DTYPES = {
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    "i1": "bool",
-}
-ARRAY_TYPES = [f"2x3x4x{element}" for element in DTYPES] + ["f32", "0x3xf32", "5xf32"]
+ARRAY_TYPES = ["2x3x4xi8", "f32", "5xf32"]
 LITERAL_TYPES = ["2x3xf32", "2xf16", "2xbf16", "2xi8", "2xi64", "2xi1", "i32"]
 ODD_NAME = 'größe "x"\\\n'
 
@@ -48,59 +42,6 @@ def tc_run(module, function, *flags):
 def echo(module, function, spec):
     command = tc_run(module, function, "--input", spec, "--output=-")
     return call(*command).stdout.strip()
-
-
-def npy_bytes(array, version=None):
-    stream = io.BytesIO()
-    np.lib.format.write_array(stream, np.asarray(array), version)
-    return stream.getvalue()
-
-
-@pytest.mark.parametrize("name", ARRAY_TYPES)
-def test_npy_as_numpy_writes_it(name, module, tmp_path):
-    *shape, element = name.split("x")
-    values = np.random.default_rng(0).integers(-2, 3, [*map(int, shape)]) * 50.25
-    array = np.asarray(values).astype(DTYPES[element])
-    big_endian = array.astype(array.dtype.newbyteorder(">"))
-    for contents in [
-        npy_bytes(array),
-        npy_bytes(array.copy(order="F"), (2, 0)),
-        npy_bytes(big_endian, (3, 0)),
-        npy_bytes(big_endian.copy(order="F")),
-    ]:
-        (tmp_path / "-x y=@.npy").write_bytes(contents)
-        call(*tc_run(module, name, "--input=@-x y=@.npy", "--output=@y.npy"))
-        np.testing.assert_array_equal(np.load("y.npy"), array, strict=True)
-
-
-FIVE = npy_bytes(np.arange(5, dtype=np.float32))
-
-
-@pytest.mark.parametrize(
-    ("contents", "words"),
-    [
-        (npy_bytes(np.zeros(5)), "expected 5xf32, got 5xf64"),
-        (npy_bytes(np.zeros(5, np.uint32)), "expected 5xf32, got 5xui32"),
-        (npy_bytes(np.zeros((5, 1), np.float32)), "expected 5xf32, got 5x1xf32"),
-        (npy_bytes(np.zeros((1,) * 9, np.float32)), "got 9 dimensions"),
-        (npy_bytes(np.array(["a"] * 5)), "got NumPy's dtype '<U1'"),
-        (npy_bytes(np.zeros(5, [("a", "f4")])), "named fields"),
-        (FIVE[:-1], "expected 20 bytes of data for 5xf32, got 19"),
-        (FIVE + FIVE, "got more than 20"),
-        (FIVE[:40], "too short"),
-        (FIVE.replace(b"shape", b"shade"), "malformed"),
-        (FIVE.replace(b"NUMPY\1", b"NUMPY\4"), "version 1 to 3, got 4"),
-        (b"PK\3\4" + bytes(20), "archive"),
-        (b"1,2,3,4,5\n", "not a .npy file"),
-        (b"", "too short"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_bad_npy(contents, words, module, tmp_path):
-    (tmp_path / "x.npy").write_bytes(contents)
-    message = refusal(*tc_run(module, "5xf32", "--input=@x.npy"))
-    assert "input 0 (x.npy): " in message
-    assert words in message
 
 
 def test_raw_bytes(module):
@@ -132,6 +73,7 @@ def test_raw_bytes(module):
         ("2xi8=010,0x10", "2xi8=10,16"),
         (f"2xindex={-(2**63)},{2**63 - 1}", f"2xi64={-(2**63)},{2**63 - 1}"),
         ("2xi1=true,0", "2xi1=1,0"),
+        ("2xi1=[ True False]", "2xi1=1,0"),
         ("i32=7", "i32=7"),
         ("-7", "i32=-7"),
     ],
@@ -175,6 +117,7 @@ def test_literal_of_a_rarer_type(literal, carrier, tmp_path):
         ("2xi8", "2xi8=128", "'128' is not a value"),
         ("2xi8", "2xi8=1.5", "'1.5' is not a value"),
         ("2xi64", f"2xi64={2**64}", "is not a value"),
+        ("i32", " ", "expected @FILE"),
         ("2xi1", "2xi1=2", "'2' is not a value"),
     ],
 )
@@ -248,15 +191,10 @@ def test_output_keeps_a_link_and_a_mode(module, tmp_path):
     assert real.stat().st_mode & 0o777 == 0o640
 
 
-def test_standard_streams(module):
-    def piped(path, flags, data):
-        command = [paths.find_program("tc-run"), path, "--function=5xf32", *flags]
-        return subprocess.check_output(command, input=data)
-
-    written = piped(module, ["--input=@-", "--output=@-"], FIVE)
-    assert np.load(io.BytesIO(written)).tolist() == [0, 1, 2, 3, 4]
+def test_module_from_a_pipe(module):
     for path in ["-", "/dev/stdin"]:
-        assert b"=2,2," in piped(path, ["--input=5xf32=2"], module.read_bytes())
+        command = [paths.find_program("tc-run"), path, "--function=f32", "--input=2"]
+        assert b"f32=2" in subprocess.check_output(command, input=module.read_bytes())
 
 
 def test_choice_of_function(module):

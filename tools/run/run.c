@@ -30,8 +30,9 @@ bool find_function(const tc_module* module, const char* name,
           tc_status_message(status));
   tc_status_free(status);
   for (size_t i = 0; i < count; i++) {
-    fprintf(stderr, "%s '%s'", i ? "," : "",
-            tc_module_function(module, i)->name);
+    fputs(i ? ", '" : " '", stderr);
+    tc_print_text(stderr, tc_module_function(module, i)->name);
+    fputc('\'', stderr);
   }
   fputc('\n', stderr);
   return false;
@@ -280,11 +281,9 @@ static bool run_check(const loaded_module* loaded,
   tc_status status = invocation_run(&call);
   invocation_destroy(&call);
   bool passed = status == NULL;
-  if (passed) {
-    printf("PASS %s\n", function->name);
-  } else {
-    printf("FAIL %s: %s\n", function->name, tc_status_message(status));
-  }
+  fputs(passed ? "PASS " : "FAIL ", stdout);
+  tc_print_text(stdout, function->name);
+  printf("%s%s\n", passed ? "" : ": ", tc_status_message(status));
   tc_status_free(status);
   return passed;
 }
