@@ -91,6 +91,7 @@ add_library(tc_compiler_core STATIC
   import/repair.c
   import/scalars.c
   import/scan.c
+  import/scan_resources.c
   import/serial.c
   import/shapes.c
   import/signs.c

@@ -3,66 +3,23 @@
 #include <assert.h>
 #include <ctype.h>
 
+#include "import/limits.h"
+#include "import/scanner.h"
 #include "import/spellings.h"
-#include "ir/pointer_map.h"
-
-// A resource's string is within a section, a dialect and its own name.
-enum { RESOURCE_DEPTH = 3, LEAST_LARGE_DIGITS = 4096 };
 
 // MLIR takes a NUL for a blank, but no text has this many in a row.
 enum { MAX_NULS = 4096 };
 
 typedef enum { OTHER_ELEMENT, INDEX_ELEMENT, FLOAT_ELEMENT } ElementKind;
 
-typedef struct {
-  Scan scan;
-  MlirContext context;
-  const char* end;
-  int depth;
-  bool stopped;
-
-  // Whether the last two tokens were `%name =`.
-  bool follows_result;
-  // Within a tensor.expand_shape that has shown no output_shape yet.
-  bool lacks_output_shape;
-  int expand_depth;
-
-  // The part of a batch matmul that is being read, and what its inputs showed.
-  enum { NO_BATCH, BATCH_INPUTS, BATCH_OUTPUT } batch_part;
-  bool has_index_input;
-
-  // Of a hal.executable whose module has not been reached, if any.
-  const char* wrapper_start;
-  // How many of the open brackets are that wrapper's.
-  int wrapper_depth;
-
-  // Of the braces after `dialect_resources: { mps:`, once that has been seen.
-  int mps_resource_depth;
-  bool has_seen_resources;
-  // The token before each ':' that leads to here, within a `{-#`.
-  MlirStringRef resource_path[RESOURCE_DEPTH];
-
-  bool has_seen_region;
-  bool in_second_dump;
-  // Of the loc(...) that is open, if any.
-  const char* location_start;
-  int location_depth;
-  // An affine expression is a tree as deep as it has operators.
-  int operators;
-  // An alias nests its definition wherever it is used.
-  PointerMap alias_depths;
-  const void* alias_being_defined;
-  // For each type alias, the ElementKind of its last word.
-  PointerMap alias_elements;
-} Scanner;
-
-static bool starts_with(const char* at, const char* prefix) {
-  return strncmp(at, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_word_character(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') ||
          (c >= 'A' && c <= 'Z') || c == '_' || c == '.' || c == '$';
+}
+
+// Whether the token before starts with this.
+static bool follows(const Scanner* s, char first) {
+  return s->scan.last_token.data && *s->scan.last_token.data == first;
 }
 
 static void refuse(Scanner* s, const char* problem) {
@@ -93,7 +50,7 @@ static void add_span(Scanner* s, SpanKind kind, const char* start,
   push_span(s, (Span){kind, {start, end - start}, NULL});
 }
 
-static bool respell(Scanner* s, MlirStringRef text, const char* replacement) {
+bool respell(Scanner* s, MlirStringRef text, const char* replacement) {
   return push_span(s, (Span){RESPELLING, text, replacement});
 }
 
@@ -166,6 +123,10 @@ static void check_batch_types(Scanner* s, MlirStringRef word) {
 }
 
 static void see_name(Scanner* s, MlirStringRef word, const char* next) {
+  if (s->depth == 0 && (memchr(word.data, '.', word.length) ||
+                        string_is(word, "module") || string_is(word, "func"))) {
+    s->alias_being_defined = NULL;  // An op has started on its line.
+  }
   unwrap_executable(s, word);
   const char* problem = outdated_syntax(word, next);
   if (problem) refuse(s, problem);
@@ -226,14 +187,33 @@ static void close_bracket(Scanner* s, char opener, const char* after) {
   }
 }
 
+static void add_alias_parts(Scanner* s, const void* used) {
+  static_assert(MAX_PARTS == 1000000, "the message states the limit");
+  const MapItem* inner = map_find(&s->alias_parts, used);
+  int64_t added = 1 + (inner ? inner->number : 0);
+  MapItem* total = map_insert(&s->alias_parts, s->alias_being_defined);
+  total->number += added;
+  if (total->number > MAX_PARTS) {
+    refuse(s, "an alias expands to more than 1000000 parts");
+  }
+}
+
+// For %x#N, MLIR's parser makes room for N values before it knows of any.
+static void see_result_number(Scanner* s, MlirStringRef word) {
+  if (strtoull(word.data + 1, NULL, 10) >= MAX_PARTS) {
+    refuse(s, "a result's number is 1000000 or more");
+  }
+}
+
 static void see_alias(Scanner* s, MlirStringRef name, const char* next) {
   const void* key = mlirIdentifierGet(s->context, name).ptr;
   const MapItem* depth = map_find(&s->alias_depths, key);
   if (s->depth == 0 && *next == '=') {
     s->alias_being_defined = key;
-  } else if (depth) {
-    reach_depth(s, s->depth + depth->number);
+    return;
   }
+  if (depth) reach_depth(s, s->depth + depth->number);
+  if (s->alias_being_defined) add_alias_parts(s, key);
 }
 
 static void see_word(Scanner* s, MlirStringRef word) {
@@ -241,7 +221,10 @@ static void see_word(Scanner* s, MlirStringRef word) {
   check_batch_types(s, word);
   if (word.data[0] <= '9' && word.data[0] >= '0') return;
   const char* next = after + strspn(after, " \t");
-  if (word.data[0] == '#' || word.data[0] == '!') {
+  if (word.data[0] == '#' && isdigit((unsigned char)word.data[1]) &&
+      follows(s, '%')) {
+    see_result_number(s, word);
+  } else if (word.data[0] == '#' || word.data[0] == '!') {
     see_alias(s, word, next);
   } else if (string_is(word, "loc") && *next == '(') {
     if (s->location_start || s->alias_being_defined) return;
@@ -297,54 +280,6 @@ static void see_punctuation(Scanner* s, const char* at) {
   }
 }
 
-static void insert_resource_prefix(Scanner* s, const char* name) {
-  respell(s, mlirStringRefCreate(name + (*name == '"'), 0),
-          MPS_RESOURCE_PREFIX);
-}
-
-// Makes the mps dialect's resources builtin ones. Each gets the word of
-// alignment that MLIR wants, whether or not it has one already.
-static void respell_mps_resources(Scanner* s, MlirStringRef token) {
-  const char* after = token.data + token.length;
-  if (s->depth < s->mps_resource_depth && *token.data == '}') {
-    s->mps_resource_depth = 0;
-  } else if (s->mps_resource_depth && s->depth == s->mps_resource_depth) {
-    if (after[strspn(after, " \t")] == ':') {
-      insert_resource_prefix(s, token.data);
-    } else if (starts_with(token.data, "\"0x")) {
-      respell(s, mlirStringRefCreate(token.data + 3, 0), "08000000");
-    }
-  } else if (string_is(token, "#mps.buffer_tensor") && *after == '<') {
-    respell(s, token, "dense_resource");
-    insert_resource_prefix(s, after + 1);
-  } else if (s->has_seen_resources && s->depth == 2 &&
-             string_is(token, "mps")) {
-    respell(s, token, "builtin");
-    s->mps_resource_depth = s->depth + 1;
-  }
-  s->has_seen_resources |= string_is(token, "dialect_resources");
-}
-
-static void set_resources_aside(Scanner* s, MlirStringRef token) {
-  if (s->depth < 1 || s->depth > RESOURCE_DEPTH) return;
-  if (*token.data == ':') s->resource_path[s->depth - 1] = s->scan.last_token;
-  const size_t lead = strlen("\"0x08000000");
-  if (token.length < lead + LEAST_LARGE_DIGITS || s->depth != RESOURCE_DEPTH)
-    return;
-  MlirStringRef name = s->resource_path[2];
-  MlirStringRef digits = {token.data + lead, token.length - lead - 1};
-  if (string_is(s->resource_path[0], "dialect_resources") &&
-      string_is(s->resource_path[1], "builtin") && name.data &&
-      !memchr(name.data, '\\', name.length) &&
-      starts_with(token.data, "\"0x") && digits.data[digits.length] == '"' &&
-      digits.length % 2 == 0 && !s->location_start) {
-    if (*name.data == '"')
-      name = (MlirStringRef){name.data + 1, name.length - 2};
-    if (respell(s, digits, ""))
-      PUSH(s->scan.resources, (HexResource){name, digits});
-  }
-}
-
 static const char* skip_nuls(Scanner* s, const char* at) {
   const char* after = at;
   while (after < s->end && !*after && after - at < MAX_NULS) after++;
@@ -382,6 +317,7 @@ static const char* scan_token(Scanner* s, const char* at) {
     s->scan.has_mps_ops |=
         starts_with(after, "mps.") || starts_with(after, "mpsx.");
     after = skip_string(s, at);
+    if (s->depth == 0 && *after == '(') s->alias_being_defined = NULL;
     bool is_symbol =
         s->scan.last_token.length == 1 && *s->scan.last_token.data == '@';
     const char* now =
@@ -407,12 +343,8 @@ static const char* scan_token(Scanner* s, const char* at) {
   } else {
     see_punctuation(s, at);
   }
-  if (s->scan.has_mps_ops && !s->location_start) {
-    respell_mps_resources(s, mlirStringRefCreate(at, after - at));
-  }
-  set_resources_aside(s, mlirStringRefCreate(at, after - at));
-  s->follows_result = *at == '=' && s->scan.last_token.data &&
-                      s->scan.last_token.data[0] == '%';
+  see_resources(s, mlirStringRefCreate(at, after - at));
+  s->follows_result = *at == '=' && follows(s, '%');
   s->scan.last_token = mlirStringRefCreate(at, after - at);
   return after;
 }
@@ -435,7 +367,8 @@ Scan scan_text(MlirContext context, MlirStringRef text) {
   Scanner s = {.context = context, .end = text.data + text.length};
   for (const char* at = text.data; at < s.end && !s.stopped;) {
     if (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t') {
-      if (*at == '\n' && s.depth == 0) s.alias_being_defined = NULL;
+      if (*at == '\n' && s.depth == 0 && !follows(&s, '='))
+        s.alias_being_defined = NULL;
       at++;
     } else if (!*at) {
       at = skip_nuls(&s, at);
@@ -451,6 +384,7 @@ Scan scan_text(MlirContext context, MlirStringRef text) {
   memmove(s.scan.open, s.scan.open + s.wrapper_depth, open);
   s.scan.open[open] = '\0';
   map_free(&s.alias_depths);
+  map_free(&s.alias_parts);
   map_free(&s.alias_elements);
   return s.scan;
 }

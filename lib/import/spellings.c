@@ -1,5 +1,7 @@
 #include "import/spellings.h"
 
+#include "import/scanner.h"
+
 #define MATMUL(a, b)                                           \
   "linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (" a \
   ")>, affine_map<(m, n, k) -> (" b ")>, affine_map<(m, n, k) -> (m, n)>]"
@@ -28,10 +30,6 @@ static const struct {
     {"tensor.pack", "linalg.pack"},
     {"tensor.unpack", "linalg.unpack"},
 };
-
-static bool starts_with(const char* text, const char* prefix) {
-  return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static const char* renamed(MlirStringRef name) {
   for (int i = 0; i < COUNT_OF(renames); i++) {

@@ -21,14 +21,14 @@ add_fuzzer(module $<TARGET_OBJECTS:tc_runtime> tc_runtime_base tc_tool_dump)
 
 if(TC_BUILD_COMPILER)
   # These few files again, so that fuzzing builds no more of the compiler.
-  set(sources import/hex_resources.c import/repair.c import/scan.c import/spellings.c
-              ir/pointer_map.c ir/support.c)
+  set(sources import/hex_resources.c import/repair.c import/scan.c
+              import/scan_resources.c import/spellings.c ir/pointer_map.c ir/support.c)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
   add_library(text_repair OBJECT ${sources})
   set_target_properties(text_repair PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_include_directories(text_repair PUBLIC ${PROJECT_SOURCE_DIR}/lib
                                                 ${PROJECT_SOURCE_DIR}/dialects)
-  target_link_libraries(text_repair PUBLIC MLIRCAPIArith MLIRCAPIMath tc_mlir)
+  target_link_libraries(text_repair PUBLIC MLIRCAPIArith MLIRCAPIMath tc_mlir tc_format_headers)
   add_fuzzer(repair text_repair)
   set_target_properties(fuzz-repair PROPERTIES LINKER_LANGUAGE CXX)
 endif()

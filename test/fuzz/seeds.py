@@ -93,6 +93,9 @@ def repair_seeds() -> Seeds:
     yield b'"mps.constant"() <{}> #mps.buffer_tensor<"w"> loc("a":1:2)\n' + (
         b'{-# dialect_resources: { mps: { "w": "0x0011" } } #-}'
     )
+    yield b"%x#999999 " + b"".join(
+        b"!%c=!%c!%c " % (i + 1, i, i) for i in range(97, 117)
+    )
     yield b"hal.executable @e { hal.executable.variant @v { builtin.module { } } }"
     yield b"func @f() { %0 = addf %a %1 = linalg.tensor_expand_shape %a [[0]] : x"
     yield b"!t = tensor<2xindex>\nlinalg.batch_matmul ins(%a : !t) outs(%b : 2xf32)"
@@ -109,6 +112,7 @@ def _strings_in(*sources: str) -> list[str]:
 
 _NUMBERS = [str(2**bits - less) for bits in (7, 31, 46, 63, 64) for less in (0, 1)]
 _NPY = ["tools/run/npy.c", "tools/run/npy_header.c", "tools/run/file_kind.c"]
+_SCAN = ["scan", "scan_resources", "spellings"]
 _INPUT = ["tools/run/literal.c", "tools/run/tensor_spec.c"]
 
 # Each one's seeds, and the files that its words come from.
@@ -117,7 +121,7 @@ FUZZERS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "module": (module_seeds, ["runtime/core/module_validate.c"]),
     "npy": (npy_seeds, _NPY),
     "input": (input_seeds, [*_INPUT, "runtime/include/tc/element_type.h"]),
-    "repair": (repair_seeds, ["lib/import/scan.c", "lib/import/spellings.c"]),
+    "repair": (repair_seeds, [f"lib/import/{each}.c" for each in _SCAN]),
 }
 
 

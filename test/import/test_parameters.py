@@ -180,6 +180,10 @@ DAMAGED = [
     (table('"a": {"dtype": "U8"}'), "expected dtype, shape and data_offsets"),
     (framed('{"abcde\\'), "the escape of a character"),
     (framed("{} {}"), "the table's end"),
+    (
+        table(r'"__metadata__": {"a": "\u0000\ud800\"\\"}', entry(), entry()),
+        "an overlap",
+    ),
     (table(entry("count", '"F6_E2M3"')), "got F6_E2M3 of rank 1"),
 ]
 

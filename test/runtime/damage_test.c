@@ -1,6 +1,6 @@
-// Takes a scratch file's path, then modules. Each must open, and be refused when
-// cut to any length or with any one bit flipped outside its weights: from memory,
-// and from a file.
+// Takes a scratch file's path, then modules. Each must open, and be refused
+// when cut to any length or with any one bit flipped outside its weights: from
+// memory, and from a file.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -22,8 +22,10 @@ static copies copy_module(const char* module_path, const char* scratch_path) {
   struct stat file;
   if (descriptor < 0 || fstat(descriptor, &file) != 0) abort();
   size_t size = (size_t)file.st_size;
-  copies c = {mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor, 0), size,
-              scratch_path, open(scratch_path, O_WRONLY | O_CREAT | O_TRUNC, 0600)};
+  copies c = {
+      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor, 0),
+      size, scratch_path,
+      open(scratch_path, O_WRONLY | O_CREAT | O_TRUNC, 0600)};
   close(descriptor);
   if (c.bytes == MAP_FAILED || c.descriptor < 0) abort();
   REQUIRE(write(c.descriptor, c.bytes, size) == file.st_size);
@@ -45,14 +47,17 @@ static size_t start_of_weights(const copies* c) {
   return start;
 }
 
-static void require_refused(const copies* c, size_t size, const char* words, size_t at) {
+static void require_refused(const copies* c, size_t size, const char* words,
+                            size_t at) {
   for (int from_file = 0; from_file < 2; from_file++) {
     tc_module* module = NULL;
-    tc_status status = from_file ? tc_module_open(c->path, NULL, &module)
-                                 : tc_module_from_bytes(c->bytes, size, NULL, &module);
+    tc_status status =
+        from_file ? tc_module_open(c->path, NULL, &module)
+                  : tc_module_from_bytes(c->bytes, size, NULL, &module);
     if (module || tc_status_get_code(status) != TC_STATUS_BAD_MODULE ||
         !strstr(tc_status_message(status), words)) {
-      fprintf(stderr, "damage at byte %zu gave '%s'\n", at, tc_status_message(status));
+      fprintf(stderr, "damage at byte %zu gave '%s'\n", at,
+              tc_status_message(status));
       exit(EXIT_FAILURE);
     }
     tc_status_free(status);

@@ -162,7 +162,9 @@ def test_types_of_ml_dtypes(element, order, module):
 )
 def test_another_dtype_is_named(dtype, argument, words, module):
     np.save("x.npy", np.ones((3, 5), dtype))
-    run = tc_run(module, f"{'3x5' if argument in EXTENSION_DTYPES else '?x?'}x{argument}")
+    run = tc_run(
+        module, f"{'3x5' if argument in EXTENSION_DTYPES else '?x?'}x{argument}"
+    )
     spec = f"3x5x{argument}=@x.npy"
     assert words in refusal(*run, f"--input={spec}")
     assert words in refusal(*run, "--input", f"3x5x{argument}", f"--expect={spec}")
@@ -206,7 +208,9 @@ def test_bad_file(contents, words, module):
 
 
 @pytest.mark.parametrize(
-    ("contents", "words"), [(FIVE, "as @FILE.npy"), (LFS_POINTER, "git lfs pull")], ids=["npy", "lfs"]
+    ("contents", "words"),
+    [(FIVE, "as @FILE.npy"), (LFS_POINTER, "git lfs pull")],
+    ids=["npy", "lfs"],
 )
 def test_not_raw_bytes(contents, words, module):
     Path("x.bin").write_bytes(contents)
@@ -216,7 +220,10 @@ def test_not_raw_bytes(contents, words, module):
 @pytest.mark.parametrize(
     ("shape", "words"),
     [
-        ((2**20, 2**20), f"expected {2**42} bytes of data for {2**20}x{2**20}xf32, got"),
+        (
+            (2**20, 2**20),
+            f"expected {2**42} bytes of data for {2**20}x{2**20}xf32, got",
+        ),
         ((2**22, 2**22), "a tensor must be under 2^46 bytes"),
         ((2**62, 2**62), "a tensor must be under 2^46 bytes"),
         ((0, 2**64), "malformed"),

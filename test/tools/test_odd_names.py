@@ -132,7 +132,13 @@ def strict_output(program, *words):
 def test_reports_are_well_formed():
     call("tc-compile", "-o", MODULE, "--", SOURCE)
     name = FUNCTIONS[0].replace(ODD[-1], "\ufffd")
-    run = ["tc-run", f"./{MODULE}", PARAMS, "--input=random", f"--function={FUNCTIONS[0]}"]
+    run = [
+        "tc-run",
+        f"./{MODULE}",
+        PARAMS,
+        "--input=random",
+        f"--function={FUNCTIONS[0]}",
+    ]
     assert json.loads(strict_output(*run, "--benchmark", "--json"))["function"] == name
 
     call(*run, "--trace", "--profile", "--profile-file", ODD)
@@ -142,7 +148,9 @@ def test_reports_are_well_formed():
 
     drawing = strict_output("tc-dump", "--dot", "--", MODULE)
     assert "函数🙂" in drawing
-    assert re.fullmatch(r"[\w\s{}\[\]=,;>-]+", re.sub(r'"([^"\\\n]|\\.)*"', "", drawing), re.A)
+    assert re.fullmatch(
+        r"[\w\s{}\[\]=,;>-]+", re.sub(r'"([^"\\\n]|\\.)*"', "", drawing), re.A
+    )
 
     listing = call("tc-dump", "--", MODULE).stdout.splitlines()
     assert sum(line.startswith("function ") for line in listing) == len(FUNCTIONS)
@@ -166,5 +174,15 @@ func.func @{quoted(ODD)}(%a: !t) -> !t {{
   return %0 : !t
 }}"""
     Path(SOURCE).write_text(matmul)
-    call("tc-tune", "--candidates=1", "--pin-all", "--function", ODD, "-o", ODD, "--", SOURCE)
+    call(
+        "tc-tune",
+        "--candidates=1",
+        "--pin-all",
+        "--function",
+        ODD,
+        "-o",
+        ODD,
+        "--",
+        SOURCE,
+    )
     call("tc-compile", "--transform-spec", ODD, "-o", MODULE, "--", SOURCE)
