@@ -1,5 +1,6 @@
 #include "link/cuda_tools.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -70,8 +71,8 @@ static bool run_program(char* const* argv, const ScratchFile* files,
       errno != ECHILD)
     error = errno;
   *succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
-  bool ok = error ? error_at(loc, "cannot run %s: %s", argv[0], strerror(error))
-                  : read_scratch_file(&log, loc, printed);
+  if (error) error_at(loc, "cannot run %s: %s", argv[0], strerror(error));
+  bool ok = !error && read_scratch_file(&log, loc, printed);
   close_scratch_file(&log);
   return ok;
 }
@@ -82,6 +83,16 @@ static int64_t number_before(const Text* report, const char* words) {
   if (!at) return 0;
   while (at > report->data && at[-1] != ' ') at--;
   return strtoll(at, NULL, 10);
+}
+
+// ptxas succeeds even where its writes fail. A cubin ends in these two tables.
+static bool is_whole_cubin(const Text* code) {
+  Elf64_Ehdr header;
+  if (code->length < sizeof header) return false;
+  memcpy(&header, code->data, sizeof header);
+  return header.e_shoff + (header.e_shnum * sizeof(Elf64_Shdr)) <=
+             code->length &&
+         header.e_phoff + (header.e_phnum * sizeof(Elf64_Phdr)) <= code->length;
 }
 
 bool assemble_ptx(const Unit* unit, Binary* binary) {
@@ -102,6 +113,8 @@ bool assemble_ptx(const Unit* unit, Binary* binary) {
             read_scratch_file(cubin, unit->loc, &binary->code);
   if (ok && (!assembled || binary->code.length == 0))
     ok = error_at(unit->loc, "%s failed: %s", ptxas, report.data);
+  if (ok && !is_whole_cubin(&binary->code))
+    ok = error_at(unit->loc, "%s did not write all of its output", ptxas);
   if (ok) {
     binary->registers = number_before(&report, " registers");
     binary->spill_bytes = number_before(&report, " bytes spill stores");

@@ -26,8 +26,11 @@ from tctest.tools import call, launches
 
 TARGETS = ["rocm:gfx942", "cuda:sm_90a", "cpu"]
 DEPTHS = [20, 200]
-# Writes an empty cubin at once.
-IDLE_PTXAS = '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\necho >"$2"\n'
+# Writes a cubin with no sections at once.
+IDLE_PTXAS = """#!/bin/sh
+while [ "$1" != -o ]; do shift; done
+head -c 64 /dev/zero >"$2"
+"""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -192,6 +192,20 @@ def test_linking_and_assembling_need_no_disk():
     assert done.returncode == 0 and steps_of(done) == []
 
 
+@pytest.mark.requires("ptxas")
+def test_a_cubin_that_was_cut_short_is_not_kept(tmp_path):
+    ptxas = tmp_path / "bin/ptxas"
+    ptxas.parent.mkdir()
+    real = paths.find_program("ptxas")
+    ptxas.write_text(f'#!/bin/sh\nulimit -f $BLOCKS\nexec "{real}" "$@"\n')
+    ptxas.chmod(0o755)
+    command = [*COMPILE, "--target=cuda:sm_80", "-o", "-"]
+    settings = {"CUDA_HOME": tmp_path, "TC_CACHE_DIR": "cache"}
+    cut = run(command, BLOCKS=2, **settings)
+    assert cut.returncode == 1 and b"did not write all of its output" in cut.stderr
+    assert run(command, BLOCKS="unlimited", **settings).stdout == run(command).stdout
+
+
 def test_a_limit_on_file_size(module):
     for command in [
         [*COMPILE, "-o", "out"],
