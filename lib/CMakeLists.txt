@@ -33,6 +33,7 @@ add_library(tc_compiler_core STATIC
   import/arith_forms.c
   import/asserts.c
   import/bounds.c
+  import/bytecode.c
   import/common.c
   import/comparators.c
   import/complete.c

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 
 #include "bridge/ir.h"
-#include "import/read.h"
+#include "import/bytecode.h"
 #include "ir/ops.h"
 
 // A line or a message can hold megabytes of weights.

@@ -4,7 +4,7 @@
 #include "embed/callers_module.h"
 #include "embed/pages.h"
 #include "embed/relay.h"
-#include "import/read.h"
+#include "import/bytecode.h"
 #include "passes.h"
 #include "tc/compiler_mlir.h"
 

@@ -149,8 +149,6 @@ bool bridge_set_properties(MlirOperation op, MlirAttribute properties) {
       unwrap(properties), [=] { return unwrap(op)->emitOpError(); }));
 }
 
-void bridge_drop_operands(MlirOperation op) { unwrap(op)->dropAllReferences(); }
-
 bool bridge_regions_equivalent(MlirRegion first, MlirRegion second) {
   return mlir::OperationEquivalence::isRegionEquivalentTo(
       unwrap(first), unwrap(second),

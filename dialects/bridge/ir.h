@@ -55,9 +55,6 @@ MlirAttribute bridge_unregistered_properties(MlirOperation op);
 // Null clears those of an op that is not registered. False after an error.
 bool bridge_set_properties(MlirOperation op, MlirAttribute properties);
 
-// Of every op within `op`, which can then be destroyed in any order.
-void bridge_drop_operands(MlirOperation op);
-
 // Whether two regions differ in nothing but their locations.
 bool bridge_regions_equivalent(MlirRegion first, MlirRegion second);
 

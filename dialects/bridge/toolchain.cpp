@@ -94,6 +94,13 @@ unsigned bridge_edit_distance(MlirStringRef from, MlirStringRef to) {
   return unwrap(from).edit_distance_insensitive(unwrap(to));
 }
 
+void bridge_set_allocation_failure_handler(void (*handler)(void* unused,
+                                                           const char* reason,
+                                                           bool wants_report)) {
+  llvm::remove_bad_alloc_error_handler();
+  llvm::install_bad_alloc_error_handler(handler);
+}
+
 uintptr_t bridge_address_in_mlir() {
   return reinterpret_cast<uintptr_t>(
       &mlir::registerDefaultTimingManagerCLOptions);

@@ -30,6 +30,11 @@ void bridge_aarch64_cpus(MlirStringCallback on_name, void* data);
 // It ignores case.
 unsigned bridge_edit_distance(MlirStringRef from, MlirStringRef to);
 
+// What LLVM calls when malloc fails. It must not return; null is the default.
+void bridge_set_allocation_failure_handler(void (*handler)(void* unused,
+                                                           const char* reason,
+                                                           bool wants_report));
+
 // Of some function of libMLIR. Those of the C API are linked into tc.
 uintptr_t bridge_address_in_mlir(void);
 

@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <signal.h>
 
+#include "bridge/toolchain.h"
 #include "ir/support.h"
 #include "llvm-c/ErrorHandling.h"
 
@@ -64,6 +65,13 @@ static void on_fatal_error(const char* reason) {
   (void)fprintf(stderr, "LLVM ERROR: %s\n", reason);
 }
 
+static void on_failed_allocation(void* unused, const char* reason,
+                                 bool wants_report) {
+  (void)unused, (void)reason, (void)wants_report;
+  on_fatal_error("out of memory");
+  abort();
+}
+
 static bool is_handled_here(int number) {
   struct sigaction now;
   return sigaction(number, NULL, &now) == 0 && now.sa_sigaction == on_signal;
@@ -79,6 +87,7 @@ void begin_catching_crashes(void) {
       sigaction(signals[i].number, &action, &hosts_actions[i]);
     }
     LLVMInstallFatalErrorHandler(on_fatal_error);
+    bridge_set_allocation_failure_handler(on_failed_allocation);
   }
   pthread_mutex_unlock(&changing);
 }
@@ -92,6 +101,7 @@ void end_catching_crashes(void) {
       sigaction(signals[i].number, &hosts_actions[i], NULL);
     }
     LLVMResetFatalErrorHandler();
+    bridge_set_allocation_failure_handler(NULL);
   }
   pthread_mutex_unlock(&changing);
 }

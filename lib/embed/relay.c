@@ -6,8 +6,8 @@
 #include <semaphore.h>
 #include <unistd.h>
 
-// MLIR reads bytecode by recursion, before tc can see how deep it is. Only the
-// pages that are touched take memory.
+// MLIR reads bytecode's attributes by recursion, before tc can see their depth.
+// Only the pages that are touched take memory.
 enum { STACK_BYTES = 64 << 20 };
 
 typedef struct {

@@ -52,7 +52,7 @@ static const char* objection_to(Type type) {
   }
   if (mlirRankedTensorTypeGetEncoding(type).ptr) return "it has an encoding";
   if (mlirShapedTypeGetRank(type) + is_emulated(type) > MAX_DIMS) {
-    return "its rank is too high";
+    return "its rank is too high (at most 16, or 15 for emulated elements)";
   }
   return is_too_large(type) ? "it takes 64 TiB or more" : NULL;
 }

@@ -14,11 +14,15 @@ typedef struct {
 
 static bool inline_calls_in(Inliner* inliner, Op function, OpArray calls);
 
-static void find_calls(Op op, OpArray* calls) {
+// Returns how many ops `op` is and holds.
+static int find_calls(Op op, OpArray* calls) {
   if (op_is(op, "func.call")) PUSH(*calls, op);
-  OpArray nested = collect_ops(op, "func.call");
-  for (int i = 0; i < nested.count; i++) PUSH(*calls, nested.items[i]);
+  OpArray nested = collect_ops(op, NULL);
+  for (int i = 0; i < nested.count; i++) {
+    if (op_is(nested.items[i], "func.call")) PUSH(*calls, nested.items[i]);
+  }
   free(nested.items);
+  return 1 + nested.count;
 }
 
 static bool check_call(const Inliner* inliner, Op call, Op callee) {
@@ -51,8 +55,8 @@ static bool inline_call(Inliner* inliner, Op call) {
   Op last = terminator_of(callee);
   OpArray calls = {0};
   FOR_EACH_OP(op, body_of(callee)) {
-    inliner->inlined_ops++;
-    if (!same_op(op, last)) find_calls(clone_op(&b, op, &map), &calls);
+    inliner->inlined_ops +=
+        same_op(op, last) ? 1 : find_calls(clone_op(&b, op, &map), &calls);
   }
   for (int i = 0; i < result_count(call); i++) {
     mlirValueReplaceAllUsesOfWith(result(call, i),

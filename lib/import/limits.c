@@ -6,6 +6,10 @@
 #include "mlir-c/AffineExpr.h"
 #include "mlir-c/IntegerSet.h"
 
+// Import has lower limits for what it keeps. These keep MLIR's verifiers and
+// folders, which come first, from taking hours.
+enum { MAX_RANK = 256, MAX_INTEGER_BITS = 4096, MAX_VECTOR_ELEMENTS = 1 << 20 };
+
 // Of an attribute, type or affine expression. A leaf has depth 0.
 typedef struct {
   int32_t depth, parts;
@@ -15,7 +19,8 @@ typedef struct {
   PointerMap known;  // an Extent for each that has been met
   int level;         // of what is being measured, within the outermost
   Extent parent;     // as far as it has been measured
-  enum { WITHIN_LIMITS, TOO_DEEP, TOO_LARGE } verdict;
+  enum { WITHIN_LIMITS, TOO_DEEP, TOO_LARGE, BAD_TYPE } verdict;
+  const char* objection;  // to that type
 } Gauge;
 
 typedef struct {
@@ -31,6 +36,26 @@ static void measure_entity(AttributeOrType entity, void* gauge) {
 
 static void measure_expression(Gauge* gauge, MlirAffineExpr expression) {
   measure(gauge, (Part){.expression = expression});
+}
+
+// Null where there is none.
+static const char* objection_to(Type type) {
+  if (mlirTypeIsAInteger(type) &&
+      mlirIntegerTypeGetWidth(type) > MAX_INTEGER_BITS) {
+    return "an integer type is wider than 4096 bits";
+  }
+  if (!mlirTypeIsAShaped(type) || !mlirShapedTypeHasRank(type)) return NULL;
+  int64_t rank = mlirShapedTypeGetRank(type);
+  if (rank > MAX_RANK) return "a type has more than 256 dimensions";
+  int64_t elements = 1;
+  for (int dim = 0; dim < rank && mlirTypeIsAVector(type); dim++) {
+    int64_t extent = mlirShapedTypeGetDimSize(type, dim);
+    if (__builtin_mul_overflow(elements, extent, &elements) ||
+        elements > MAX_VECTOR_ELEMENTS) {
+      return "a vector has more than 1048576 elements";
+    }
+  }
+  return NULL;
 }
 
 static void measure_parts_of(Gauge* gauge, Part whole) {
@@ -49,6 +74,9 @@ static void measure_parts_of(Gauge* gauge, Part whole) {
     for (intptr_t i = 0; i < mlirIntegerSetGetNumConstraints(set); i++) {
       measure_expression(gauge, mlirIntegerSetGetConstraint(set, i));
     }
+  } else if (!attr.ptr &&
+             (gauge->objection = objection_to(whole.entity.type))) {
+    gauge->verdict = BAD_TYPE;
   } else {
     bridge_visit_parts(whole.entity, measure_entity, gauge);
   }
@@ -100,6 +128,7 @@ static void measure_value(Gauge* gauge, Value value) {
 
 static bool check_verdict(const Gauge* gauge, MlirLocation loc) {
   static const char subject[] = "an attribute, type or location";
+  if (gauge->verdict == BAD_TYPE) return error_at(loc, "%s", gauge->objection);
   if (gauge->verdict == TOO_DEEP) {
     return error_at(loc, "%s nests more than %d deep", subject, MAX_NESTING);
   }
@@ -148,20 +177,10 @@ bool check_limits(Op module) {
   return ok;
 }
 
-// From the inside out: MLIR's own way takes the square of the depth.
-static void dismantle(MlirModule module) {
-  Op top = mlirModuleGetOperation(module);
-  bridge_drop_operands(top);
-  OpArray ops = collect_ops(top, NULL);
-  for (int i = 0; i < ops.count; i++) mlirOperationDestroy(ops.items[i]);
-  free(ops.items);
-  mlirModuleDestroy(module);
-}
-
 MlirModule keep_within_limits(MlirModule module) {
   if (!module.ptr || check_limits(mlirModuleGetOperation(module))) {
     return module;
   }
-  dismantle(module);
+  mlirModuleDestroy(module);
   return (MlirModule){0};
 }

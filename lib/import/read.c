@@ -6,6 +6,7 @@
 #include "bridge/ir.h"
 #include "embed/callers_module.h"
 #include "embed/crash_guard.h"
+#include "import/bytecode.h"
 #include "import/complete.h"
 #include "import/hex_resources.h"
 #include "import/limits.h"
@@ -30,8 +31,6 @@ static bool has_prefix(MlirStringRef text, const char* prefix) {
   return text.length >= strlen(prefix) &&
          memcmp(text.data, prefix, strlen(prefix)) == 0;
 }
-
-bool is_bytecode(MlirStringRef source) { return has_prefix(source, "ML\xefR"); }
 
 static MlirLocation location_in(const Reader* r, const char* at) {
   const char* line = r->source.data;
@@ -104,6 +103,13 @@ static MlirModule parse(const Reader* r, MlirStringRef source) {
   MlirModule module = bridge_parse_unverified(r->context, source, r->file_name);
   mlirContextSetAllowUnregisteredDialects(r->context, was_allowed);
   return keep_within_limits(module);
+}
+
+static MlirModule parse_bytecode(const Reader* r) {
+  const char* problem = bytecode_problem(r->source);
+  if (!problem) return parse(r, r->source);
+  error_at(start_of_file(r), "%s", problem);
+  return (MlirModule){0};
 }
 
 static bool check_text(const Reader* r) {
@@ -321,7 +327,7 @@ MlirModule read_program(MlirContext context, MlirStringRef source,
   Reader r = {.context = context, .file_name = file_name, .source = source};
   MlirDiagnosticHandlerID handler =
       mlirContextAttachDiagnosticHandler(context, hold_first_error, &r, NULL);
-  MlirModule module = is_bytecode(source) ? parse(&r, source) : parse_text(&r);
+  MlirModule module = is_bytecode(source) ? parse_bytecode(&r) : parse_text(&r);
   Assumptions assumed = {0};
   bool ok = module.ptr && finish(&r, mlirModuleGetOperation(module), &assumed);
   mlirContextDetachDiagnosticHandler(context, handler);
@@ -339,7 +345,8 @@ MlirModule read_program(MlirContext context, MlirStringRef source,
 MlirModule parse_within_limits(MlirContext context, MlirStringRef source,
                                const char* file_name) {
   Reader r = {.context = context, .file_name = file_name, .source = source};
-  if (!is_bytecode(source)) r.scan = scan_text(context, source);
+  if (is_bytecode(source)) return parse_bytecode(&r);
+  r.scan = scan_text(context, source);
   MlirModule module = {0};
   if (r.scan.problem) {
     error_at(location_in(&r, r.scan.last_token.data), "%s", r.scan.problem);

@@ -14,6 +14,4 @@ MlirModule read_program(MlirContext context, MlirStringRef source,
 MlirModule parse_within_limits(MlirContext context, MlirStringRef source,
                                const char* file_name);
 
-bool is_bytecode(MlirStringRef source);
-
 #endif  // TC_IMPORT_READ_H_
