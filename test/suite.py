@@ -58,6 +58,7 @@ def _run_tests(command: Command, report_flag: str) -> Tally:
 
 def build() -> Tally:
     configure = ["cmake", "-S.", f"-B{paths.BUILD}", "-DTC_WARNINGS_AS_ERRORS=ON"]
+    configure += ["-DTC_BUILD_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"]
     tally = _check(configure)
     if tally["failed"]:
         return tally

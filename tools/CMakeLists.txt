@@ -62,3 +62,5 @@ if(TC_BUILD_COMPILER)
                          tune/search.c)
   target_link_libraries(tc-tune PRIVATE tc_tool_compiled_module)
 endif()
+
+add_subdirectory(tc)

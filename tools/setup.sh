@@ -37,7 +37,7 @@ install_toolchain() {
 # Takes the name of a dependency group in pyproject.toml, then flags for uv, which
 # unpacks PyTorch's gigabytes in parallel. A second install waits for the first.
 install_python_packages() {
-  install_debian_packages python3-venv
+  install_debian_packages python3-dev python3-venv
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   [[ -x .venv/bin/uv ]] ||
     .venv/bin/pip install --quiet --disable-pip-version-check uv

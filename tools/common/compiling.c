@@ -22,17 +22,21 @@ char* tc_find_cache_folder(void) {
   return folder;
 }
 
-int tc_read_cache_limit(const char* tool, size_t* bytes) {
+bool tc_find_cache_limit(size_t* bytes) {
   const char* text = getenv("TC_CACHE_MIB");
-  if (!text || !*text) return TC_EXIT_SUCCESS;
+  if (!text || !*text) return true;
   char* end = NULL;
   long long mebibytes = strtoll(text, &end, 10);
-  if (*end || mebibytes < 1 || mebibytes > INT_MAX) {
-    return tc_usage_error(
-        tool, "TC_CACHE_MIB must be a positive number, not '%s'", text);
-  }
+  if (*end || mebibytes < 1 || mebibytes > INT_MAX) return false;
   *bytes = (size_t)mebibytes << 20;
-  return TC_EXIT_SUCCESS;
+  return true;
+}
+
+int tc_read_cache_limit(const char* tool, size_t* bytes) {
+  if (tc_find_cache_limit(bytes)) return TC_EXIT_SUCCESS;
+  return tc_usage_error(tool,
+                        "TC_CACHE_MIB must be a positive number, not '%s'",
+                        getenv("TC_CACHE_MIB"));
 }
 
 bool tc_print_message(void* tool, const void* bytes, size_t size) {

@@ -7,7 +7,10 @@
 
 // Where the kernel cache is; NULL for none. The caller frees.
 char* tc_find_cache_folder(void);
-// Leaves `*bytes` as it is unless TC_CACHE_MIB is set. Returns an exit code.
+// Leaves `*bytes` as it is unless TC_CACHE_MIB is set. False if that is
+// malformed.
+bool tc_find_cache_limit(size_t* bytes);
+// The same, but it complains, and returns an exit code.
 int tc_read_cache_limit(const char* tool, size_t* bytes);
 
 // A sink for the compiler's messages, whose data is the tool's name.
