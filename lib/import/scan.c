@@ -173,7 +173,7 @@ static void open_bracket(Scanner* s, char bracket) {
 static void close_bracket(Scanner* s, char opener, const char* after) {
   // A '<' that was never closed was a comparison.
   while (s->depth > 0 && s->scan.open[s->depth - 1] == '<') s->depth--;
-  s->stopped = s->depth == 0 || s->scan.open[s->depth - 1] != opener;
+  s->stopped = s->depth <= 0 || s->scan.open[s->depth - 1] != opener;
   if (s->stopped) return;
   s->depth--;
   if (s->depth == 0) s->wrapper_start = NULL;

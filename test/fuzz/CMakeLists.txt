@@ -16,8 +16,7 @@ endfunction()
 add_fuzzer(npy tc_tool_run)
 add_fuzzer(input tc_tool_run -Wl,--wrap=fopen)
 add_fuzzer(safetensors tc_runtime_base)
-# The library hides its validator.
-add_fuzzer(module $<TARGET_OBJECTS:tc_runtime> tc_runtime_base tc_tool_dump)
+add_fuzzer(module tc_tool_dump)
 
 if(TC_BUILD_COMPILER)
   # These few files again, so that fuzzing builds no more of the compiler.

@@ -2,7 +2,6 @@
 // read lies inside it and prints as text. None of its code is loaded.
 #include <locale.h>
 
-#include "core/module.h"
 #include "dump/dump.h"
 #include "fuzz/fuzzer.h"
 
@@ -22,24 +21,29 @@ static void seal(char* bytes, size_t size) {
   header->checksum = tc_file_checksum(bytes + start, end - start);
 }
 
-// On the heap, where ASan sees more than in a mapping.
-static bool is_valid(const char* bytes, size_t size) {
-  tc_module module = {.bytes = bytes, .size = size};
-  tc_status status = tc_module_validate(&module);
-  bool valid = !status;
-  REQUIRE(valid || tc_status_get_code(status) == TC_STATUS_BAD_MODULE);
+// NULL where it is refused. It stays on the heap, where ASan sees more than in
+// a mapping.
+static tc_module* open_module(const char* bytes, size_t size) {
+  tc_module_options options = {.size = sizeof options, .borrows_bytes = true};
+  tc_module* module = NULL;
+  tc_status status = tc_module_from_bytes(bytes, size, &options, &module);
+  REQUIRE(tc_status_get_code(status) ==
+          (module ? TC_STATUS_OK : TC_STATUS_BAD_MODULE));
   tc_status_free(status);
-  return valid;
+  return module;
 }
 
 static void check_types(const tc_tensor_type* types, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    tc_tensor_type type = tc_tensor_type_at_its_emptiest(&types[i]);
+    tc_tensor_type type = types[i];
+    for (int axis = 0; axis < TC_MAX_RANK; axis++) {
+      type.dims[axis] += type.dims[axis] == TC_DYNAMIC;
+    }
     REQUIRE(tc_tensor_type_bytes(&type) >= 0);
   }
 }
 
-static void check_reflection(const tc_module* module) {
+static void check_reflection(const tc_module* module, size_t size) {
   for (size_t i = 0; i < tc_module_function_count(module); i++) {
     const tc_function* function = tc_module_function(module, i);
     const tc_function* found = NULL;
@@ -50,19 +54,30 @@ static void check_reflection(const tc_module* module) {
       REQUIRE(function->updated_arguments[j] < function->argument_count);
     }
   }
-  for (size_t i = 0; i < module->section_count; i++) {
+  for (size_t i = 0; i < tc_module_target_count(module); i++) {
+    REQUIRE(strlen(tc_module_target(module, i)->name) < size);
+  }
+  for (size_t i = 0; i < tc_module_parameter_count(module); i++) {
+    const tc_parameter_info* parameter = tc_module_parameter(module, i);
+    REQUIRE(strlen(parameter->scope) < size && strlen(parameter->key) < size);
+    REQUIRE(tc_tensor_type_bytes(parameter->type) >= 0);
+  }
+}
+
+static void check_extents(const tc_module* module, size_t size) {
+  uint64_t weight_bytes = 0;
+  for (size_t i = 0; tc_module_section(module, i); i++) {
     const tc_file_section* section = tc_module_section(module, i);
-    REQUIRE(section->size <= module->size &&
-            section->offset <= module->size - section->size);
+    REQUIRE(section->size <= size && section->offset <= size - section->size);
+    if (section->kind == TC_SECTION_WEIGHT_DATA) weight_bytes = section->size;
   }
   for (size_t i = 0; i < tc_module_record_count(module, TC_SECTION_WEIGHTS);
        i++) {
     const tc_file_weight* weight =
         tc_module_record(module, TC_SECTION_WEIGHTS, i);
     REQUIRE(weight->offset == TC_FILE_OUTSIDE ||
-            (size_t)(tc_module_weight_bytes(module, weight) - module->bytes) +
-                    weight->size <=
-                module->size);
+            (weight->size <= weight_bytes &&
+             weight->offset <= weight_bytes - weight->size));
   }
 }
 
@@ -93,26 +108,23 @@ static void check_graph(const char* text) {
   REQUIRE(mbstowcs(NULL, text, 0) != (size_t)-1);
 }
 
-static void check_open_module(const char* bytes, size_t size) {
-  tc_module* module = NULL;
-  REQUIRE_OK(tc_module_from_bytes(bytes, size, NULL, &module));
-  const char* mapped = module->bytes;
-  module->bytes = bytes;
-  check_reflection(module);
-  free(printed_by(dump_listing, module));
-  char* graph = printed_by(dump_dot, module);
-  check_graph(graph);
-  free(graph);
-  module->bytes = mapped;
-  tc_module_free(module);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  if (size == 0) return 0;
   if (MB_CUR_MAX == 1) REQUIRE(setlocale(LC_CTYPE, "C.UTF-8"));
   char* bytes = copy_of(data, size, 0);
-  if (!is_valid(bytes, size)) seal(bytes, size);
-  if (is_valid(bytes, size)) check_open_module(bytes, size);
+  tc_module* module = open_module(bytes, size);
+  if (!module) {
+    seal(bytes, size);
+    module = open_module(bytes, size);
+  }
+  if (module) {
+    check_reflection(module, size);
+    check_extents(module, size);
+    free(printed_by(dump_listing, module));
+    char* graph = printed_by(dump_dot, module);
+    check_graph(graph);
+    free(graph);
+  }
+  tc_module_free(module);
   free(bytes);
   return 0;
 }

@@ -49,11 +49,14 @@ static size_t start_of_weights(const copies* c) {
 
 static void require_refused(const copies* c, size_t size, const char* words,
                             size_t at) {
+  // Flips are many, and a copy of each would take most of the test's time.
+  tc_module_options options = {.size = sizeof options,
+                               .borrows_bytes = size == c->size};
   for (int from_file = 0; from_file < 2; from_file++) {
     tc_module* module = NULL;
     tc_status status =
         from_file ? tc_module_open(c->path, NULL, &module)
-                  : tc_module_from_bytes(c->bytes, size, NULL, &module);
+                  : tc_module_from_bytes(c->bytes, size, &options, &module);
     if (module || tc_status_get_code(status) != TC_STATUS_BAD_MODULE ||
         !strstr(tc_status_message(status), words)) {
       fprintf(stderr, "damage at byte %zu gave '%s'\n", at,
