@@ -11,8 +11,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tc
+from tctest import paths
 from tctest.runtime import identity
 from tctest.tensors import ALL_DTYPES, to_bytes
+from tctest.tools import call
 
 NEGATE = "négatif 负"
 X = np.arange(4, dtype=np.float32)
@@ -156,7 +158,7 @@ def test_a_wrong_call_is_named(cpu):
         cpu(X, X, out=(x, None))
     with pytest.raises(tc.ArgumentError, match="result 0: expected 4xf32, got 4xf64"):
         cpu(X, X, out=np.zeros(4))
-    with pytest.raises(tc.ArgumentError, match="result 0: .*argument"):
+    with pytest.raises(tc.ArgumentError, match=r"result 0: .*argument"):
         cpu(x, X, out=x[:])
     with pytest.raises(tc.ArgumentError, match="expected 4x6xf32, got 6x4xf32"):
         cpu[NEGATE](MATRIX, out=np.zeros((6, 4), np.float32))
@@ -242,8 +244,45 @@ def test_buffers_stay_on_their_device(sim, cpu):
     with pytest.raises(ValueError, match="without a copy"):
         np.asarray(x, copy=False)
     for form in x, Foreign(x):
-        with pytest.raises(tc.ArgumentError, match="^argument 0: .*device"):
+        with pytest.raises(tc.ArgumentError, match=r"^argument 0: .*device"):
             cpu(form, X)
+
+
+ON_A_GPU = """
+import sys, numpy as np, tc
+
+class Producer:
+    def __init__(self, tensor):
+        self.tensor, self.__dlpack_device__ = tensor, tensor.__dlpack_device__
+    def __dlpack__(self, stream=None):
+        print(self.__dlpack_device__(), "a stream" if stream else stream)
+        return self.tensor.__dlpack__(stream=stream)
+
+module = tc.load(sys.argv[1])
+x = np.int32([7, 8])
+y = module(Producer(module(Producer(x))))
+print(y, y.numpy())
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "arch", "dlpack_type"),
+    [
+        pytest.param("cuda:sm_80", "80", 2, marks=pytest.mark.requires("ptxas")),
+        ("rocm:gfx942", "gfx942", 10),
+    ],
+)
+def test_a_gpu_tensor_is_given_the_stream(target, arch, dlpack_type, tmp_path):
+    tc.compile(identity("main", ["2xi32"]), target).save(tmp_path / "m.tcm")
+    settings = [f"LD_LIBRARY_PATH={paths.BUILD / 'test/runtime/stand-ins'}"]
+    settings += [f"STAND_IN_ARCH={arch}", f"PYTHONPATH={paths.PYTHON_PACKAGES}"]
+    done = call("env", *settings, sys.executable, "-c", ON_A_GPU, tmp_path / "m.tcm")
+    assert done.stdout.splitlines() == [
+        "(1, 0) None",
+        f"({dlpack_type}, 0) a stream",
+        f"<tc.Buffer 2xi32 on {target[:4]}:0> [7 8]",
+    ]
+    assert ", 0 leaks" in done.stderr
 
 
 def test_a_host_buffer_is_viewed(cpu):

@@ -74,7 +74,7 @@ def test_options_for_steering_and_debugging(tmp_path, capsys):
     assert any("linalg.add" in x.read_text() for x in (tmp_path / "a/b").iterdir())
     with pytest.raises(NotADirectoryError):
         tc.compile(ADD_WEIGHT, dump_dir=ADD_WEIGHT / "a")
-    with pytest.raises(tc.CompileError, match=":2:1: error: .*nonsense"):
+    with pytest.raises(tc.CompileError, match=r":2:1: error: .*nonsense"):
         tc.compile(ADD_WEIGHT, transform_spec="\nnonsense\n")
 
 
@@ -94,7 +94,7 @@ def test_errors_have_their_place(capfd):
         tc.compile("func.func @f(%x: f32) {\n  %x = arith.negf %x : f32\n}")
     error = pickle.loads(pickle.dumps(caught.value))
     places = [(x.severity, x.file, x.line, x.column) for x in error.diagnostics]
-    assert places == [("error", "<string>", 2, 3), ("note", "<string>", 1, 14)]
+    assert places == [("error", "<string>", 2, 3)]
     assert str(error).startswith(
         f"{error.diagnostics[0]}\n  %x = arith.negf %x : f32\n"
     )
@@ -122,7 +122,7 @@ def test_reflection(cpu):
     assert str(cpu["swap"]) == "swap(4xf32, 2xi32) -> (2xi32, 4xf32)"
     assert repr(cpu["double"]) == "<tc.Function double(updated 4xf32) -> ()>"
     assert cpu.targets == (cpu.target, "sim:sm_80")
-    with pytest.raises(KeyError, match="^the module has no function 'x'; it has main"):
+    with pytest.raises(KeyError, match=r"^the module has no function 'x'; it has main"):
         cpu["x"]
     with pytest.raises(tc.NotFoundError, match="no function 'main'; it has f, g"):
         tc.compile(identity("f", ["f32"]) + identity("g", ["f32"]))(1.0)

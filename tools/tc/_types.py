@@ -53,7 +53,8 @@ def dtype_of(element: str) -> np.dtype[Any]:
         return np.dtype(_NUMPY_NAMES[element])
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, _ML_DTYPES_NAMES[element]))
+    scalar: type[np.generic] = getattr(ml_dtypes, _ML_DTYPES_NAMES[element])
+    return np.dtype(scalar)
 
 
 def element_of(dtype: np.dtype[Any]) -> str | None:

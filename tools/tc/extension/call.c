@@ -107,8 +107,7 @@ Call* bind_call(Session* session, tc_context* context, PyObject* position,
   const tc_function* function = find_function(session, position);
   Call* call = function ? new_call(session, function) : NULL;
   Request request = {.device = session->prepared->device->handle,
-                     .stream = NULL};
-  (void)context;
+                     .stream = tc_context_stream(context)};
   if (call && bind_arguments(call, arguments, request) &&
       bind_results(call, out, request)) {
     return call;

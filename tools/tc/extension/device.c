@@ -2,7 +2,8 @@
 #include "extension.h"
 
 static bool read_options(PyObject* threads, tc_device_options* options) {
-  *options = (tc_device_options){.size = sizeof *options};
+  *options = (tc_device_options){.size = sizeof *options,
+                                 .restores_current_device = true};
   if (threads == Py_None) return true;
   Py_ssize_t count = PyNumber_AsSsize_t(threads, NULL);
   if (count == -1 && PyErr_Occurred()) return false;
