@@ -59,12 +59,12 @@ tc_status tc_operation_create(size_t buffer_count, tc_event* const* after,
   tc_operation* operation =
       calloc(1, sizeof *operation + (after_count * sizeof(tc_dependency)) +
                     (buffer_count * sizeof(tc_buffer*)));
-  tc_status status = operation ? tc_event_create_for_work(&operation->event)
-                               : tc_out_of_memory();
-  if (status) {
+  tc_status status =
+      operation ? tc_event_create_for_work(&operation->event) : NULL;
+  if (!operation || status) {
     free(operation);
     tc_workers_cancel();
-    return status;
+    return status ? status : tc_out_of_memory();
   }
   operation->task = (tc_task){.run = run, .obstacles = 1};
   operation->after = after;

@@ -22,7 +22,7 @@ sim_status sim_leave(sim_status status);
 sim_status sim_wait_for(sim_mark mark);
 
 static inline bool sim_is_capturing(const sim_stream* stream) {
-  return !sim_is_implicit_stream(stream) && stream->capture;
+  return stream && !sim_is_implicit_stream(stream) && stream->capture;
 }
 
 // Runs the launch after the stream's earlier work, or else puts it off.
