@@ -40,6 +40,10 @@ target_sources(stream-test PRIVATE ${runtime_source}/core/failure.c
                                    ${runtime_source}/gpu/gpu_api.c)
 target_include_directories(stream-test PRIVATE ${runtime_source})
 target_link_libraries(stream-test PRIVATE ${CMAKE_DL_LIBS})
+if(TC_SANITIZE)
+  target_compile_options(stream-test PRIVATE -fno-sanitize=function)
+endif()
+# It finds the simulator beside itself.
 set_target_properties(stream-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                              ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
