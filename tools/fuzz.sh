@@ -14,7 +14,7 @@ done
 install_toolchain
 install_python_packages test
 build tc-compile
-cmake -S . -B build/fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang-22 \
+CC=clang-22 cmake -S . -B build/fuzz --log-level=WARNING \
   -DCMAKE_C_FLAGS_RELEASE=-O1 -DTC_SANITIZE=address,undefined,fuzzer-no-link
 cmake --build build/fuzz --target "${@/#/fuzz-}"
 export PATH=/usr/lib/llvm-22/bin:$PATH # for the symbolizer
