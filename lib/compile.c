@@ -88,16 +88,18 @@ static bool add_target(Compilation* c, char* name) {
 }
 
 // Between them these run on every NVIDIA GPU from Ampere on.
-static bool add_every_cuda_target(Compilation* c) {
-  return add_target(c, format_string("cuda:sm_80")) &&
-         add_target(c, format_string("cuda:sm_90a"));
+static bool add_every_cuda_target(Compilation* c, const char* host) {
+  return add_target(c, format_string("cuda:sm_80%s", host)) &&
+         add_target(c, format_string("cuda:sm_90a%s", host));
 }
 
 static bool read_options(Compilation* c) {
   for (const char* at = c->options.targets; at;) {
     int length = (int)strcspn(at, ",");
-    bool added = string_is(mlirStringRefCreate(at, length), "cuda")
-                     ? add_every_cuda_target(c)
+    MlirStringRef name = mlirStringRefCreate(at, length);
+    bool added = string_is(name, "cuda") ? add_every_cuda_target(c, "")
+                 : string_is(name, "cuda@aarch64")
+                     ? add_every_cuda_target(c, "@aarch64")
                      : add_target(c, format_string("%.*s", length, at));
     if (!added) return false;
     at = at[length] ? at + length + 1 : NULL;

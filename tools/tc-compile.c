@@ -145,7 +145,8 @@ int main(int argc, char** argv) {
        "such as x86-64-v3, znver4, aarch64 or neoverse-n1),\n"
        "cuda:sm_80, cuda:sm_86, cuda:sm_89, cuda:sm_90a, rocm:gfx90a,\n"
        "rocm:gfx942, or one of those GPUs simulated, such as sim:sm_80;\n"
-       "cuda alone is sm_80 and sm_90a, for every GPU from Ampere on",
+       "cuda alone is sm_80 and sm_90a, for every GPU from Ampere on;\n"
+       "@aarch64 after a GPU is for a host of that architecture",
        .values = &targets},
       {"--emit", "STAGE",
        "linalg, kernels, vector, gpu: MLIR, which tc-compile reads back\n"

@@ -64,7 +64,6 @@ const Architecture x86_64 = {.name = "x86_64",
                              .title = "x86-64",
                              .elf_machine = EM_X86_64,
                              .store_fence = "llvm.x86.sse.sfence",
-                             .has_masked_memory = true,
                              .models = x86_64_models};
 const Architecture aarch64 = {.name = "aarch64",
                               .baseline = "aarch64",

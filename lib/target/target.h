@@ -39,7 +39,6 @@ typedef struct {
   int elf_machine;
   // The intrinsic that orders stores past the caches, where they need one.
   const char* store_fence;
-  bool has_masked_memory;  // loads and stores, on its CPUs of today
   const CpuModel* models;  // best first; the last needs nothing
 } Architecture;
 

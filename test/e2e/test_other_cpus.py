@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from generator import campaign
 from tctest import emulator, paths, sweep
 from tctest.builder import module_text, plain_matmul
 from tctest.kinds import KINDS
@@ -307,3 +308,19 @@ def test_a_gpu_with_an_aarch64_host(tmp_path):
     assert "elementwise_4_f32_add" in call(*runner, both.path, "--input=random").stderr
     other = compile_program(ADD_WEIGHT, tmp_path, "rocm:gfx942")
     assert "with @aarch64" in refusal(*runner, other.path, "--input=random")
+
+
+@needs_qemu
+def test_the_guide(tmp_path):
+    emulator.aarch64("max")
+    (script,) = re.findall(
+        r"```sh\n(.*?)```", (paths.ROOT / "docs/cpus.md").read_text(), re.S
+    )
+    (tmp_path / "docs").symlink_to(paths.ROOT / "docs")
+    (tmp_path / "build").symlink_to(paths.BUILD)
+    call("bash", "-ec", f'cd "$0"\n{script}', tmp_path)
+
+
+@needs_qemu
+def test_the_generator_on_aarch64():
+    assert campaign.check_seeds(range(25, 33), ["cpu:neoverse-n1"]) == []

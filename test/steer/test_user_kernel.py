@@ -186,3 +186,13 @@ def test_the_linker_reports_a_damaged_object(tmp_path, host_object):
     (tmp_path / "damaged.o").write_bytes(damaged)
     with pytest.raises(ToolError, match=r"status 1: .*\n.*linking failed: .*999"):
         compile_program(held([tmp_path / "damaged.o"]), tmp_path)
+
+
+@pytest.mark.requires("qemu")
+def test_each_architecture_takes_its_own_object(tmp_path, host_object):
+    flags = ["--target=aarch64-linux-gnu", "-fPIC", "-c"]
+    files = [host_object, build(tmp_path, "k.c", KERNELS, "clang", *flags)]
+    x = np.arange(6, dtype=np.float32)
+    for target, order in [("cpu:aarch64", files), ("cpu", files[::-1])]:
+        y, _ = compile_program(held(order), tmp_path, target).run(x)
+        assert np.array_equal(y, 2 * x * x)

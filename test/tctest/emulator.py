@@ -15,7 +15,7 @@ _AARCH64_LIBRARIES = "/usr/aarch64-linux-gnu"
 def _aarch64_tools() -> Path:
     """Cross-builds them as the guide says, in one process at a time."""
     toolchain = paths.ROOT / "tools/aarch64.cmake"
-    configure = ["cmake", "-S", paths.ROOT, "-B", AARCH64_BUILD, "-GNinja"]
+    configure = ["cmake", f"-S{paths.ROOT}", f"-B{AARCH64_BUILD}"]
     commands: list[list[str | Path]] = [
         [*configure, "--toolchain", toolchain, "-DTC_WARNINGS_AS_ERRORS=ON"],
         ["cmake", "--build", AARCH64_BUILD],

@@ -74,7 +74,8 @@ FEATURES = {
     "cuda-header": CUDA_INCLUDE is not None,
     "hip-header": HIP_INCLUDE is not None,
     "qemu": find_program("qemu-aarch64") is not None
-    and Path("/usr/aarch64-linux-gnu/include").is_dir(),
+    and Path("/usr/aarch64-linux-gnu/include").is_dir()
+    and not SANITIZER_SETTINGS,
     "shared": SHARED.is_dir(),
     # For tests of memory use and of what is linked, which a sanitizer changes.
     "no-sanitizer": not SANITIZER_SETTINGS,
