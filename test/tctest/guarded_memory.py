@@ -50,7 +50,6 @@ _allocations: dict[int, GuardedMemory] = {}
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 
 
-@ctypes.CFUNCTYPE(_POINTER, _POINTER, _POINTER, _SIZE, _SIZE)
 def _allocate(_data: int, _device: int, size: int, alignment: int) -> int:
     contents = _MARK * (size + -size % alignment)
     memory = GuardedMemory(contents, 0, Placement.AT_THE_END, read_only=False)
@@ -58,14 +57,15 @@ def _allocate(_data: int, _device: int, size: int, alignment: int) -> int:
     return memory.address
 
 
-@ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _POINTER, _SIZE)
 def _release(_data: int, _device: int, address: int, _size: int) -> None:
     del _allocations[address]
 
 
+_CALLBACKS = [
+    ctypes.CFUNCTYPE(_POINTER, _POINTER, _POINTER, _SIZE, _SIZE)(_allocate),
+    ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _POINTER, _SIZE)(_release),
+]
 # A tc_allocator, whose memory ends at a guard page.
 ALLOCATOR = (_POINTER * 4)(
-    4 * ctypes.sizeof(_POINTER),
-    ctypes.cast(_allocate, _POINTER),
-    ctypes.cast(_release, _POINTER),
+    4 * ctypes.sizeof(_POINTER), *(ctypes.cast(x, _POINTER) for x in _CALLBACKS)
 )
