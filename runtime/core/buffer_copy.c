@@ -86,6 +86,10 @@ tc_status tc_buffer_copy(tc_buffer* to, const tc_buffer* from) {
   if (tc_buffer_is_on_host(to)) {
     return tc_buffer_read(from, tc_host_pointer(target), size);
   }
+  tc_device* device = to->heap.device;
+  if (device == from->heap.device) {
+    return device->ops->copy_within(device, target, source, size);
+  }
   TC_TRY(copy_through_host(to, from, size));
   return end_writing(to);
 }

@@ -34,6 +34,9 @@ typedef struct {
                      size_t size);
   tc_status (*read)(tc_device* device, void* to, tc_device_address from,
                     size_t size);
+  // NULL on the CPU. Likewise, and done with both ranges when it returns.
+  tc_status (*copy_within)(tc_device* device, tc_device_address to,
+                           tc_device_address from, size_t size);
   // NULL on the CPU. Makes the device current, and waits for the writes so far.
   tc_status (*finish_writes)(tc_device* device);
 

@@ -38,6 +38,7 @@ static const tc_device_ops gpu_ops = {
     .release = release,
     .write = tc_gpu_write,
     .read = tc_gpu_read,
+    .copy_within = tc_gpu_copy_within,
     .finish_writes = tc_gpu_await_writes,
     .load_kernels = tc_gpu_load_kernels,
     .unload_kernels = tc_gpu_unload_kernels,

@@ -174,3 +174,15 @@ tc_status tc_gpu_read(tc_device* device, void* to, tc_device_address from,
   pthread_mutex_lock(&gpu->transfers->lock);
   return unlock(gpu, read_pieces(gpu, to, from, size));
 }
+
+tc_status tc_gpu_copy_within(tc_device* device, tc_device_address to,
+                             tc_device_address from, size_t size) {
+  const char* action = "copying on the device";
+  const tc_gpu* gpu = (const tc_gpu*)device;
+  GPU_ENTER(gpu);
+  tc_gpu_stream stream = gpu->transfers->stream;
+  GPU_TRY(gpu, action, MemcpyDtoDAsync(to, from, size, stream));
+  tc_status status = GPU_CALL(gpu, action, StreamSynchronize(stream));
+  if (status) tc_gpu_finish_writes(gpu);
+  return status;
+}

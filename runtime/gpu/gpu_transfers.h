@@ -14,6 +14,8 @@ tc_status tc_gpu_write(tc_device* device, tc_device_address to,
                        const void* from, size_t size);
 tc_status tc_gpu_read(tc_device* device, void* to, tc_device_address from,
                       size_t size);
+tc_status tc_gpu_copy_within(tc_device* device, tc_device_address to,
+                             tc_device_address from, size_t size);
 tc_status tc_gpu_await_writes(tc_device* device);
 // Says that a stream which has seen so many writes has been waited for.
 void tc_gpu_note_arrival(const tc_gpu* gpu, uint64_t writes_seen);

@@ -37,7 +37,9 @@ struct DLManagedTensor;
 TC_API const char* tc_runtime_version(void);
 
 // The caller's own source of a device's memory, for all that holds tensors. Any
-// thread may call it, several at once, with the device current if it is a GPU.
+// thread may call it, several at once, with the device current if it is a GPU
+// (but see `restores_current_device`).
+//
 // tc's handles, lists and messages still come from malloc, as does host memory
 // that it passes data through. A GPU's driver still gives pinned memory, each
 // context's error word, and what tc_context_time_calls overwrites.
@@ -247,8 +249,8 @@ TC_API tc_status tc_buffer_write(tc_buffer* buffer, const void* data,
                                  size_t size);
 TC_API tc_status tc_buffer_read(const tc_buffer* buffer, void* data,
                                 size_t size);
-// Likewise between buffers of one type, on any two devices. From one GPU buffer
-// to another it goes through the host.
+// Likewise between buffers of one type, on any two devices. From one GPU to
+// another it goes through the host.
 TC_API tc_status tc_buffer_copy(tc_buffer* to, const tc_buffer* from);
 
 // Wraps a DLPack tensor, which must be contiguous, and in host memory or on
