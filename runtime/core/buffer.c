@@ -47,13 +47,16 @@ tc_status tc_buffer_create_lazy(tc_device* device, const tc_tensor_type* type,
 
 tc_status tc_buffer_create(tc_device* device, const tc_tensor_type* type,
                            tc_buffer** out) {
-  TC_TRY(tc_buffer_create_lazy(device, type, out));
-  tc_status status = tc_buffer_reshape(*out, type);
+  TC_CLEAR_OUT(out);
+  tc_buffer* buffer = NULL;
+  tc_status status = tc_buffer_create_lazy(device, type, &buffer);
+  if (buffer) status = tc_buffer_reshape(buffer, type);
   if (status) {
-    tc_buffer_free(*out);
-    *out = NULL;
+    tc_buffer_free(buffer);
+    return status;
   }
-  return status;
+  *out = buffer;
+  return NULL;
 }
 
 tc_status tc_buffer_wrap(tc_device* device, const tc_tensor_type* type,
@@ -61,12 +64,13 @@ tc_status tc_buffer_wrap(tc_device* device, const tc_tensor_type* type,
                          tc_buffer** out) {
   TC_CLEAR_OUT(out);
   TC_TRY(tc_check_options(options, sizeof *options));
-  TC_TRY(check_type(type));
-  size_t size = (size_t)tc_tensor_type_bytes(type);
+  TC_REQUIRE(type);
+  int64_t size = tc_tensor_type_bytes(type);
   if (size > 0) TC_REQUIRE(data);
-  TC_TRY(tc_buffer_new(&(device ? device : tc_host_device())->heap, type, out));
+  tc_status status = tc_buffer_create_lazy(device, type, out);
   tc_buffer* buffer = *out;
-  buffer->memory = (tc_allocation){(uintptr_t)data, size};
+  if (!buffer) return status;
+  buffer->memory = (tc_allocation){(uintptr_t)data, (size_t)size};
   buffer->is_wrapped = true;
   if (options) {
     buffer->is_read_only = options->is_read_only;
