@@ -68,3 +68,8 @@ file(MAKE_DIRECTORY ${packages}/tc)
 foreach(source IN LISTS sources ITEMS tc_export)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/${source} ${packages}/${source} SYMBOLIC)
 endforeach()
+
+# torch.compile finds a back end by the metadata on Python's path, imported or not.
+set(metadata ${packages}/tc_build_tree-0.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: tc-build-tree\nVersion: 0\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\ntc = tc._torch:backend\n")

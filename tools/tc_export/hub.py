@@ -12,7 +12,8 @@ import torch
 import transformers
 
 from tc_export.decoder import Decode, Decoder, Prefill
-from tc_export.program import ExportError, export
+from tc_export.lowering import ExportError
+from tc_export.program import export
 
 # The heads that are kept. Without one, the result is the last hidden state.
 _HEADS = {

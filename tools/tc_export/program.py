@@ -2,26 +2,18 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch_mlir import fx, ir
-from torch_mlir.compiler_utils import TorchMlirCompilerError
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
-from tc_export.entry import CALLEE, Entry
-from tc_export.views import KEPT_OPS, respell_dynamic_views
+from tc_export.entry import Entry
+from tc_export.lowering import ExportError, Lowered, Signature
 from tc_export.weights import FORMATS, Narrowed, Parameter, narrow, summed_dimension
-
-
-class ExportError(Exception):
-    pass
 
 
 def _placeholders(program: ExportedProgram) -> list[tuple[Any, torch.fx.Node]]:
@@ -51,8 +43,8 @@ def _matrices(program: ExportedProgram, keys: dict[str, str]) -> dict[str, int]:
     }
 
 
-def _lower(program: ExportedProgram) -> tuple[list[Any], list[Any], Any]:
-    """The specs of what is left of the inputs and outputs, and an MLIR module."""
+def _lower(program: ExportedProgram) -> tuple[list[Any], list[Any], Lowered]:
+    """The specs of what is left of the inputs and outputs, and the function."""
     graph, signature = program.graph, program.graph_signature
     (output,) = graph.find_nodes(op="output")
     outputs = zip(signature.output_specs, output.args[0], strict=True)
@@ -67,23 +59,13 @@ def _lower(program: ExportedProgram) -> tuple[list[Any], list[Any], Any]:
             inputs.append(spec)
         else:
             graph.erase_node(node)
-    kept_ops = KEPT_OPS if respell_dynamic_views(graph) else None
-    try:
-        module = fx.stateless_fx_import(
-            program.graph_module,
-            "linalg-on-tensors",
-            model_name=CALLEE,
-            backend_legal_ops=kept_ops,
-        )
-    except (TorchMlirCompilerError, NotImplementedError) as error:
-        raise ExportError(f"torch-mlir cannot lower the model: {error}") from error
-    return inputs, [spec for spec, _ in kept], module
+    return inputs, [spec for spec, _ in kept], Lowered(program.graph_module)
 
 
 def _write_entry(
     inputs: Sequence[Any],
     outputs: Sequence[Any],
-    signature: Any,
+    signature: Signature,
     keys: dict[str, str],
     stored: dict[str, torch.Tensor | Narrowed],
 ) -> Entry:
@@ -94,7 +76,7 @@ def _write_entry(
 
     entry, updated = Entry(), set(map(name_of, outputs))
     values: dict[object, str] = {}
-    for spec, tensor in zip(inputs, map(str, signature.inputs), strict=True):
+    for spec, tensor in zip(inputs, signature.inputs, strict=True):
         name = name_of(spec)
         if name in values:
             continue
@@ -108,9 +90,9 @@ def _write_entry(
     results = entry.call(operands, str(signature), len(outputs))
     for spec, result, tensor in zip(outputs, results, signature.results, strict=True):
         if spec.kind == OutputKind.USER_OUTPUT:
-            entry.give(result, str(tensor))
+            entry.give(result, tensor)
         else:
-            entry.update(values[name_of(spec)], result, str(tensor))
+            entry.update(values[name_of(spec)], result, tensor)
     return entry
 
 
@@ -125,17 +107,12 @@ def _replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def _save(stem: Path, module: Any, entry: Entry) -> None:
-    # IREE reads a scatter's attribute only in this spelling.
-    printed = re.sub(
-        r"tm_tensor\.scatter \{dimension_map = array<i64: ([\d, ]*)>\}",
-        r"tm_tensor.scatter <dimension_map = [\1]>",
-        str(module),
-    )
-    body, _, rest = printed.rpartition("\n}")
+def _save(stem: Path, lowered: Lowered, entry: Entry) -> None:
+    import safetensors.torch  # The torch.compile back end runs without it.
+
     data = {x.key: x.data.detach().contiguous().clone() for x in entry.parameters}
     with _replacing(Path(f"{stem}.mlir")) as text:
-        text.write_text(f"{body}\n{entry.text()}}}{rest}")
+        text.write_text(lowered.text(entry))
         if not any(x.is_meta for x in data.values()):
             with _replacing(Path(f"{stem}.safetensors")) as weights:
                 weights.write_bytes(safetensors.torch.save(data))
@@ -173,10 +150,8 @@ def export(
     with torch.no_grad():
         program = program.run_decompositions(get_decomposition_table())
     tensors |= program.constants
-    input_specs, output_specs, module = _lower(program)
-    callee = ir.SymbolTable(module.operation)[CALLEE]
-    callee.attributes["sym_visibility"] = ir.StringAttr.get("private", module.context)
+    input_specs, output_specs, lowered = _lower(program)
     keys, stored = _first_names(tensors), tensors | narrowed
-    entry = _write_entry(input_specs, output_specs, callee.type, keys, stored)
-    _save(Path(stem), module, entry)
+    entry = _write_entry(input_specs, output_specs, lowered.signature, keys, stored)
+    _save(Path(stem), lowered, entry)
     return {name: matrix.rounded for name, matrix in narrowed.items()}
