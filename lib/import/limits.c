@@ -8,7 +8,7 @@
 
 // Import has lower limits for what it keeps. These keep MLIR's verifiers and
 // folders, which come first, from taking hours.
-enum { MAX_RANK = 256, MAX_INTEGER_BITS = 4096, MAX_VECTOR_ELEMENTS = 1 << 20 };
+enum { MAX_INTEGER_BITS = 4096, MAX_VECTOR_ELEMENTS = 1 << 20 };
 
 // Of an attribute, type or affine expression. A leaf has depth 0.
 typedef struct {
@@ -46,7 +46,7 @@ static const char* objection_to(Type type) {
   }
   if (!mlirTypeIsAShaped(type) || !mlirShapedTypeHasRank(type)) return NULL;
   int64_t rank = mlirShapedTypeGetRank(type);
-  if (rank > MAX_RANK) return "a type has more than 256 dimensions";
+  if (rank > MAX_PARSED_RANK) return "a type has more than 256 dimensions";
   int64_t elements = 1;
   for (int dim = 0; dim < rank && mlirTypeIsAVector(type); dim++) {
     int64_t extent = mlirShapedTypeGetDimSize(type, dim);

@@ -7,6 +7,8 @@
 
 // Of one attribute, type or location, with what it shares written out.
 enum { MAX_PARTS = 1000000 };
+// Of any type. Import has lower limits for those that it takes.
+enum { MAX_PARSED_RANK = 256 };
 
 // Emits an error where `module` is past one.
 bool check_limits(Op module);

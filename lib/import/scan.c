@@ -216,9 +216,20 @@ static void see_alias(Scanner* s, MlirStringRef name, const char* next) {
   if (s->alias_being_defined) add_alias_parts(s, key);
 }
 
+// MLIR's lexer reads the rest of a shape again for each of its extents.
+static void count_extents(Scanner* s, MlirStringRef word) {
+  static_assert(MAX_PARSED_RANK == 256, "the message states the limit");
+  if (s->depth <= 0 || s->scan.open[s->depth - 1] != '<') return;
+  const char* end = without_extents(word).data;
+  for (const char* at = word.data; at < end; at++) s->extents += *at == 'x';
+  if (s->extents > MAX_PARSED_RANK)
+    refuse(s, "a type has more than 256 dimensions");
+}
+
 static void see_word(Scanner* s, MlirStringRef word) {
   const char* after = word.data + word.length;
   check_batch_types(s, word);
+  count_extents(s, word);
   if (word.data[0] <= '9' && word.data[0] >= '0') return;
   const char* next = after + strspn(after, " \t");
   if (word.data[0] == '#' && isdigit((unsigned char)word.data[1]) &&
@@ -240,6 +251,7 @@ static void see_word(Scanner* s, MlirStringRef word) {
 
 static void see_punctuation(Scanner* s, const char* at) {
   if (*at == ':' || *at == '{') supply_output_shape(s, at);
+  if (*at == '<' || *at == ',') s->extents = 0;
   switch (*at) {
     case '(':
     case '[':

@@ -43,6 +43,8 @@ typedef struct {
   int location_depth;
   // An affine expression is a tree as deep as it has operators.
   int operators;
+  // Of the shape that is being read.
+  int64_t extents;
   // An alias nests its definition wherever it is used.
   PointerMap alias_depths;
   // How many aliases each one expands to, which may double with each line.

@@ -39,7 +39,9 @@ def npy_seeds() -> Seeds:
     yield _declaration("f32", 3) + _npy("<f4")
     yield _declaration("i1", 3) + _npy("?", "F", 2)
     yield _declaration("complex<f32>", 3) + _npy(">c8", "F", 3)
-    yield _declaration("i8", 8) + _npy("i1").replace(b"(1, 2, 3), }" + b" " * 8, b"(1,1,1,1,1,1,1,2,3)}")
+    yield _declaration("i8", 8) + _npy("i1").replace(
+        b"(1, 2, 3), }" + b" " * 8, b"(1,1,1,1,1,1,1,2,3)}"
+    )
     yield _declaration("bf16", 3) + _npy(ml_dtypes.bfloat16)
     yield _declaration("i4", 3) + _npy(ml_dtypes.int4, "F")
 
