@@ -6,6 +6,10 @@
 // A function that makes one sets `*out` to NULL when it fails, and freeing NULL
 // does nothing. Threads may share modules, devices, prepared modules and
 // events. Calls on one context take turns, so give each thread its own.
+//
+// A tc_status is NULL for success. Read any other with tc_status_get_code and
+// tc_status_message, and pass it to tc_status_free. Nothing aborts or prints.
+// A function that returns no status needs a valid object, unless it says so.
 #ifndef TC_RUNTIME_H_
 #define TC_RUNTIME_H_
 
