@@ -156,6 +156,7 @@ static void skip_arguments(Cursor* c) {
 static void check_block(Cursor* c, int depth) {
   bool has_arguments = false;
   uint64_t ops = read_flagged_count(c, &has_arguments);
+  if (has_arguments && depth == 0) refuse(c, damaged);
   if (has_arguments) skip_arguments(c);
   for (; ops > 0 && !c->problem; ops--) check_op(c, depth);
 }
