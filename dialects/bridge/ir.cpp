@@ -1,6 +1,7 @@
 #include "bridge/ir.h"
 
 #include "llvm/Support/SourceMgr.h"
+#include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
@@ -16,8 +17,17 @@
 #include "mlir/Dialect/Linalg/IR/LinalgOpsAttrDefs.h.inc"
 
 MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
-                                   const char* file_name) {
+                                   const char* file_name, uint64_t most_attempts) {
   const mlir::ParserConfig config(unwrap(context), /*verifyAfterParse=*/false);
+  auto count = [&](mlir::DialectBytecodeReader& reader, llvm::StringRef /*dialect*/, auto& /*entry*/) -> mlir::LogicalResult {
+    if (most_attempts == 0) {
+      return reader.emitError("an attribute or type holds itself, or nests too deep");
+    }
+    most_attempts--;
+    return mlir::success();
+  };
+  config.getBytecodeReaderConfig().attachAttributeCallback(count);
+  config.getBytecodeReaderConfig().attachTypeCallback(count);
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(unwrap(source), file_name,
@@ -137,6 +147,20 @@ void bridge_visit_attributes(MlirOperation op, PartVisitor* visit, void* data) {
   mlir::NamedAttrList all(holder->getRawDictionaryAttrs());
   holder->getName().populateInherentAttrs(holder, all);
   for (const auto each : all) visit({wrap(each.getValue()), {}}, data);
+}
+
+bool bridge_data_fits_type(MlirAttribute attribute) {
+  if (auto array = llvm::dyn_cast<mlir::DenseArrayAttr>(unwrap(attribute))) {
+    const mlir::Type element = array.getElementType();
+    const size_t bytes = array.getRawData().size();
+    const size_t count = array.getSize();
+    return element.isIntOrFloat() && count <= bytes &&
+           count * llvm::divideCeil(element.getIntOrFloatBitWidth(), 8) == bytes;
+  }
+  auto dense = llvm::dyn_cast<mlir::DenseIntOrFPElementsAttr>(unwrap(attribute));
+  bool is_splat = false;
+  return !dense || mlir::DenseElementsAttr::isValidRawBuffer(
+                       dense.getType(), dense.getRawData(), is_splat);
 }
 
 MlirAttribute bridge_unregistered_properties(MlirOperation op) {

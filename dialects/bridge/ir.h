@@ -10,10 +10,10 @@ extern "C" {
 #endif
 
 // Parses text or bytecode without verifying it. Text must be followed by a NUL.
-// Bytecode must outlive the context, whose resources point into it. Returns
-// null after an error.
+// Bytecode must outlive the context, whose resources point into it. It fails
+// after so many attempts at its attributes and types. Null after an error.
 MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
-                                   const char* file_name);
+                                   const char* file_name, uint64_t most_attempts);
 
 void bridge_emit_diagnostic(MlirDiagnosticSeverity severity, MlirLocation loc,
                             const char* message);
@@ -49,6 +49,9 @@ typedef void PartVisitor(AttributeOrType part, void* data);
 void bridge_visit_parts(AttributeOrType whole, PartVisitor* visit, void* data);
 // With those among a registered op's properties too.
 void bridge_visit_attributes(MlirOperation op, PartVisitor* visit, void* data);
+
+// False for a dense<...> or array<...> with too few or too many bytes.
+bool bridge_data_fits_type(MlirAttribute attribute);
 
 // Null where the op is registered, or has none.
 MlirAttribute bridge_unregistered_properties(MlirOperation op);

@@ -7,8 +7,11 @@
 static const char magic[] = "ML\xefR";
 static const char damaged[] = "the bytecode is cut short or damaged";
 
+enum { SPARE_ATTEMPTS = 1 << 18, ATTEMPTS_PER_ENTRY = 32 };
+
 // The numbers of mlir/Bytecode/Encoding.h.
 enum {
+  VERSION_WITH_DIALECT_VERSIONS = 1,
   VERSION_WITH_NESTED_SECTIONS = 2,
   VERSION_WITH_USE_ORDERS = 3,
   VERSION_WITH_OPTIONAL_LOCATIONS = 4,
@@ -125,6 +128,7 @@ static void check_op(Cursor* c, int depth) {
   if (parts & HAS_OPERANDS) skip_list(c);
   if (parts & HAS_SUCCESSORS) skip_list(c);
   if (parts & HAS_USE_ORDERS && c->version >= VERSION_WITH_USE_ORDERS) {
+    if (results == 0) refuse(c, damaged);
     skip_use_orders(c, results);
   }
   bool is_isolated = false;
@@ -161,11 +165,41 @@ static void check_block(Cursor* c, int depth) {
   for (; ops > 0 && !c->problem; ops--) check_op(c, depth);
 }
 
-static void check_section(Cursor* c, unsigned kind) {
-  if (kind == OPS) check_block(c, 0);
-  if (kind == STRINGS || kind == DIALECTS || kind == ENTRY_SIZES) read_count(c);
-  if (kind == ENTRY_SIZES) read_count(c);  // of types, after attributes
-  if (kind == PROPERTIES && c->at < c->end) read_count(c);
+static void check_dialects(Cursor* c) {
+  for (uint64_t i = read_count(c); i > 0 && !c->problem; i--) {
+    unsigned kind = 0;
+    if (read_number(c) & 1 && c->version >= VERSION_WITH_DIALECT_VERSIONS) {
+      read_section(c, &kind);
+    }
+  }
+  if (c->version >= VERSION_WITH_OPTIONAL_LOCATIONS) read_count(c);  // of ops
+}
+
+// They come in groups, one to a dialect. MLIR would let the last group write
+// past its table.
+static void check_entry_sizes(Cursor* c, uint64_t count) {
+  while (count > 0 && !c->problem) {
+    read_number(c);  // the dialect
+    uint64_t group = skip_list(c);
+    if (group > count) refuse(c, damaged);
+    count -= group;
+  }
+}
+
+static void check_section(Cursor* c, unsigned kind, BytecodeSurvey* survey) {
+  if (kind == OPS) {
+    check_block(c, 0);
+  } else if (kind == DIALECTS) {
+    check_dialects(c);
+  } else if (kind == ENTRY_SIZES) {
+    uint64_t attributes = read_count(c);
+    uint64_t types = read_count(c);
+    check_entry_sizes(c, attributes);
+    check_entry_sizes(c, types);
+    survey->most_attempts += (attributes + types) * ATTEMPTS_PER_ENTRY;
+  } else if (kind == STRINGS || (kind == PROPERTIES && c->at < c->end)) {
+    read_count(c);
+  }
 }
 
 bool is_bytecode(MlirStringRef source) {
@@ -173,19 +207,21 @@ bool is_bytecode(MlirStringRef source) {
          memcmp(source.data, magic, strlen(magic)) == 0;
 }
 
-const char* bytecode_problem(MlirStringRef bytecode) {
+BytecodeSurvey survey_bytecode(MlirStringRef bytecode) {
   const unsigned char* start = (const unsigned char*)bytecode.data;
   Cursor c = {.at = start + strlen(magic), .end = start + bytecode.length};
+  BytecodeSurvey survey = {.most_attempts = SPARE_ATTEMPTS};
   c.version = read_number(&c);
-  if (c.version > NEWEST_VERSION) return NULL;  // as MLIR will say
+  if (c.version > NEWEST_VERSION) return survey;  // as MLIR will say
   while (read_byte(&c) != '\0') {
     // The name of the producer.
   }
   while (c.at < c.end) {
     unsigned kind = 0;
     Cursor section = read_section(&c, &kind);
-    check_section(&section, kind);
-    if (section.problem) return section.problem;
+    check_section(&section, kind, &survey);
+    if (section.problem) refuse(&c, section.problem);
   }
-  return c.problem;
+  survey.problem = c.problem;
+  return survey;
 }

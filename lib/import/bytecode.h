@@ -7,8 +7,13 @@
 
 bool is_bytecode(MlirStringRef source);
 
-// Why it must not be read; null where it may be. Attributes and types are not
-// looked into.
-const char* bytecode_problem(MlirStringRef bytecode);
+typedef struct {
+  const char* problem;  // why it must not be read; null where it may be
+  // MLIR puts off a deep attribute or type and tries it again, for ever where
+  // it holds itself. This is more tries than it needs within the limits.
+  uint64_t most_attempts;
+} BytecodeSurvey;
+
+BytecodeSurvey survey_bytecode(MlirStringRef bytecode);
 
 #endif  // TC_IMPORT_BYTECODE_H_

@@ -19,8 +19,8 @@ typedef struct {
   PointerMap known;  // an Extent for each that has been met
   int level;         // of what is being measured, within the outermost
   Extent parent;     // as far as it has been measured
-  enum { WITHIN_LIMITS, TOO_DEEP, TOO_LARGE, BAD_TYPE } verdict;
-  const char* objection;  // to that type
+  enum { WITHIN_LIMITS, TOO_DEEP, TOO_LARGE, OBJECTED } verdict;
+  const char* objection;  // where OBJECTED
 } Gauge;
 
 typedef struct {
@@ -39,7 +39,12 @@ static void measure_expression(Gauge* gauge, MlirAffineExpr expression) {
 }
 
 // Null where there is none.
-static const char* objection_to(Type type) {
+static const char* objection_to(AttributeOrType entity) {
+  Type type = entity.type;
+  if (!type.ptr) {
+    // Only damaged bytecode has this, and reading the data would overrun it.
+    return bridge_data_fits_type(entity.attribute) ? NULL : "a literal's data does not fit its type";
+  }
   if (mlirTypeIsAInteger(type) &&
       mlirIntegerTypeGetWidth(type) > MAX_INTEGER_BITS) {
     return "an integer type is wider than 4096 bits";
@@ -74,9 +79,8 @@ static void measure_parts_of(Gauge* gauge, Part whole) {
     for (intptr_t i = 0; i < mlirIntegerSetGetNumConstraints(set); i++) {
       measure_expression(gauge, mlirIntegerSetGetConstraint(set, i));
     }
-  } else if (!attr.ptr &&
-             (gauge->objection = objection_to(whole.entity.type))) {
-    gauge->verdict = BAD_TYPE;
+  } else if ((gauge->objection = objection_to(whole.entity))) {
+    gauge->verdict = OBJECTED;
   } else {
     bridge_visit_parts(whole.entity, measure_entity, gauge);
   }
@@ -128,7 +132,7 @@ static void measure_value(Gauge* gauge, Value value) {
 
 static bool check_verdict(const Gauge* gauge, MlirLocation loc) {
   static const char subject[] = "an attribute, type or location";
-  if (gauge->verdict == BAD_TYPE) return error_at(loc, "%s", gauge->objection);
+  if (gauge->verdict == OBJECTED) return error_at(loc, "%s", gauge->objection);
   if (gauge->verdict == TOO_DEEP) {
     return error_at(loc, "%s nests more than %d deep", subject, MAX_NESTING);
   }

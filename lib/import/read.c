@@ -97,18 +97,18 @@ static bool check_ops_are_known(Op module) {
 
 // Unknown dialects are let in, so that the error can be about the op and not
 // about one of its attributes or types.
-static MlirModule parse(const Reader* r, MlirStringRef source) {
+static MlirModule parse(const Reader* r, MlirStringRef source, uint64_t most_attempts) {
   bool was_allowed = mlirContextGetAllowUnregisteredDialects(r->context);
   mlirContextSetAllowUnregisteredDialects(r->context, true);
-  MlirModule module = bridge_parse_unverified(r->context, source, r->file_name);
+  MlirModule module = bridge_parse_unverified(r->context, source, r->file_name, most_attempts);
   mlirContextSetAllowUnregisteredDialects(r->context, was_allowed);
   return keep_within_limits(module);
 }
 
 static MlirModule parse_bytecode(const Reader* r) {
-  const char* problem = bytecode_problem(r->source);
-  if (!problem) return parse(r, r->source);
-  error_at(start_of_file(r), "%s", problem);
+  BytecodeSurvey survey = survey_bytecode(r->source);
+  if (!survey.problem) return parse(r, r->source, survey.most_attempts);
+  error_at(start_of_file(r), "%s", survey.problem);
   return (MlirModule){0};
 }
 
@@ -152,7 +152,7 @@ static MlirModule parse_text(Reader* r) {
   Text repaired = repair_text(r->source, &r->scan, &r->repair);
   MlirModule module = parse(
       r, repaired.data ? mlirStringRefCreate(repaired.data, repaired.length)
-                       : r->source);
+                       : r->source, 0);
   free(repaired.data);
   if (module.ptr) {
     unshift_ops(r, mlirModuleGetOperation(module));
@@ -351,7 +351,7 @@ MlirModule parse_within_limits(MlirContext context, MlirStringRef source,
   if (r.scan.problem) {
     error_at(location_in(&r, r.scan.last_token.data), "%s", r.scan.problem);
   } else {
-    module = bridge_parse_unverified(context, source, file_name);
+    module = bridge_parse_unverified(context, source, file_name, 0);
   }
   free_reader(&r);
   return keep_within_limits(module);
