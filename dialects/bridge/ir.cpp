@@ -17,11 +17,15 @@
 #include "mlir/Dialect/Linalg/IR/LinalgOpsAttrDefs.h.inc"
 
 MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
-                                   const char* file_name, uint64_t most_attempts) {
+                                   const char* file_name,
+                                   uint64_t most_attempts) {
   const mlir::ParserConfig config(unwrap(context), /*verifyAfterParse=*/false);
-  auto count = [&](mlir::DialectBytecodeReader& reader, llvm::StringRef /*dialect*/, auto& /*entry*/) -> mlir::LogicalResult {
+  auto count = [&](mlir::DialectBytecodeReader& reader,
+                   llvm::StringRef /*dialect*/,
+                   auto& /*entry*/) -> mlir::LogicalResult {
     if (most_attempts == 0) {
-      return reader.emitError("an attribute or type holds itself, or nests too deep");
+      return reader.emitError(
+          "an attribute or type holds itself, or nests too deep");
     }
     most_attempts--;
     return mlir::success();
@@ -155,9 +159,11 @@ bool bridge_data_fits_type(MlirAttribute attribute) {
     const size_t bytes = array.getRawData().size();
     const size_t count = array.getSize();
     return element.isIntOrFloat() && count <= bytes &&
-           count * llvm::divideCeil(element.getIntOrFloatBitWidth(), 8) == bytes;
+           count * llvm::divideCeil(element.getIntOrFloatBitWidth(), 8) ==
+               bytes;
   }
-  auto dense = llvm::dyn_cast<mlir::DenseIntOrFPElementsAttr>(unwrap(attribute));
+  auto dense =
+      llvm::dyn_cast<mlir::DenseIntOrFPElementsAttr>(unwrap(attribute));
   bool is_splat = false;
   return !dense || mlir::DenseElementsAttr::isValidRawBuffer(
                        dense.getType(), dense.getRawData(), is_splat);

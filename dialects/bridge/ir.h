@@ -13,7 +13,8 @@ extern "C" {
 // Bytecode must outlive the context, whose resources point into it. It fails
 // after so many attempts at its attributes and types. Null after an error.
 MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
-                                   const char* file_name, uint64_t most_attempts);
+                                   const char* file_name,
+                                   uint64_t most_attempts);
 
 void bridge_emit_diagnostic(MlirDiagnosticSeverity severity, MlirLocation loc,
                             const char* message);

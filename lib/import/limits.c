@@ -43,7 +43,9 @@ static const char* objection_to(AttributeOrType entity) {
   Type type = entity.type;
   if (!type.ptr) {
     // Only damaged bytecode has this, and reading the data would overrun it.
-    return bridge_data_fits_type(entity.attribute) ? NULL : "a literal's data does not fit its type";
+    return bridge_data_fits_type(entity.attribute)
+               ? NULL
+               : "a literal's data does not fit its type";
   }
   if (mlirTypeIsAInteger(type) &&
       mlirIntegerTypeGetWidth(type) > MAX_INTEGER_BITS) {

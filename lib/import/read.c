@@ -97,10 +97,12 @@ static bool check_ops_are_known(Op module) {
 
 // Unknown dialects are let in, so that the error can be about the op and not
 // about one of its attributes or types.
-static MlirModule parse(const Reader* r, MlirStringRef source, uint64_t most_attempts) {
+static MlirModule parse(const Reader* r, MlirStringRef source,
+                        uint64_t most_attempts) {
   bool was_allowed = mlirContextGetAllowUnregisteredDialects(r->context);
   mlirContextSetAllowUnregisteredDialects(r->context, true);
-  MlirModule module = bridge_parse_unverified(r->context, source, r->file_name, most_attempts);
+  MlirModule module =
+      bridge_parse_unverified(r->context, source, r->file_name, most_attempts);
   mlirContextSetAllowUnregisteredDialects(r->context, was_allowed);
   return keep_within_limits(module);
 }
@@ -150,9 +152,11 @@ static MlirModule parse_text(Reader* r) {
   }
   if (!check_text(r)) return (MlirModule){0};
   Text repaired = repair_text(r->source, &r->scan, &r->repair);
-  MlirModule module = parse(
-      r, repaired.data ? mlirStringRefCreate(repaired.data, repaired.length)
-                       : r->source, 0);
+  MlirModule module =
+      parse(r,
+            repaired.data ? mlirStringRefCreate(repaired.data, repaired.length)
+                          : r->source,
+            0);
   free(repaired.data);
   if (module.ptr) {
     unshift_ops(r, mlirModuleGetOperation(module));

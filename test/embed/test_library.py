@@ -9,10 +9,10 @@ import pytest
 from tctest import paths
 from tctest.tools import call
 
-# MLIR's parser builds this op's body, and reads a type that the operand lacks.
+# MLIR's parser builds this op's body, and takes its operands for tensors.
 CRASHES_READER = """
-func.func @main(%x: tensor<2xf32>) {
-  linalg.fill
+func.func @main(%i: index) {
+  %r = linalg.map { arith.addf } ins(%i : index) outs(%i : index)
   return
 }
 """
@@ -43,7 +43,10 @@ def make_locale_with_decimal_comma(folder):
 
 @pytest.mark.parametrize(
     "targets",
-    ["cpu,rocm:gfx942", pytest.param("cuda:sm_80", marks=pytest.mark.requires("ptxas"))],
+    [
+        "cpu,rocm:gfx942",
+        pytest.param("cuda:sm_80", marks=pytest.mark.requires("ptxas")),
+    ],
 )
 def test_the_hosts_settings(targets, tmp_path):
     variables = make_locale_with_decimal_comma(tmp_path)

@@ -4,6 +4,8 @@ mlir_test.c has those on an MlirModule, and import/read-errors.test the count of
 inlined ops.
 """
 
+import re
+
 import pytest
 
 from tctest.tools import call
@@ -138,7 +140,9 @@ def test_every_version_of_bytecode(version, tmp_path):
         cf.cond_br %c, ^end, ^loop(%n, %p : i32, i32) }""")
     flags = ["--emit-bytecode", f"--emit-bytecode-version={version}"]
     call("tc-opt", path, *flags, "-o", tmp_path / "bytecode")
-    assert "scf.while" in call("tc-compile", tmp_path / "bytecode", "--emit=linalg").stdout
+    assert (
+        "scf.while" in call("tc-compile", tmp_path / "bytecode", "--emit=linalg").stdout
+    )
 
 
 def test_damaged_bytecode(tmp_path):
@@ -153,9 +157,10 @@ def test_damaged_bytecode(tmp_path):
         path.write_bytes(whole[:place] + new + whole[place + len(new) :])
         assert error in refusal(path)
 
-    # An array is of kind 0, and is numbered just before its one element.
+    # Kind 0 (an array), length 1, the element; then that element, of kind 7.
+    # The array's own number is the one before its element's.
     whole = as_bytecode(function(attribute="[unit]"), path)
-    element = whole.index(number(0) + number(1), whole.index(0) + 40) + 2
+    element = re.search(rb"\x01\x03[\x05-\x0d]\x0f", whole).start() + 2
     path.write_bytes(
         whole[:element] + bytes([whole[element] - 2]) + whole[element + 1 :]
     )
