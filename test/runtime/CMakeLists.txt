@@ -46,6 +46,9 @@ endif()
 # It finds the simulator beside itself.
 set_target_properties(stream-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                              ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+add_executable(failing-test failing/faults.c failing/main.c failing/tour.c)
+target_link_libraries(failing-test PRIVATE tc_runtime ${CMAKE_DL_LIBS})
+set_target_properties(failing-test PROPERTIES ENABLE_EXPORTS ON)
 
 add_executable(call-module-example ${PROJECT_SOURCE_DIR}/docs/examples/call_module.c)
 target_link_libraries(call-module-example PRIVATE tc_runtime)

@@ -1,0 +1,200 @@
+#include "faults.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tc/status.h"
+
+enum {
+  MOST_HELD = 8192,
+  MOST_DESCRIPTORS = 64,
+  PATIENCE_MS = 20000,
+  DRIVER_ERROR = 999
+};
+
+static fault plan;
+static atomic_bool is_watching, is_failing;
+static atomic_long request_count;
+static atomic_long mapped_bytes;
+static int first_descriptor_count;
+
+static struct {
+  _Atomic(void*) memory;
+  void* taker;
+} held[MOST_HELD];
+
+static bool refuses(fault_kind kind) {
+  if (!is_failing || kind != plan.kind) return false;
+  long number = ++request_count;
+  return plan.is_permanent ? number >= plan.first : number == plan.first;
+}
+
+// The stand-in driver asks this of every call.
+TC_API int stand_in_injected_error(void);
+int stand_in_injected_error(void) {
+  return refuses(FAULT_DRIVER) ? DRIVER_ERROR : 0;
+}
+
+static bool is_in(void* code, const char* library) {
+  struct dl_find_object object;
+  return _dl_find_object(code, &object) == 0 &&
+         strstr(object.dlfo_link_map->l_name, library);
+}
+
+// The stand-in's memory is the driver's, which has faults of its own.
+static bool refuses_system(void* taker) {
+  if (!is_failing || is_in(taker, "stand-ins/") || !refuses(FAULT_SYSTEM)) {
+    return false;
+  }
+  errno = ENOMEM;
+  return true;
+}
+
+// The dynamic loader keeps what it takes for threads and for drivers.
+static void* hold(void* memory, void* taker) {
+  if (!memory || !is_watching || is_in(taker, "ld-linux")) return memory;
+  for (int i = 0; i < MOST_HELD; i++) {
+    if (atomic_compare_exchange_strong(&held[i].memory, &(void*){0}, memory)) {
+      held[i].taker = taker;
+      return memory;
+    }
+  }
+  abort();
+}
+
+static void let_go(void* memory) {
+  for (int i = 0; memory && is_watching && i < MOST_HELD; i++) {
+    if (held[i].memory != memory) continue;
+    held[i].memory = NULL;
+    return;
+  }
+}
+
+#define TAKER __builtin_return_address(0)
+#define FIND_ORIGINAL(name)          \
+  static __typeof__(name)* original; \
+  if (!original) original = (__typeof__(name)*)dlsym(RTLD_NEXT, #name)
+
+TC_API void* malloc(size_t size) {
+  FIND_ORIGINAL(malloc);
+  return refuses_system(TAKER) ? NULL : hold(original(size), TAKER);
+}
+
+TC_API void* calloc(size_t nmemb, size_t size) {
+  FIND_ORIGINAL(calloc);
+  return refuses_system(TAKER) ? NULL : hold(original(nmemb, size), TAKER);
+}
+
+TC_API void* aligned_alloc(size_t alignment, size_t size) {
+  FIND_ORIGINAL(aligned_alloc);
+  return refuses_system(TAKER) ? NULL : hold(original(alignment, size), TAKER);
+}
+
+TC_API void* realloc(void* ptr, size_t size) {
+  FIND_ORIGINAL(realloc);
+  if (refuses_system(TAKER)) return NULL;
+  let_go(ptr);
+  return hold(original(ptr, size), TAKER);
+}
+
+TC_API void free(void* ptr) {
+  FIND_ORIGINAL(free);
+  let_go(ptr);
+  original(ptr);
+}
+
+static long in_pages(size_t length) {
+  size_t page = (size_t)getpagesize();
+  return (long)((length + page - 1) / page * page);
+}
+
+TC_API void* mmap(void* addr, size_t len, int prot, int flags, int fd,
+                  off_t offset) {
+  FIND_ORIGINAL(mmap);
+  if (refuses_system(TAKER)) return MAP_FAILED;
+  void* mapping = original(addr, len, prot, flags, fd, offset);
+  if (mapping != MAP_FAILED && !(flags & MAP_FIXED)) {
+    mapped_bytes += in_pages(len);
+  }
+  return mapping;
+}
+
+TC_API int munmap(void* addr, size_t len) {
+  FIND_ORIGINAL(munmap);
+  int result = original(addr, len);
+  if (result == 0) mapped_bytes -= in_pages(len);
+  return result;
+}
+
+TC_API int mprotect(void* addr, size_t len, int prot) {
+  FIND_ORIGINAL(mprotect);
+  return refuses_system(TAKER) ? -1 : original(addr, len, prot);
+}
+
+TC_API int memfd_create(const char* name, unsigned flags) {
+  FIND_ORIGINAL(memfd_create);
+  return refuses_system(TAKER) ? -1 : original(name, flags);
+}
+
+TC_API int pthread_create(pthread_t* newthread, const pthread_attr_t* attr,
+                          void* (*start_routine)(void*), void* arg) {
+  FIND_ORIGINAL(pthread_create);
+  return refuses_system(TAKER) ? EAGAIN
+                               : original(newthread, attr, start_routine, arg);
+}
+
+static int count_descriptors(void) {
+  int count = 0;
+  for (int i = 0; i < MOST_DESCRIPTORS; i++) count += fcntl(i, F_GETFD) >= 0;
+  return count;
+}
+
+void start_fault(fault planned) {
+  // Looking up `free` later, when the loader has an error to free, would recurse.
+  void (*volatile look_up_free)(void*) = free;
+  look_up_free(NULL);
+  plan = planned;
+  mapped_bytes = 0;
+  first_descriptor_count = count_descriptors();
+  is_watching = is_failing = true;
+}
+
+void end_fault(void) { is_failing = false; }
+
+bool fault_has_struck(void) { return request_count >= plan.first; }
+
+static bool holds_anything(void) {
+  for (int i = 0; i < MOST_HELD; i++) {
+    if (held[i].memory) return true;
+  }
+  return mapped_bytes != 0 || count_descriptors() != first_descriptor_count;
+}
+
+bool all_comes_back(void) {
+  // The C library keeps its last message until it has been asked twice.
+  dlerror();
+  dlerror();
+  for (int waited = 0; waited < PATIENCE_MS; waited++) {
+    if (!holds_anything()) return true;
+    usleep(1000);
+  }
+  fprintf(stderr, "left: %ld mapped bytes, %d descriptors\n",
+          (long)mapped_bytes, count_descriptors() - first_descriptor_count);
+  for (int i = 0; i < MOST_HELD; i++) {
+    Dl_info taker;
+    if (!held[i].memory || !dladdr(held[i].taker, &taker)) continue;
+    fprintf(stderr, "left: memory taken at %s %#tx\n", taker.dli_fname,
+            (char*)held[i].taker - (char*)taker.dli_fbase);
+  }
+  return false;
+}
