@@ -28,6 +28,16 @@ __asm__(
     ".size sim_fiber_switch, . - sim_fiber_switch\n"
     ".popsection\n");
 
+#ifdef TC_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+// ASan would clear the thread's stack for a call that abandons a fiber's. That
+// is cleared before its next use instead.
+__asm__(".hidden __asan_handle_no_return");
+void __asan_handle_no_return(void) {}
+#else
+#define ASAN_UNPOISON_MEMORY_REGION(address, size)
+#endif
+
 static char* map_stack(void) {
   char* stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
@@ -40,6 +50,7 @@ static char* map_stack(void) {
 bool sim_fiber_start(sim_fiber* fiber, void (*entry)(void* argument)) {
   if (!fiber->stack) fiber->stack = map_stack();
   if (!fiber->stack) return false;
+  ASAN_UNPOISON_MEMORY_REGION(fiber->stack, STACK_BYTES);
   // Staggered, or the frames of all lanes would compete for the same cache
   // sets.
   size_t page = (uintptr_t)fiber->stack / PAGE_BYTES;
@@ -52,5 +63,7 @@ bool sim_fiber_start(sim_fiber* fiber, void (*entry)(void* argument)) {
 }
 
 void sim_fiber_destroy(sim_fiber* fiber) {
-  if (fiber->stack) munmap(fiber->stack, STACK_BYTES);
+  if (!fiber->stack) return;
+  ASAN_UNPOISON_MEMORY_REGION(fiber->stack, STACK_BYTES);
+  munmap(fiber->stack, STACK_BYTES);
 }

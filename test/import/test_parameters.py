@@ -1,13 +1,13 @@
 """Named parameters come from safetensors files, when compiling or when running."""
 
 import ctypes
-import json
 import struct
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+from tctest.parameter_file import framed, save
 from tctest.runtime import library, refusal
 from tctest.snippets import MODES, integers
 from tctest.tools import call, compile_program, device_of
@@ -48,28 +48,6 @@ WANT = [
     [[1, 2, 3], [4, 5, 15]],
     [0.5, -3, 448],
 ]
-DTYPE_NAMES = {
-    "uint8": "U8",
-    "float16": "F16",
-    "float32": "F32",
-    "float8_e4m3fn": "F8_E4M3",
-}
-
-
-def framed(table, data=b""):
-    text = table.encode() + b" " * (-len(table.encode()) % 8)
-    return struct.pack("<Q", len(text)) + text + data
-
-
-def save(path, tensors):
-    table, data = {"__metadata__": {"format": "pt"}}, b""
-    for name, x in tensors.items():
-        offsets = [len(data), len(data) + x.nbytes]
-        dtype = DTYPE_NAMES[x.dtype.name]
-        table[name] = {"dtype": dtype, "shape": x.shape, "data_offsets": offsets}
-        data += x.tobytes()
-    path.write_bytes(framed(json.dumps(table), data))
-    return path
 
 
 def results(module, *specs, device="cpu"):

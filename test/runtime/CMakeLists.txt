@@ -47,6 +47,7 @@ endif()
 set_target_properties(stream-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                              ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 add_executable(failing-test failing/faults.c failing/main.c failing/tour.c)
+target_include_directories(failing-test PRIVATE ${runtime_source})
 target_link_libraries(failing-test PRIVATE tc_runtime ${CMAKE_DL_LIBS})
 set_target_properties(failing-test PROPERTIES ENABLE_EXPORTS ON)
 
@@ -61,6 +62,7 @@ function(add_stand_in_driver vendor file_name)
   add_library(stand_in_${vendor} MODULE stand_in_driver.c stand_in_streams.c
                                         ${runtime_source}/sim/work.c)
   target_compile_definitions(stand_in_${vendor} PRIVATE STAND_IN_FOR_${vendor})
+  target_compile_options(stand_in_${vendor} PRIVATE -ftls-model=initial-exec)
   target_include_directories(stand_in_${vendor} PRIVATE ${runtime_source})
   target_link_libraries(stand_in_${vendor} PRIVATE tc_format_headers)
   set_target_properties(

@@ -13,7 +13,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tc/status.h"
+#include "../require.h"
+#include "../stand_in.h"
 
 enum {
   MOST_HELD = 8192,
@@ -23,6 +24,7 @@ enum {
 };
 
 static fault plan;
+static void* driver;
 static atomic_bool is_watching, is_failing;
 static atomic_long request_count;
 static atomic_long mapped_bytes;
@@ -33,18 +35,6 @@ static struct {
   void* taker;
 } held[MOST_HELD];
 
-static bool refuses(fault_kind kind) {
-  if (!is_failing || kind != plan.kind) return false;
-  long number = ++request_count;
-  return plan.is_permanent ? number >= plan.first : number == plan.first;
-}
-
-// The stand-in driver asks this of every call.
-TC_API int stand_in_injected_error(void);
-int stand_in_injected_error(void) {
-  return refuses(FAULT_DRIVER) ? DRIVER_ERROR : 0;
-}
-
 static bool is_in(void* code, const char* library) {
   struct dl_find_object object;
   return _dl_find_object(code, &object) == 0 &&
@@ -52,8 +42,10 @@ static bool is_in(void* code, const char* library) {
 }
 
 // The stand-in's memory is the driver's, which has faults of its own.
-static bool refuses_system(void* taker) {
-  if (!is_failing || is_in(taker, "stand-ins/") || !refuses(FAULT_SYSTEM)) {
+static bool refuses(void* taker) {
+  if (!is_failing || is_in(taker, "stand-ins/")) return false;
+  long number = ++request_count;
+  if (number < plan.first || (number > plan.first && !plan.is_permanent)) {
     return false;
   }
   errno = ENOMEM;
@@ -81,36 +73,51 @@ static void let_go(void* memory) {
 }
 
 #define TAKER __builtin_return_address(0)
-#define FIND_ORIGINAL(name)          \
-  static __typeof__(name)* original; \
-  if (!original) original = (__typeof__(name)*)dlsym(RTLD_NEXT, #name)
+
+#define REPLACED(X)                                                           \
+  X(malloc)                                                                   \
+  X(calloc) X(aligned_alloc) X(realloc) X(free) X(mmap) X(munmap) X(mprotect) \
+      X(memfd_create) X(pthread_create)
+#define DECLARE_ORIGINAL(name) __typeof__(name)* name;
+#define FIND_ORIGINAL(name) \
+  found.name = (__typeof__(name)*)dlsym(RTLD_NEXT, #name);
+
+typedef struct {
+  REPLACED(DECLARE_ORIGINAL)
+} originals;
+
+// All at once: a later dlsym would disturb the loader's report of an error.
+static const originals* original(void) {
+  static originals found;
+  if (!found.malloc) {
+    REPLACED(FIND_ORIGINAL)
+  }
+  return &found;
+}
 
 TC_API void* malloc(size_t size) {
-  FIND_ORIGINAL(malloc);
-  return refuses_system(TAKER) ? NULL : hold(original(size), TAKER);
+  return refuses(TAKER) ? NULL : hold(original()->malloc(size), TAKER);
 }
 
 TC_API void* calloc(size_t nmemb, size_t size) {
-  FIND_ORIGINAL(calloc);
-  return refuses_system(TAKER) ? NULL : hold(original(nmemb, size), TAKER);
+  return refuses(TAKER) ? NULL : hold(original()->calloc(nmemb, size), TAKER);
 }
 
 TC_API void* aligned_alloc(size_t alignment, size_t size) {
-  FIND_ORIGINAL(aligned_alloc);
-  return refuses_system(TAKER) ? NULL : hold(original(alignment, size), TAKER);
+  return refuses(TAKER)
+             ? NULL
+             : hold(original()->aligned_alloc(alignment, size), TAKER);
 }
 
 TC_API void* realloc(void* ptr, size_t size) {
-  FIND_ORIGINAL(realloc);
-  if (refuses_system(TAKER)) return NULL;
+  if (refuses(TAKER)) return NULL;
   let_go(ptr);
-  return hold(original(ptr, size), TAKER);
+  return hold(original()->realloc(ptr, size), TAKER);
 }
 
 TC_API void free(void* ptr) {
-  FIND_ORIGINAL(free);
   let_go(ptr);
-  original(ptr);
+  original()->free(ptr);
 }
 
 static long in_pages(size_t length) {
@@ -120,9 +127,8 @@ static long in_pages(size_t length) {
 
 TC_API void* mmap(void* addr, size_t len, int prot, int flags, int fd,
                   off_t offset) {
-  FIND_ORIGINAL(mmap);
-  if (refuses_system(TAKER)) return MAP_FAILED;
-  void* mapping = original(addr, len, prot, flags, fd, offset);
+  if (refuses(TAKER)) return MAP_FAILED;
+  void* mapping = original()->mmap(addr, len, prot, flags, fd, offset);
   if (mapping != MAP_FAILED && !(flags & MAP_FIXED)) {
     mapped_bytes += in_pages(len);
   }
@@ -130,28 +136,27 @@ TC_API void* mmap(void* addr, size_t len, int prot, int flags, int fd,
 }
 
 TC_API int munmap(void* addr, size_t len) {
-  FIND_ORIGINAL(munmap);
-  int result = original(addr, len);
+  int result = original()->munmap(addr, len);
   if (result == 0) mapped_bytes -= in_pages(len);
   return result;
 }
 
 TC_API int mprotect(void* addr, size_t len, int prot) {
-  FIND_ORIGINAL(mprotect);
-  return refuses_system(TAKER) ? -1 : original(addr, len, prot);
+  return refuses(TAKER) ? -1 : original()->mprotect(addr, len, prot);
 }
 
 TC_API int memfd_create(const char* name, unsigned flags) {
-  FIND_ORIGINAL(memfd_create);
-  return refuses_system(TAKER) ? -1 : original(name, flags);
+  return refuses(TAKER) ? -1 : original()->memfd_create(name, flags);
 }
 
 TC_API int pthread_create(pthread_t* newthread, const pthread_attr_t* attr,
                           void* (*start_routine)(void*), void* arg) {
-  FIND_ORIGINAL(pthread_create);
-  return refuses_system(TAKER) ? EAGAIN
-                               : original(newthread, attr, start_routine, arg);
+  return refuses(TAKER)
+             ? EAGAIN
+             : original()->pthread_create(newthread, attr, start_routine, arg);
 }
+
+#define STAND_IN(name) ((__typeof__(name)*)dlsym(driver, #name))
 
 static int count_descriptors(void) {
   int count = 0;
@@ -160,30 +165,33 @@ static int count_descriptors(void) {
 }
 
 void start_fault(fault planned) {
-  // Looking up `free` later, when the loader has an error to free, would recurse.
-  void (*volatile look_up_free)(void*) = free;
-  look_up_free(NULL);
   plan = planned;
   mapped_bytes = 0;
   first_descriptor_count = count_descriptors();
-  is_watching = is_failing = true;
+  if (plan.driver) {
+    driver = dlopen(plan.driver, RTLD_NOW);
+    REQUIRE(driver);
+    STAND_IN(stand_in_fail_call)(plan.first, DRIVER_ERROR);
+  }
+  is_watching = true;
+  is_failing = !driver;
 }
 
 void end_fault(void) { is_failing = false; }
 
-bool fault_has_struck(void) { return request_count >= plan.first; }
+bool fault_has_struck(void) {
+  return driver ? STAND_IN(stand_in_has_failed)() : request_count >= plan.first;
+}
 
 static bool holds_anything(void) {
   for (int i = 0; i < MOST_HELD; i++) {
     if (held[i].memory) return true;
   }
+  if (driver && STAND_IN(stand_in_live_objects)() != 0) return true;
   return mapped_bytes != 0 || count_descriptors() != first_descriptor_count;
 }
 
 bool all_comes_back(void) {
-  // The C library keeps its last message until it has been asked twice.
-  dlerror();
-  dlerror();
   for (int waited = 0; waited < PATIENCE_MS; waited++) {
     if (!holds_anything()) return true;
     usleep(1000);

@@ -1,21 +1,16 @@
-// Stands in front of all that the runtime takes from the system and from a GPU
-// driver, to refuse a chosen request and to see what is never given back.
+// Refuses a chosen one of the runtime's requests to the system or to a GPU's
+// driver, and sees what is never given back.
 #ifndef TC_TEST_RUNTIME_FAILING_FAULTS_H_
 #define TC_TEST_RUNTIME_FAILING_FAULTS_H_
 
 #include <stdbool.h>
 
-typedef enum {
-  // Heap memory, mappings, threads and file descriptors.
-  FAULT_SYSTEM,
-  // Calls to the stand-in driver.
-  FAULT_DRIVER
-} fault_kind;
-
 typedef struct {
-  fault_kind kind;
-  long first;        // the request to refuse, counted from 1
-  bool is_permanent;  // all later ones are refused too
+  // The stand-in driver whose calls are the requests. With NULL they are those
+  // for heap memory, mappings, threads and memory files.
+  const char* driver;
+  long first;         // the request to refuse, counted from 1
+  bool is_permanent;  // all later ones too; not for a driver
 } fault;
 
 void start_fault(fault planned);

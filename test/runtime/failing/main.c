@@ -1,9 +1,9 @@
-// failing-test system|driver MODULE PARAMETERS DEVICE
+// failing-test MODULE PARAMETERS DEVICE [DRIVER]
 //
 // Tours the runtime's API once for each request that it makes, refusing that
 // one; and again, refusing all from that one on. Each tour has a new process,
 // so that what the runtime does only once can fail too.
-#include <string.h>
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,14 +16,31 @@ enum { HANG_SECONDS = 120 };
 // A tour's exit status, apart from those of crashes and broken requirements.
 typedef enum { UNTOUCHED = 10, ABSORBED, REPORTED } outcome;
 
+typedef struct {
+  const tour_plan* plan;
+  fault planned;
+  bool has_reported;
+} attempt;
+
+static void* tour_under_fault(void* data) {
+  attempt* a = data;
+  start_fault(a->planned);
+  a->has_reported = tour(a->plan, a->planned.is_permanent);
+  end_fault();
+  return NULL;
+}
+
+// On a thread, whose end frees the last messages of the loader and the
+// simulator.
 static outcome take_tour(const tour_plan* plan, fault planned) {
   alarm(HANG_SECONDS);
-  start_fault(planned);
-  bool has_reported = tour(plan, planned.is_permanent);
-  end_fault();
+  attempt a = {.plan = plan, .planned = planned};
+  pthread_t thread;
+  REQUIRE(pthread_create(&thread, NULL, tour_under_fault, &a) == 0);
+  REQUIRE(pthread_join(thread, NULL) == 0);
   REQUIRE(all_comes_back());
   if (!fault_has_struck()) return UNTOUCHED;
-  return has_reported ? REPORTED : ABSORBED;
+  return a.has_reported ? REPORTED : ABSORBED;
 }
 
 static outcome take_tour_apart(const tour_plan* plan, fault planned) {
@@ -52,13 +69,12 @@ static void refuse_each(const tour_plan* plan, fault planned) {
 }
 
 int main(int argc, char** argv) {
-  REQUIRE(argc == 5);
-  fault planned = {
-      .kind = strcmp(argv[1], "driver") == 0 ? FAULT_DRIVER : FAULT_SYSTEM,
-      .first = 1};
-  tour_plan plan = {.module = argv[2], .parameters = argv[3], .device = argv[4]};
+  REQUIRE(argc == 4 || argc == 5);
+  fault planned = {.driver = argv[4], .first = 1};
+  tour_plan plan = {
+      .module = argv[1], .parameters = argv[2], .device = argv[3]};
   refuse_each(&plan, planned);
   planned.is_permanent = true;
-  refuse_each(&plan, planned);
+  if (!planned.driver) refuse_each(&plan, planned);
   return 0;
 }

@@ -19,7 +19,7 @@ static struct {
   tc_module *from_file, *module;
   tc_device* device;
   tc_prepared_module* prepared;
-  tc_context* context;
+  tc_context *context, *lender;
   tc_buffer* buffers[MOST_BUFFERS];
   tc_event* events[MOST_EVENTS];
   int buffer_count, event_count;
@@ -224,6 +224,28 @@ static void use_events(void) {
   REQUIRE(got[0] == 6 && got[WIDTH - 1] == 6);
 }
 
+// A failure of the device may show only in the event.
+static tc_status enqueue(tc_buffer* x, tc_buffer** y) {
+  tc_event** done = new_event();
+  tc_status status = tc_context_enqueue(made.context, function_named("layer"),
+                                        &x, 1, y, 1, done);
+  return status ? status : tc_event_wait(*done, TC_FOREVER);
+}
+
+// The first context lends its stream to a second.
+static void borrow_a_stream(void) {
+  tc_buffer* x = filled(WIDTH, 1);
+  tc_buffer** y = new_buffer();
+  made.lender = made.context;
+  tc_context_options options = {.size = sizeof options,
+                                .stream = tc_context_stream(made.lender)};
+  STEP(tc_context_create(made.prepared, &options, &made.context));
+  STEP(enqueue(x, y));
+  tc_context_use_own_stream(made.context);
+  STEP(enqueue(x, y));
+  expect_computed(*y, 6);
+}
+
 // The deleter's place in DLManagedTensorVersioned.
 typedef struct exported {
   uint32_t version[2];
@@ -268,12 +290,14 @@ bool tour(const tour_plan* plan, bool gives_up) {
     use_host_memory();
     exchange_a_tensor();
     use_events();
+    borrow_a_stream();
     observe_and_time();
     make_mistakes();
   }
   for (int i = 0; i < made.event_count; i++) tc_event_free(made.events[i]);
   for (int i = 0; i < made.buffer_count; i++) tc_buffer_free(made.buffers[i]);
   tc_context_free(made.context);
+  tc_context_free(made.lender);
   tc_prepared_module_free(made.prepared);
   tc_device_free(made.device);
   tc_module_free(made.module);
