@@ -8,8 +8,6 @@ from tctest import paths
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # Tests neither read nor fill the user's kernel cache.
 os.environ["TC_CACHE_DIR"] = ""
-os.environ |= paths.SANITIZER_SETTINGS
-os.environ.pop("LD_PRELOAD", None)
 
 
 def pytest_configure(config):
@@ -19,6 +17,10 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
+    if paths.SANITIZER_SETTINGS:
+        # What pytest and its workers started with is not for the tests' programs.
+        os.environ.pop("LD_PRELOAD", None)
+        os.environ.update(paths.SANITIZER_SETTINGS)
     for marker in item.iter_markers("requires"):
         for feature in marker.args:
             if not paths.FEATURES[feature]:

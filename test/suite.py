@@ -102,8 +102,28 @@ def lit() -> Tally:
     return _run_tests(command, "--xunit-xml-output")
 
 
+def _sanitize_python() -> list[str]:
+    """For the tests that load tc's libraries. Python itself leaks by design."""
+    asking = ["clang", "-print-file-name=libclang_rt.asan-x86_64.so"]
+    return [
+        f"LD_PRELOAD={subprocess.check_output(asking, text=True).strip()}",
+        f"ASAN_OPTIONS={paths.SANITIZER_SETTINGS['ASAN_OPTIONS']}:detect_leaks=0",
+        f"UBSAN_OPTIONS={paths.SANITIZER_SETTINGS['UBSAN_OPTIONS']}",
+    ]
+
+
+def _take_sanitizer_reports() -> Tally:
+    reports = sorted(paths.SANITIZER_REPORTS.glob("*"))
+    for report in reports:
+        print(f"FAILED: {report.name}\n{report.read_text(errors='replace')}")
+        report.unlink()
+    return Tally(failed=len(reports))
+
+
 def pytest() -> Tally:
     command = ["pytest", "--quiet", f"--numprocesses={_CORES}", "--dist=worksteal"]
+    if paths.SANITIZER_SETTINGS:
+        command = ["env", *_sanitize_python(), *command]
     return _run_tests(command, "--junitxml")
 
 
@@ -131,7 +151,7 @@ def main() -> int:
     for name in chosen:
         print(f"== {name}", flush=True)
         start = time.monotonic()
-        tally = steps[name]()
+        tally = steps[name]() + _take_sanitizer_reports()
         print(f"== {name} took {time.monotonic() - start:.0f} s ({_totals(tally)})")
         total += tally
         if name == "build" and tally["failed"]:
