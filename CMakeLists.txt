@@ -30,7 +30,8 @@ if(TC_BUILD_COMPILER)
     message(FATAL_ERROR
       "The compiler needs MLIR 22: install the packages that docs/install.md lists, "
       "or set TC_LLVM_ROOT. The runtime builds without it: pass "
-      "-DTC_BUILD_COMPILER=OFF to cmake, or -Ccmake.define.TC_BUILD_COMPILER=OFF to pip.")
+      "-DTC_BUILD_COMPILER=OFF to cmake, or to pip "
+      "--config-settings=cmake.define.TC_BUILD_COMPILER=OFF.")
   endif()
   # MLIR tells op traits apart by the names that the C++ compiler gives them, and
   # GCC's differ from Clang's. So the bridge needs the kind of compiler that built

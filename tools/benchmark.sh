@@ -18,12 +18,13 @@ esac
   install_toolchain
   install_python_packages benchmark
   case ${suites[-1]} in
-    kernels) install_python_packages torch ;;
+    kernels | calls) install_python_packages torch ;;
     models) install_model_packages && install_python_packages peers ;;
     compile) install_model_packages && install_python_packages iree ;;
     gpu) install_triton && install_nvdisasm && install_python_packages iree ;;
   esac
-  build tc-compile tc-dump tc-run tc_sim fma-peak parallel-copy call-cost
+  build tc-compile tc-dump tc-run tc_sim fma-peak parallel-copy call-cost \
+    tc_python_runtime
 } >&2
 # These would hold NumPy to kernels for an older CPU.
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
@@ -33,5 +34,5 @@ declare -A scripts=(
   [calls]=calls [compile]=compile_time
 )
 for suite in "${suites[@]}"; do
-  PYTHONPATH=test:tools .venv/bin/python "test/benchmarks/${scripts[$suite]}.py" "$@"
+  PYTHONPATH=build/python:test:tools .venv/bin/python "test/benchmarks/${scripts[$suite]}.py" "$@"
 done

@@ -66,7 +66,10 @@ mv build/*.deb build/runtime-only/*.deb "$work"
 [[ $(dpkg-deb --field "$work"/tc-runtime_*.deb Depends) =~ ^libc6[^,]*$ ]]
 [[ $(dpkg-deb --field "$work"/tc_*.deb Depends) == *libmlir-22* ]]
 python3 -m venv "$work/venv"
-"$work/venv/bin/pip" install --quiet "git+file://$work/clone" numpy
+"$work/venv/bin/pip" install --quiet "git+file://$work/clone"
+python3 -m venv "$work/runtime venv"
+"$work/runtime venv/bin/pip" install --quiet . \
+  --config-settings=cmake.define.TC_BUILD_COMPILER=OFF
 
 cd "$work"
 mv clone moved-away
@@ -79,6 +82,10 @@ import pathlib, sys, numpy, tc
 module = tc.compile(pathlib.Path(sys.argv[1]).read_text())
 assert numpy.from_dlpack(module(numpy.float32([1, 2, 3, 4]))).tolist() == [1, 4, 9, 16]
 END
+venv/bin/tc-compile "$square" --target=sim:sm_80 -o wheel.tcm
+"runtime venv/bin/tc-run" wheel.tcm --input=4xf32=3 --expect=4xf32=9
+"runtime venv/bin/python" -Ic 'import numpy, tc
+assert tc.load("wheel.tcm")(numpy.float32([1, 2, 3, 4])).numpy()[3] == 16'
 
 if [[ $with_deb ]]; then
   "second place/bin/tc-compile" "$square" --target=cpu,sim:sm_80 -o square.tcm

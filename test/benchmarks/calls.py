@@ -1,9 +1,15 @@
 """What a call of a tiny function costs, and opening a large module."""
 
 import argparse
+import statistics
 import tempfile
+import timeit
 from pathlib import Path
 
+import numpy as np
+import torch
+
+import tc
 from tctest import paths
 from tctest.runtime import write_zeros
 from tctest.tools import call, compile_program
@@ -59,6 +65,22 @@ def from_c(mode: str, module: Path) -> str:
     return call("call-cost", mode, module).stdout
 
 
+def from_python(tiny: Path) -> str:
+    module = tc.load(tiny)
+    rows = ""
+    for name in module:
+        rows += f"| `{name}` |"
+        count = len(module[name].arguments)
+        for make in np.asarray, torch.from_numpy:
+            y, *xs = (make(np.ones(4, np.float32)) for _ in range(count + 1))
+            for statement in "f(*xs)", "f(*xs, out=y)":
+                names = {"f": module[name], "xs": xs, "y": y}
+                rounds = timeit.repeat(statement, globals=names, repeat=101, number=200)
+                rows += f" {statistics.median(rounds) / 200 * 1e6:.1f} µs |"
+        rows += "\n"
+    return rows
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory(dir=paths.BUILD) as name:
@@ -66,6 +88,8 @@ def main() -> None:
         tiny = compile_program(TINY, folder).path
         heads = ["from C", "kept buffers", "a new result", "all wrapped anew", "async"]
         print_table(heads, from_c("calls", tiny))
+        heads = ["from Python", "NumPy", "with `out`", "PyTorch", "with `out`"]
+        print_table(heads, from_python(tiny))
 
         weights = folder / "weights.safetensors"
         write_zeros(weights, {f"t{i}": (ROWS, COLUMNS) for i in range(TABLES)})

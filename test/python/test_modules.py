@@ -42,8 +42,9 @@ def test_every_form_of_source(tmp_path):
         tc.compile("missing.mlir")
     with pytest.raises(TypeError, match="expected MLIR or a path, got NoneType"):
         tc.compile(None)
-    with pytest.raises(tc.CompileError):
-        tc.compile(bytecode[: len(bytecode) // 2])
+    for damaged in bytecode[: len(bytecode) // 2], "no program", "\0":
+        with pytest.raises(tc.CompileError):
+            tc.compile(damaged)
 
 
 @pytest.mark.parametrize(

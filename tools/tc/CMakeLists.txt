@@ -28,7 +28,8 @@ endif()
 
 set(packages ${PROJECT_BINARY_DIR}/python)
 
-# Makes tc._NAME over libtc_NAME.so. A wheel's prefix is the package's folder.
+# Makes tc._NAME over libtc_NAME.so. That is in tc/lib, since a wheel's prefix is the
+# package's folder.
 function(tc_add_extension name)
   set(target tc_python_${name})
   Python_add_library(${target} MODULE WITH_SOABI ${ARGN})
@@ -36,11 +37,11 @@ function(tc_add_extension name)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME _${name}
     LIBRARY_OUTPUT_DIRECTORY ${packages}/tc
-    INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+    INSTALL_RPATH $ORIGIN/lib
+    BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${target} LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 endfunction()
 
-include(GNUInstallDirs)
 tc_add_extension(
   runtime
   extension/arrays.c
@@ -65,6 +66,7 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(TRANSFORM sources REPLACE "/.*" "")
 list(TRANSFORM sources PREPEND tc/)
 file(MAKE_DIRECTORY ${packages}/tc)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${packages}/tc/lib SYMBOLIC)
 foreach(source IN LISTS sources ITEMS tc_export)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/${source} ${packages}/${source} SYMBOLIC)
 endforeach()

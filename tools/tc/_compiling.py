@@ -57,8 +57,7 @@ class Listener:
 
 
 def _names_a_file(text: str) -> bool:
-    """Any program with a function has a brace."""
-    return bool(text) and "\n" not in text and ("{" not in text or os.path.exists(text))
+    return "\n" not in text and (text.endswith((".mlir", ".mlirbc")) or os.path.exists(text))
 
 
 def _read(source: object) -> tuple[bytes, bytes]:

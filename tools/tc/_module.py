@@ -38,12 +38,13 @@ class Module:
         self._positions = {x[0]: i for i, x in enumerate(self._signatures)}
         self._main = 0 if len(self) == 1 else self._positions.get("main")
         self._session: _runtime.Session | None = None
-        self._preparing = threading.Lock()
+        # By process: in a forked child, nobody would release the parent's.
+        self._preparing: dict[int, threading.Lock] = {}
 
     def _prepared(self) -> _runtime.Session:
         if self._session:
             return self._session
-        with self._preparing:
+        with self._preparing.setdefault(os.getpid(), threading.Lock()):
             if not self._session:
                 device = self._device
                 if not isinstance(device, Device):

@@ -6,6 +6,9 @@ static const char legacy_name[] = "dltensor";
 
 static PyObject* export_method;
 static PyObject* device_method;
+static PyObject* exchange_member;
+static PyObject* gradient_member;
+static PyObject* negation_method;
 static PyObject* version;
 static PyObject* version_keyword;
 static PyObject* stream_keyword;
@@ -14,6 +17,9 @@ static PyObject* both_keywords;
 bool intern_dlpack_names(void) {
   return (export_method = PyUnicode_InternFromString("__dlpack__")) &&
          (device_method = PyUnicode_InternFromString("__dlpack_device__")) &&
+         (exchange_member = PyUnicode_InternFromString("__dlpack_c_exchange_api__")) &&
+         (gradient_member = PyUnicode_InternFromString("requires_grad")) &&
+         (negation_method = PyUnicode_InternFromString("is_neg")) &&
          (version = Py_BuildValue("ii", TC_DLPACK_MAJOR_VERSION,
                                   TC_DLPACK_MINOR_VERSION)) &&
          (version_keyword = Py_BuildValue(
@@ -24,6 +30,84 @@ bool intern_dlpack_names(void) {
 
 bool is_dlpack(PyObject* value) {
   return PyCapsule_CheckExact(value) || PyObject_HasAttr(value, export_method);
+}
+
+static void delete_tensor(void* managed, bool is_versioned) {
+  const tc_dlpack_versioned* versioned = managed;
+  if (!is_versioned) {
+    ((tc_dlpack_legacy*)managed)->deleter(managed);
+  } else if (versioned->deleter) {
+    versioned->deleter(managed);
+  }
+}
+
+// A consumer renames the capsule, and then the tensor is its to delete.
+static void delete_unused(PyObject* capsule) {
+  const char* name = PyCapsule_GetName(capsule);
+  if (name == versioned_name || name == legacy_name) {
+    delete_tensor(PyCapsule_GetPointer(capsule, name), name == versioned_name);
+  }
+}
+
+// Takes `managed`, even on failure.
+static PyObject* new_capsule(void* managed, bool is_versioned) {
+  PyObject* capsule = PyCapsule_New(
+      managed, is_versioned ? versioned_name : legacy_name, delete_unused);
+  if (!capsule) delete_tensor(managed, is_versioned);
+  return capsule;
+}
+
+// The start of DLPackExchangeAPI, by which a type exports without Python code.
+typedef struct {
+  uint32_t major_version;
+  uint32_t minor_version;
+  const void* older;
+  void (*allocate)(void);
+  int (*export_tensor)(void* object, tc_dlpack_versioned** out);
+} ExchangeApi;
+
+// Not an inherited one: a subclass may keep its elements elsewhere.
+static const ExchangeApi* find_exchange_api(PyObject* value) {
+  static const char name[] = "dlpack_exchange_api";
+  PyObject* members = Py_TYPE(value)->tp_dict;
+  PyObject* capsule = members ? PyDict_GetItem(members, exchange_member) : NULL;
+  if (!PyCapsule_IsValid(capsule, name)) return NULL;
+  const ExchangeApi* api = PyCapsule_GetPointer(capsule, name);
+  return api->major_version == TC_DLPACK_MAJOR_VERSION ? api : NULL;
+}
+
+// Takes `answer`, which is NULL where the object lacks what it was asked for.
+static bool is_yes(PyObject* answer) {
+  if (!answer) PyErr_Clear();
+  Py_XDECREF(answer);
+  return answer == Py_True;
+}
+
+// Several times faster than PyTorch's __dlpack__. But it orders no streams and
+// checks nothing, so for all but plain host tensors this gives NULL, with no
+// exception. A complex one may be lazily conjugated.
+static PyObject* exchange_capsule(PyObject* value) {
+  const ExchangeApi* api = find_exchange_api(value);
+  if (!api || is_yes(PyObject_GetAttr(value, gradient_member))) return NULL;
+  tc_dlpack_versioned* managed = NULL;
+  PyObject* capsule = NULL;
+  if (api->export_tensor(value, &managed) == 0) {
+    tc_element_type element = tc_dlpack_element_type(managed->dl_tensor.dtype);
+    if (managed->dl_tensor.device.device_type == TC_DLPACK_CPU &&
+        element != TC_COMPLEX64 && element != TC_COMPLEX128) {
+      capsule = new_capsule(managed, true);
+    } else {
+      delete_tensor(managed, true);
+    }
+  }
+  PyErr_Clear();
+  return capsule;
+}
+
+// PyTorch exports such a tensor as if it were not.
+static bool is_lazily_negated(PyObject* value) {
+  return PyObject_HasAttr(value, negation_method) &&
+         is_yes(PyObject_CallMethodNoArgs(value, negation_method));
 }
 
 // The stream that the producer must make wait for its own work; None for a
@@ -43,7 +127,6 @@ static PyObject* stream_for(PyObject* value, const Request* request) {
 }
 
 static PyObject* ask_for_capsule(PyObject* value, const Request* request) {
-  if (PyCapsule_CheckExact(value)) return Py_NewRef(value);
   PyObject* stream = stream_for(value, request);
   if (!stream) return NULL;
   bool has_stream = stream != Py_None;
@@ -126,26 +209,15 @@ static bool bind_capsule(Operand* operand, PyObject* capsule,
 }
 
 bool bind_dlpack(Operand* operand, PyObject* value, const Request* request) {
-  PyObject* capsule = ask_for_capsule(value, request);
+  if (is_lazily_negated(value)) {
+    return refuse("the tensor is lazily negated; use tensor.resolve_neg()");
+  }
+  PyObject* capsule =
+      PyCapsule_CheckExact(value) ? Py_NewRef(value) : exchange_capsule(value);
+  if (!capsule) capsule = ask_for_capsule(value, request);
   bool bound = capsule && bind_capsule(operand, capsule, request);
   Py_XDECREF(capsule);
   return bound;
-}
-
-static void delete_tensor(void* managed, bool is_versioned) {
-  if (is_versioned) {
-    ((tc_dlpack_versioned*)managed)->deleter(managed);
-  } else {
-    ((tc_dlpack_legacy*)managed)->deleter(managed);
-  }
-}
-
-// A consumer renames the capsule, and then the tensor is its to delete.
-static void delete_unused(PyObject* capsule) {
-  const char* name = PyCapsule_GetName(capsule);
-  if (name == versioned_name || name == legacy_name) {
-    delete_tensor(PyCapsule_GetPointer(capsule, name), name == versioned_name);
-  }
 }
 
 PyObject* export_capsule(tc_buffer* buffer, bool is_versioned, bool is_copy) {
@@ -159,8 +231,5 @@ PyObject* export_capsule(tc_buffer* buffer, bool is_versioned, bool is_copy) {
   if (is_versioned && is_copy) {
     ((tc_dlpack_versioned*)managed)->flags |= TC_DLPACK_COPIED;
   }
-  PyObject* capsule = PyCapsule_New(
-      managed, is_versioned ? versioned_name : legacy_name, delete_unused);
-  if (!capsule) delete_tensor(managed, is_versioned);
-  return capsule;
+  return new_capsule(managed, is_versioned);
 }

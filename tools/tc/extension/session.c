@@ -36,8 +36,9 @@ static void free_session(Session* self) {
 // With state there is one lane, on whose context the runtime makes callers take
 // turns.
 static Lane* find_lane(Session* self) {
-  for (Lane* lane = &self->first; lane; lane = lane->next) {
-    if (lane->caller_count == 0 || self->has_state) return lane;
+  if (self->has_state || self->first.caller_count == 0) return &self->first;
+  for (Lane* lane = self->first.next; lane; lane = lane->next) {
+    if (lane->caller_count == 0) return lane;
   }
   Lane* lane = PyMem_Calloc(1, sizeof *lane);
   if (!lane) {
