@@ -104,7 +104,7 @@ def test_a_cancelled_call_still_runs(counter):
 
 
 FORK_AND_EXIT = """
-import asyncio, os, sys, threading
+import asyncio, os, sys, threading, time
 import numpy as np
 import tc
 
@@ -118,7 +118,8 @@ def forever(work):
             work()
     threading.Thread(target=repeat, daemon=True).start()
 
-forever(lambda: module["négatif 负"](big))
+forever(lambda: module["spin"](np.int64(10**6), x))
+time.sleep(0.01)  # to fork amid that call
 if os.fork() == 0:
     for each in module, tc.load(sys.argv[1], threads=2):
         assert (each["négatif 负"](big) == -1).all()

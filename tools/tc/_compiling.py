@@ -57,7 +57,9 @@ class Listener:
 
 
 def _names_a_file(text: str) -> bool:
-    return "\n" not in text and (text.endswith((".mlir", ".mlirbc")) or os.path.exists(text))
+    return "\n" not in text and (
+        text.endswith((".mlir", ".mlirbc")) or os.path.exists(text)
+    )
 
 
 def _read(source: object) -> tuple[bytes, bytes]:

@@ -1,11 +1,6 @@
 // A call that ends on one of the runtime's threads, which then tells Python.
 #include "extension.h"
 
-static void end(Call* call) {
-  call->session->first.caller_count--;
-  free_call(call);
-}
-
 static void finish(void* data, tc_status status) {
   PyGILState_STATE gil = PyGILState_Ensure();
   Call* call = data;
@@ -13,7 +8,7 @@ static void finish(void* data, tc_status status) {
   PyObject* outcome = check(status) ? collect_results(call, false) : NULL;
   bool has_failed = !outcome;
   if (has_failed) outcome = take_error();
-  end(call);
+  free_call(call);
   PyObject* none = PyObject_CallFunction(when_done, "ON", outcome,
                                          PyBool_FromLong(has_failed));
   if (!none) PyErr_WriteUnraisable(when_done);
@@ -24,6 +19,15 @@ static void finish(void* data, tc_status status) {
 }
 
 // All go to one context, whose memory they take turns with, however many wait.
+// A forked child looks again, since one that was in a call is lost to it.
+static Lane* find_awaited_lane(Session* session) {
+  if (!session->awaited || session->awaiting_process != getpid()) {
+    session->awaited = find_lane(session);
+    session->awaiting_process = getpid();
+  }
+  return session->awaited;
+}
+
 PyObject* start_call(Session* session, PyObject* given) {
   PyObject* position = NULL;
   PyObject* arguments = NULL;
@@ -33,22 +37,21 @@ PyObject* start_call(Session* session, PyObject* given) {
                         &when_done)) {
     return NULL;
   }
-  tc_context* context = session->first.context;
-  Call* call = bind_call(session, context, position, arguments, out);
+  Lane* lane = find_awaited_lane(session);
+  Call* call = lane ? bind_call(session, lane, position, arguments, out) : NULL;
   if (!call) return NULL;
-  session->first.caller_count++;
   call->when_done = Py_NewRef(when_done);
   const tc_function* function = call->function;
   tc_event* event = NULL;
   tc_status status = tc_context_call_async(
-      context, function, call->buffers, function->argument_count,
+      lane->context, function, call->buffers, function->argument_count,
       call->buffers + function->argument_count, function->result_count, NULL, 0,
       &event);
   if (!status) status = tc_event_add_callback(event, finish, call);
   if (status) {
     if (event) WITHOUT_GIL(tc_status_free(tc_event_wait(event, TC_FOREVER)));
     Py_DECREF(when_done);
-    end(call);
+    free_call(call);
   }
   tc_event_free(event);
   return check(status) ? Py_NewRef(Py_None) : NULL;

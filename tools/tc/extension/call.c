@@ -14,7 +14,8 @@ static size_t operand_count(const tc_function* function) {
   return function->argument_count + function->result_count;
 }
 
-static Call* new_call(Session* session, const tc_function* function) {
+static Call* new_call(Session* session, Lane* lane,
+                      const tc_function* function) {
   size_t count = operand_count(function);
   Call* call = PyMem_Calloc(
       1, sizeof *call + (count * (sizeof(Operand) + sizeof(tc_buffer*))));
@@ -23,6 +24,8 @@ static Call* new_call(Session* session, const tc_function* function) {
     return NULL;
   }
   call->session = (Session*)Py_NewRef(session);
+  call->lane = lane;
+  lane->caller_count++;
   call->function = function;
   call->buffers = (tc_buffer**)(call->operands + count);
   return call;
@@ -36,6 +39,7 @@ void free_call(Call* call) {
   }
   Py_XDECREF(call->out);
   PyMem_Free(call->out_types);
+  call->lane->caller_count--;
   Py_DECREF(call->session);
   PyMem_Free(call);
 }
@@ -102,12 +106,12 @@ static bool bind_results(Call* call, PyObject* out, Request request) {
   return true;
 }
 
-Call* bind_call(Session* session, tc_context* context, PyObject* position,
+Call* bind_call(Session* session, Lane* lane, PyObject* position,
                 PyObject* arguments, PyObject* out) {
   const tc_function* function = find_function(session, position);
-  Call* call = function ? new_call(session, function) : NULL;
+  Call* call = function ? new_call(session, lane, function) : NULL;
   Request request = {.device = session->prepared->device->handle,
-                     .stream = tc_context_stream(context)};
+                     .stream = tc_context_stream(lane->context)};
   if (call && bind_arguments(call, arguments, request) &&
       bind_results(call, out, request)) {
     return call;

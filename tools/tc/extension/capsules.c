@@ -17,7 +17,8 @@ static PyObject* both_keywords;
 bool intern_dlpack_names(void) {
   return (export_method = PyUnicode_InternFromString("__dlpack__")) &&
          (device_method = PyUnicode_InternFromString("__dlpack_device__")) &&
-         (exchange_member = PyUnicode_InternFromString("__dlpack_c_exchange_api__")) &&
+         (exchange_member =
+              PyUnicode_InternFromString("__dlpack_c_exchange_api__")) &&
          (gradient_member = PyUnicode_InternFromString("requires_grad")) &&
          (negation_method = PyUnicode_InternFromString("is_neg")) &&
          (version = Py_BuildValue("ii", TC_DLPACK_MAJOR_VERSION,

@@ -166,16 +166,22 @@ typedef struct {
   const Prepared* prepared;
   bool has_state;
   Lane first;
+  Lane* awaited;  // the lane of asynchronous calls, in one process
+  pid_t awaiting_process;
 } Session;
 
 extern PyTypeObject session_type;
 // `capsule` holds a Prepared.
 PyObject* new_session(PyObject* capsule);
+// One that has no caller. With state there is just one, on whose context the
+// runtime makes callers take turns.
+Lane* find_lane(Session* self);
 
 // call.c
 
 typedef struct {
   Session* session;
+  Lane* lane;  // which counts the call until it is freed
   const tc_function* function;
   PyObject* out;              // a tuple with an entry for each result, or NULL
   tc_tensor_type* out_types;  // of those entries, before the call
@@ -184,7 +190,7 @@ typedef struct {
   Operand operands[];         // likewise
 } Call;
 
-Call* bind_call(Session* session, tc_context* context, PyObject* position,
+Call* bind_call(Session* session, Lane* lane, PyObject* position,
                 PyObject* arguments, PyObject* out);
 // After the function has run. `as_buffers` gives a tuple of Buffers.
 PyObject* collect_results(Call* call, bool as_buffers);

@@ -33,9 +33,7 @@ static void free_session(Session* self) {
   Py_TYPE(self)->tp_free(self);
 }
 
-// With state there is one lane, on whose context the runtime makes callers take
-// turns.
-static Lane* find_lane(Session* self) {
+Lane* find_lane(Session* self) {
   if (self->has_state || self->first.caller_count == 0) return &self->first;
   for (Lane* lane = self->first.next; lane; lane = lane->next) {
     if (lane->caller_count == 0) return lane;
@@ -54,7 +52,8 @@ static Lane* find_lane(Session* self) {
   return lane;
 }
 
-static bool run(Call* call, tc_context* context) {
+static bool run(Call* call) {
+  tc_context* context = call->lane->context;
   const tc_function* function = call->function;
   tc_status status = NULL;
   WITHOUT_GIL(status = tc_context_call(context, function, call->buffers,
@@ -69,13 +68,10 @@ static PyObject* call_function(Session* self, PyObject* const* given,
                                Py_ssize_t count) {
   if (count != 4) return PyErr_Format(PyExc_TypeError, "call takes 4 values");
   Lane* lane = find_lane(self);
-  if (!lane) return NULL;
-  lane->caller_count++;
-  Call* call = bind_call(self, lane->context, given[0], given[1], given[2]);
-  bool has_run = call && run(call, lane->context);
-  lane->caller_count--;
+  Call* call =
+      lane ? bind_call(self, lane, given[0], given[1], given[2]) : NULL;
   PyObject* results =
-      has_run ? collect_results(call, given[3] == Py_True) : NULL;
+      call && run(call) ? collect_results(call, given[3] == Py_True) : NULL;
   free_call(call);
   return results;
 }
