@@ -351,7 +351,7 @@ set_source_files_properties(
   PROPERTIES COMPILE_DEFINITIONS TC_BUILTINS_ARCHIVE="${TC_BUILTINS_ARCHIVE}"
              OBJECT_DEPENDS ${TC_BUILTINS_ARCHIVE})
 
-add_library(tc_compiler SHARED entry_points.c opt.c)
+add_library(tc_compiler SHARED entry_points.c opt.c embed/users_pass.c)
 target_include_directories(tc_compiler PUBLIC include)
 target_link_libraries(tc_compiler PRIVATE tc_compiler_core)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -73,14 +73,9 @@ def clang_format() -> Tally:
 
 def clang_tidy() -> Tally:
     command = ["clang-tidy", "--quiet", f"-p={paths.BUILD}"]
-    # The build has no command for the guide's plugin.
-    plugin_flags = ["--", "-DNDEBUG", f"-isystem{paths.LLVM_BIN.parent}/include"]
     with concurrent.futures.ThreadPoolExecutor(_CORES) as pool:
         # C++ is by far the slowest, so it starts first.
-        commands = (
-            [*command, str(file), *(plugin_flags if file.match("docs/*/*.cpp") else [])]
-            for file in _sources(".cpp", ".c")
-        )
+        commands = ([*command, str(file)] for file in _sources(".cpp", ".c"))
         return sum(pool.map(_check, commands), Tally())
 
 

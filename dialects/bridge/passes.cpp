@@ -66,6 +66,15 @@ void bridge_register_pipeline(const char* name, const char* summary,
       });
 }
 
+bool bridge_knows_pass(const char* name) {
+  return mlir::PassInfo::lookup(name) != nullptr ||
+         mlir::PassPipelineInfo::lookup(name) != nullptr;
+}
+
+const PassDefinition* bridge_pass_definition(RunningPass* pass) {
+  return pass->definition;
+}
+
 const char* bridge_pass_option(RunningPass* pass, int index) {
   return pass->options[index].getValue().c_str();
 }

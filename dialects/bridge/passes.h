@@ -32,6 +32,10 @@ void bridge_register_pass(const PassDefinition* definition);
 void bridge_register_pipeline(const char* name, const char* summary,
                               const char* passes);
 
+// Whether a pass or a pipeline has this name.
+bool bridge_knows_pass(const char* name);
+
+const PassDefinition* bridge_pass_definition(RunningPass* pass);
 // Option `index` of the pass's definition; "" where it was not given.
 const char* bridge_pass_option(RunningPass* pass, int index);
 // Runs `passes` on the pass's op or one within it, under the same pass manager

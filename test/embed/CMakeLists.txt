@@ -12,3 +12,8 @@ foreach(program compiler-api-test compiler-host-test compiler-mlir-test
   target_include_directories(${program} PRIVATE ..)
   target_link_libraries(${program} PRIVATE tc_compiler tc_runtime m Threads::Threads)
 endforeach()
+
+# For the linter. The guide's own command builds it.
+add_library(count-ops-example OBJECT EXCLUDE_FROM_ALL
+            ${PROJECT_SOURCE_DIR}/docs/examples/count_ops.c)
+target_link_libraries(count-ops-example PRIVATE tc_compiler tc_mlir)

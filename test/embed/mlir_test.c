@@ -169,6 +169,14 @@ static void llvms_options_keep_their_values(void) {
   LLVMContextDispose(context);
 }
 
+static bool fail_pass(MlirOperation op) { return !op.ptr; }
+
+static void a_pass_cannot_take_anothers_name(void) {
+  REQUIRE(tc_register_pass("mine", "", "", fail_pass));
+  REQUIRE(!tc_register_pass("mine", "", "", fail_pass));
+  REQUIRE(!tc_register_pass("tc-import", "", "", fail_pass));
+}
+
 int main(void) {
   // One that has never heard of tc.
   mlirRegisterAllPasses();
@@ -189,6 +197,7 @@ int main(void) {
   mps_ops_compile(context);
   mlirContextDestroy(context);
 
+  a_pass_cannot_take_anothers_name();
   llvms_options_keep_their_values();
   return 0;
 }

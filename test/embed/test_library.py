@@ -93,6 +93,27 @@ def test_headers_are_cpp_too(tmp_path):
     )
 
 
+def test_a_plugin_in_cpp_loads(tmp_path):
+    (tmp_path / "plugin.cpp").write_text("""
+        #include "mlir/Pass/Pass.h"
+        #include "mlir/Tools/Plugins/PassPlugin.h"
+        namespace {
+        struct Mark : mlir::PassWrapper<Mark, mlir::OperationPass<>> {
+          MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Mark)
+          llvm::StringRef getArgument() const override { return "mark"; }
+          void runOnOperation() override { getOperation()->emitRemark("marked"); }
+        };
+        }
+        extern "C" mlir::PassPluginLibraryInfo mlirGetPassPluginInfo() {
+          return {1, "mark", "1", [] { mlir::PassRegistration<Mark>(); }};
+        }""")
+    plugin = tmp_path / "plugin.so"
+    flags = ["-shared", "-fPIC", "-DNDEBUG", f"-I{paths.LLVM_BIN.parent}/include"]
+    call("clang++", *flags, tmp_path / "plugin.cpp", "-o", plugin)
+    pipeline = "--pass-pipeline=builtin.module(mark)"
+    assert "marked" in call("tc-opt", f"--load-pass-plugin={plugin}", pipeline).stderr
+
+
 def test_the_guide():
     guide = (paths.ROOT / "docs/compiler-api.md").read_text()
     runs = re.findall(r"(?m)^\$ \./compile_source (.*)\n(.*)\n", guide)

@@ -1,7 +1,6 @@
 """Each limit of docs/limits.md: input at it compiles, and input past it is refused.
 
-mlir_test.c has those on an MlirModule, and import/read-errors.test the count of
-inlined ops.
+mlir_test.c has those on an MlirModule.
 """
 
 import re
@@ -67,6 +66,34 @@ def calls(depth: int) -> str:
     return "func.func private @f1() { return }\n" + inner + call_them
 
 
+def inlined(times: int) -> str:
+    """Each call of @many adds 999 ops, nearly all within a region."""
+    many = "func.call @none() : () -> ()\n" * 498
+    return (
+        "func.func private @none() { return }\n"
+        f"func.func private @many(%c: i1) {{ scf.if %c {{ {many} }} return }}\n"
+        + function("call @many(%c) : (i1) -> ()\n" * times, "%c: i1")
+    )
+
+
+def sum_of_tensors(count: int) -> str:
+    """One op that reads and writes `count` tensors in all."""
+    tensor, inputs = "tensor<4xi32>", range(count - 1)
+    maps = ", ".join(["affine_map<(i) -> (i)>"] * count)
+    sums = "".join(f"%s{i + 1} = arith.addi %s{i}, %e{i} : i32\n" for i in inputs)
+    return f"""func.func @main({", ".join(f"%x{i}: {tensor}" for i in inputs)})
+        -> {tensor} {{
+      %out = tensor.empty() : {tensor}
+      %s0 = arith.constant 0 : i32
+      %y = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel"]}}
+          ins({", ".join(f"%x{i}" for i in inputs)} : {", ".join([tensor] * len(inputs))})
+          outs(%out : {tensor}) {{
+        ^body({"".join(f"%e{i}: i32, " for i in inputs)} %o: i32):
+          {sums} linalg.yield %s{count - 1} : i32
+      }} -> {tensor}
+      return %y : {tensor} }}"""
+
+
 def unused(type_: str) -> str:
     return f"func.func private @unused({type_})\n" + function()
 
@@ -79,6 +106,7 @@ IN_TEXT = {
     "brackets": (lambda n: branches(n + 1), 499, "more than 500 deep"),
     "aliases": (doubled, 18, "more than 1000000 parts"),
     "calls": (calls, 256, "calls nest more than 256 deep"),
+    "inlining": (inlined, 1001, "calls expand to more than 1000000 ops"),
 }
 IN_BYTECODE = {
     "regions": (branches, 500, "regions nest more than 500 deep"),
@@ -110,6 +138,14 @@ def test_limit(name, tmp_path):
         path.write_bytes(text.encode() if name in IN_TEXT else as_bytecode(text, path))
     call("tc-compile", within, "-o", tmp_path / "out.tcm")
     assert error in refusal(past)
+
+
+def test_tensors_of_a_gpu_kernel(tmp_path):
+    path, flags = tmp_path / "sum.mlir", ["--target=sim:sm_80", "--emit=gpu"]
+    path.write_text(sum_of_tensors(510))
+    call("tc-compile", path, *flags)
+    path.write_text(sum_of_tensors(511))
+    assert "at most 510 tensors" in refusal(path, *flags)
 
 
 def test_a_spec_has_the_same_limits(tmp_path):

@@ -23,6 +23,14 @@ TC_COMPILER_API tc_compile_result
 tc_compile_mlir(const tc_compile_options* options, MlirModule module,
                 tc_compile_output* out);
 
+// Adds a pass to MLIR's table, for the whole process, so that a pipeline can
+// name it. No other thread may be using MLIR. `dialects` lists those that it
+// builds ops of, as in "arith scf". `run` returns false after emitting an
+// error. False where the name is taken.
+TC_COMPILER_API bool tc_register_pass(const char* name, const char* summary,
+                                      const char* dialects,
+                                      bool (*run)(MlirOperation op));
+
 #ifdef __cplusplus
 }
 #endif

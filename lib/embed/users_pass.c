@@ -1,0 +1,29 @@
+// Passes that a plugin or the host writes in C.
+#include "bridge/passes.h"
+#include "ir/support.h"
+#include "passes.h"
+#include "tc/compiler_mlir.h"
+
+typedef struct {
+  PassDefinition definition;
+  bool (*run)(MlirOperation op);
+} UsersPass;
+
+static bool run_users_pass(MlirOperation op, RunningPass* pass) {
+  return ((const UsersPass*)bridge_pass_definition(pass))->run(op);
+}
+
+bool tc_register_pass(const char* name, const char* summary,
+                      const char* dialects, bool (*run)(MlirOperation op)) {
+  register_passes();
+  if (!*name || bridge_knows_pass(name)) return false;
+  // MLIR's table keeps it for good.
+  UsersPass* pass = NEW(UsersPass, 1);
+  *pass = (UsersPass){{.name = format_string("%s", name),
+                       .summary = format_string("%s", summary),
+                       .run = run_users_pass,
+                       .dialects = format_string("%s", dialects)},
+                      run};
+  bridge_register_pass(&pass->definition);
+  return true;
+}
