@@ -7,6 +7,7 @@ import pytest
 
 from generator import campaign
 from tctest import emulator, paths, sweep
+from tctest.attention import Attention
 from tctest.builder import module_text, plain_matmul
 from tctest.kinds import KINDS
 from tctest.module_file import ModuleFile
@@ -51,6 +52,7 @@ def faults_of(cases, module):
 @needs_qemu
 def test_kinds_of_kernel_on_aarch64(tmp_path):
     cases = [KINDS[name].case() for name in ONE_KIND_TO_AN_EMITTER]
+    cases.append(Attention(23, 37, 5, 19, steps="scale causal").case("attention"))
     module = compile_program(module_text(cases), tmp_path, "cpu:aarch64")
     assert faults_of(cases, module) == {}
 
