@@ -142,7 +142,7 @@ def run_onnx_runtime(job: Job, threads: int) -> Contender:
     return Contender([run], lambda _: (results, inputs)[0])
 
 
-def _torch_contender(example: Any, model: Any) -> Contender:
+def torch_contender(example: Any, model: Any) -> Contender:
     import torch
 
     def read(results: Any) -> list[Array]:
@@ -171,7 +171,7 @@ def run_eager(job: Job, threads: int) -> Contender:
     import torch
 
     example = _torch_example(job, threads)
-    return _torch_contender(example, torch.inference_mode()(example.model))
+    return torch_contender(example, torch.inference_mode()(example.model))
 
 
 def run_inductor(job: Job, threads: int) -> Contender:
@@ -184,7 +184,7 @@ def run_inductor(job: Job, threads: int) -> Contender:
 
     torch.compiler.reset()
     example = _torch_example(job, threads)
-    return _torch_contender(example, torch.compile(example.model, dynamic=False))
+    return torch_contender(example, torch.compile(example.model, dynamic=False))
 
 
 def build_inductor(job: Job, watch: Stopwatch) -> None:

@@ -7,6 +7,7 @@ import os
 import re
 import warnings
 import weakref
+from contextlib import nullcontext
 
 import pytest
 
@@ -205,12 +206,12 @@ def test_gradients(torch, tc, is_training):
     compiled = torch.compile(model, backend="tc")
     if is_training:
         warnings.filterwarnings("ignore", r"tc leaves.*\s+aten.native_dropout.*$")
-    for _ in range(2):
+    for expected in pytest.warns(tc.CompileWarning, match="no backward"), nullcontext():
         torch.manual_seed(1)
         got = compiled(x)
         torch.manual_seed(1)
         torch.testing.assert_close(got, want := twin(x))
-        with pytest.warns(tc.CompileWarning, match="no backward pass"):
+        with expected:
             (got.square().sum() + want.square().sum()).backward()
         for each in model, twin:
             torch.optim.SGD(each.parameters(), 0.1).step()
@@ -263,6 +264,25 @@ def test_element_types(torch):
     assert y.dtype == torch.bfloat16
 
 
+def test_nan_ties_and_indices(torch):
+    def function(x, at):
+        ranks = (
+            x.argmax(1),
+            x.min(1),
+            x.topk(2)[0],
+            x.sort(stable=True, descending=True),
+        )
+        values = x == x, x.clamp(0, 2), x.maximum(x.flip(1)), (x + 1) // 0.1
+        return ranks, values, x.index_put([at], x[:1]), torch.cat([torch.tensor([]), x])
+
+    x = torch.tensor([[0, torch.nan, 3, 3], [2, 2, -1, 0]])
+    compiled = torch.compile(function, backend="tc")
+    assert_same(torch, compiled, function, x, torch.tensor([-1]), equal_nan=True)
+    for outside in 2, -3:
+        with pytest.raises(RuntimeError, match=r"test_backend.py:\d+.* index must be"):
+            compiled(x, torch.tensor([outside]))
+
+
 def test_graph_breaks_and_fallbacks(torch, tc):
     def function(x):
         y = x.cos() + torch.rand_like(x)
@@ -303,15 +323,13 @@ def test_an_op_that_fails_to_compile_is_found(torch, tc, monkeypatch):
         )
 
 
-def test_threads_and_failures(torch, events):
+def test_threads(torch, events):
     model = torch.nn.Embedding(5, 3).requires_grad_(False)
     compiled = torch.compile(model, backend="tc")
     for count in 2, 1:
         torch.set_num_threads(count)
         compiled(torch.tensor([0, 1]))
         assert events["load"][-1]().device.threads == count
-    with pytest.raises(RuntimeError, match="index must be smaller"):
-        compiled(torch.tensor([0, 5]))
     inputs = [torch.randint(0, 5, (2,)) for _ in range(200)]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         torch.testing.assert_close([*pool.map(compiled, inputs)], [*map(model, inputs)])

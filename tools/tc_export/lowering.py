@@ -1,9 +1,12 @@
 """From a graph of ATen ops to linalg, by torch-mlir."""
 
+import contextlib
 import dataclasses
 import re
+import resource
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch_mlir import _mlir_libs, fx, ir
@@ -11,8 +14,10 @@ from torch_mlir import _mlir_libs, fx, ir
 from tc_export.entry import CALLEE, Entry
 from tc_export.views import KEPT_OPS, respell_dynamic_views
 
-# Its passes abort on some programs, so they get a process of their own.
+# Its passes abort or loop on some programs, so they get a process of their own, with
+# many times the processor time that they need.
 _OPT = Path(_mlir_libs.__file__).with_name("torch-mlir-opt")
+_LEAST_SECONDS, _BYTES_A_SECOND = 30, 5000
 
 
 class ExportError(Exception):
@@ -36,12 +41,17 @@ def _run_passes(text: str, kept_ops: list[str], with_locations: bool) -> str:
         f"--mlir-print-debuginfo={with_locations}",
         "--mlir-print-op-on-diagnostic=false",
     ]
-    done = subprocess.run(
-        command, input=text, capture_output=True, encoding="utf-8", errors="replace"
-    )
-    if done.returncode != 0:
-        raise _refusal(next(iter(re.findall("error: (.*)", done.stderr)), "it crashed"))
-    return done.stdout
+    pipes: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, encoding="utf-8", errors="replace", **pipes) as opt:
+        seconds = _LEAST_SECONDS + len(text) // _BYTES_A_SECOND
+        # It may already be under a lower limit.
+        with contextlib.suppress(PermissionError):
+            resource.prlimit(opt.pid, resource.RLIMIT_CPU, (seconds, seconds))
+        lowered, messages = opt.communicate(text)
+    if opt.returncode != 0:
+        error = re.search("error: (.{,200})", messages)
+        raise _refusal(error[1] if error else "it crashed or did not finish")
+    return str(lowered)
 
 
 @dataclasses.dataclass(frozen=True)

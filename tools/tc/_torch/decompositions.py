@@ -258,7 +258,7 @@ for _op in aten.add, aten.sub, aten.mul, aten.div:
     TABLE[_op.Scalar] = _op.Tensor
 
 # PyTorch's rules often end in primitives, which are ATen's ops by other names.
-for _op in ARITHMETIC | COMPARISONS:
+for _op in ARITHMETIC | COMPARISONS | overloads("maximum minimum"):
     if _primitive := getattr(prims, _name := _op.overloadpacket.__name__, None):
         TABLE[_primitive.default] = functools.partial(
             _on_tensors, getattr(torch, _name)
@@ -341,11 +341,25 @@ def _sign(x: Tensor) -> Tensor:
     return ((x > 0).int() - (x < 0).int()).to(x.dtype)
 
 
+@rewrites("eq.Tensor")
+def _equal(x: Tensor, y: Tensor) -> Any:
+    """torch-mlir takes NaN for equal to itself, where it sees one value twice."""
+    is_exposed = x.is_floating_point() and isinstance(y, Tensor) and x.ndim == y.ndim
+    return (x != y).logical_not() if is_exposed else NotImplemented
+
+
+# torch-mlir's own lose NaN.
+rewrites("maximum")(lambda x, y: torch.where((x > y) | (x != x), x, y))
+rewrites("minimum")(lambda x, y: torch.where((x < y) | (x != x), x, y))
+rewrites("fmax")(lambda x, y: torch.where((x > y) | (y != y), x, y))
+rewrites("fmin")(lambda x, y: torch.where((x < y) | (y != y), x, y))
+
+
 @rewrites("clamp clamp.Tensor")
 def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     for op, bound in (torch.maximum, min), (torch.minimum, max):
         if bound is not None:
-            x = op(x, _as_tensor(bound, x))
+            x = op(_as_tensor(bound, x), x)
     return x
 
 
@@ -372,9 +386,6 @@ rewrites("prod")(lambda x, dtype=None: x.flatten().prod(0, dtype=dtype))
 rewrites("max")(lambda x: x.amax(_all_of(x)))
 rewrites("min")(lambda x: x.amin(_all_of(x)))
 rewrites("any")(lambda x: x.flatten().any(0))
-rewrites("sort.stable")(
-    lambda x, stable, dim=-1, descending=False: aten.sort.default(x, dim, descending)
-)
 
 
 @rewrites("var_mean.correction")

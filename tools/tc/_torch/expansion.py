@@ -12,10 +12,16 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tc._torch import layers  # noqa: F401 - adds to the table
+from tc._torch.checks import CHECKS
 from tc._torch.decompositions import TABLE
-from tc._torch.nodes import is_item, is_number, tensors_in, value_of
-from tc._torch.operators import aten, why_not_native, why_not_tensor
+from tc._torch.nodes import is_empty, is_item, is_number, tensors_in, value_of
+from tc._torch.operators import CONVERT, aten, overloads, why_not_native, why_not_tensor
 from tc._torch.promotion import promote
+
+# Of a single element, these give that element.
+_COMBINING = overloads(
+    "amax amin any.dim cumprod cumsum mean.dim prod.dim_int sum.dim_IntList"
+)
 
 
 class Refusal(Exception):
@@ -53,7 +59,7 @@ def _trace(node: Node) -> Graph:
         each = iter(operands)
         args, kwargs = torch.fx.map_arg((node.args, node.kwargs), lambda _: next(each))
         # Called directly, a rule may leave out the last results.
-        rule = TABLE.get(node.target)
+        rule = CHECKS.get(node.target) or TABLE.get(node.target)
         if not rule or (results := rule(*args, **kwargs)) is NotImplemented:
             results = node.target(*args, **kwargs)
         return [results] if used is None else [results[i] for i in used]
@@ -67,6 +73,16 @@ def _trace(node: Node) -> Graph:
             return make_fx(run, TABLE)(*examples).graph
     except Exception as error:  # PyTorch's rules refuse in any way, and it has the op.
         raise Refusal(f"it cannot be decomposed: {error!s:.200}") from error
+
+
+def _simplify(graph: Graph) -> None:
+    for node in graph.nodes:
+        if node.target is aten.clone.default:
+            node.replace_all_uses_with(node.args[0])
+        elif node.target in _COMBINING and value_of(node.args[0]).ndim == 0:
+            node.target, node.kwargs = CONVERT, {}
+            node.args = (node.args[0], value_of(node).dtype)
+    graph.eliminate_dead_code()
 
 
 def _is_alike(x: Any, y: Any) -> bool:
@@ -90,10 +106,10 @@ def _expand(node: Node) -> Graph:
     for tensor in tensors_in([wanted, value_of(operands_of(node))]):
         if reason := why_not_tensor(tensor):
             raise Refusal(reason)
+    if any(map(is_empty, tensors_in(wanted))):
+        raise Refusal("a tensor is empty")
     graph = _trace(node)
-    for clone in graph.find_nodes(op="call_function", target=aten.clone.default):
-        clone.replace_all_uses_with(clone.args[0])
-    graph.eliminate_dead_code()
+    _simplify(graph)
     for each in graph.nodes:
         is_op = each.op == "call_function" and not (is_item(each) or is_number(each))
         if is_op and (reason := why_not_native(each)):

@@ -1,5 +1,6 @@
 """Calls that record gradients: tc runs the forward pass, and PyTorch the backward."""
 
+import functools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -41,9 +42,13 @@ def split_off_backward(joint: GraphModule, *arguments: Any, **keywords: Any) -> 
 
 
 def leave_to_pytorch(module: GraphModule, _: Sequence[Any]) -> Any:
-    def backward(*arguments: Any) -> Any:
+    @functools.cache
+    def warn_once() -> None:
         message = "tc compiles no backward pass, so PyTorch runs it"
         warnings.warn(message, CompileWarning, stacklevel=1)
+
+    def backward(*arguments: Any) -> Any:
+        warn_once()
         return module.forward(*arguments)
 
     return make_boxed_func(backward)

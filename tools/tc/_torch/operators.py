@@ -25,7 +25,7 @@ def overloads(names: str) -> frozenset[Any]:
 ARITHMETIC = overloads(
     """abs acos acosh add.Tensor asin asinh atan atan2 atanh bitwise_and.Tensor
     bitwise_not bitwise_or.Tensor bitwise_xor.Tensor ceil cos cosh div.Tensor erf exp
-    expm1 floor gelu log log10 log1p log2 maximum minimum mul.Tensor neg
+    expm1 floor gelu log log10 log1p log2 mul.Tensor neg
     pow.Tensor_Scalar pow.Tensor_Tensor relu remainder.Tensor round rsqrt sigmoid sin
     sinh sqrt sub.Tensor tan tanh div.Tensor_mode"""
 )
@@ -103,6 +103,8 @@ def why_not_native(node: Node) -> str | None:
             else why_not_tensor(tensor)
         ):
             return reason
+    if node.target in REDUCTIONS | SELECTIONS and arguments[0].ndim == 0:
+        return "it takes a tensor of no dimensions"
     if node.target in _POOLS and any(x.args[1] == 1 for x in node.users):
         return "its indices are used"
     if node.target in SELECTIONS | PRODUCTS and arguments[0].dtype in (
