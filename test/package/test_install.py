@@ -187,7 +187,8 @@ def test_the_runtime_alone_needs_only_a_c_compiler():
     cmake = ["cmake", "-S", paths.ROOT, "-Bbuild", "-GNinja"]
     refused = call(*cmake, "-DTC_LLVM_ROOT=/missing", check=False)
     assert refused.returncode == 1 and "TC_BUILD_COMPILER=OFF" in refused.stderr
-    call(*cmake, "-DTC_BUILD_COMPILER=OFF", "-DTC_BUILD_TESTS=OFF")
+    no_python = "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON"
+    call(*cmake, "-DTC_BUILD_COMPILER=OFF", "-DTC_BUILD_TESTS=OFF", no_python)
     commands = call("ninja", "-Cbuild", "-t", "commands", "all").stdout
     commands = commands.replace(str(paths.ROOT), "").replace(str(Path.cwd()), "")
     assert "bin/tc-run" in commands
