@@ -12,10 +12,11 @@ install_toolchain dpkg-dev file git pkgconf python3-dev python3-venv
 
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
-installed_package=
+installed_packages=()
 work=$(mktemp -d)
 clean_up() {
-  [[ -z $installed_package ]] || "${as_root[@]}" dpkg --purge "$installed_package"
+  ((${#installed_packages[@]} == 0)) ||
+    "${as_root[@]}" dpkg --purge "${installed_packages[@]}"
   rm -rf "$work"
 }
 trap clean_up EXIT
@@ -45,7 +46,7 @@ use_installation() (
 )
 
 install_package() {
-  installed_package=$1
+  installed_packages+=("$1")
   "${as_root[@]}" apt-get -qq install --no-install-recommends "$work/$1"_*.deb
 }
 

@@ -58,11 +58,11 @@ def released_symbols(library):
     return set(path.read_text().split())
 
 
-def configure(project, *flags, check=True):
+def configure(project, *flags):
     Path("CMakeLists.txt").write_text(
         f"cmake_minimum_required(VERSION 3.25)\nproject(user C)\n{project}"
     )
-    return call("cmake", "-S.", "-Bbuild", "-GNinja", *flags, check=check)
+    call("cmake", "-S.", "-Bbuild", "-GNinja", *flags)
 
 
 def test_the_tools(prefix):
@@ -158,7 +158,10 @@ def test_the_compiler_from_c(prefix):
         add_executable(user user.c)
         target_link_libraries(user PRIVATE tc::compiler)
     """
-    configure(project, f"-DCMAKE_PREFIX_PATH={prefix}")
+    # As / leads to what is under /usr.
+    Path("root").mkdir()
+    Path("root/lib").symlink_to(prefix / "lib")
+    configure(project, f"-DCMAKE_PREFIX_PATH={Path.cwd()}/root")
     script = """
         cmake --build build && build/user
         export PKG_CONFIG_PATH="$prefix/lib/pkgconfig"
