@@ -20,9 +20,9 @@ MlirModule bridge_parse_unverified(MlirContext context, MlirStringRef source,
                                    const char* file_name,
                                    uint64_t most_attempts) {
   const mlir::ParserConfig config(unwrap(context), /*verifyAfterParse=*/false);
-  auto count = [&](mlir::DialectBytecodeReader& reader,
-                   llvm::StringRef /*dialect*/,
-                   auto& /*entry*/) -> mlir::LogicalResult {
+  const auto count = [&](mlir::DialectBytecodeReader& reader,
+                         llvm::StringRef /*dialect*/,
+                         auto& /*entry*/) -> mlir::LogicalResult {
     if (most_attempts == 0) {
       return reader.emitError(
           "an attribute or type holds itself, or nests too deep");

@@ -11,7 +11,9 @@ static const char* at_the_edge(const char* text) {
   char* pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   REQUIRE(pages != MAP_FAILED && !mprotect(pages + page, page, PROT_NONE));
-  return memmove(pages + page - strlen(text), text, strlen(text));
+  char* copy = pages + page - strlen(text);
+  for (size_t i = 0; text[i]; i++) copy[i] = text[i];
+  return copy;
 }
 
 static void text_needs_no_nul(void) {

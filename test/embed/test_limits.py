@@ -86,7 +86,8 @@ def sum_of_tensors(count: int) -> str:
       %out = tensor.empty() : {tensor}
       %s0 = arith.constant 0 : i32
       %y = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel"]}}
-          ins({", ".join(f"%x{i}" for i in inputs)} : {", ".join([tensor] * len(inputs))})
+          ins({", ".join(f"%x{i}" for i in inputs)}
+              : {", ".join([tensor] * len(inputs))})
           outs(%out : {tensor}) {{
         ^body({"".join(f"%e{i}: i32, " for i in inputs)} %o: i32):
           {sums} linalg.yield %s{count - 1} : i32
