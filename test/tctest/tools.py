@@ -41,7 +41,9 @@ def call(*command: str | Path, check: bool = True) -> subprocess.CompletedProces
         env={**os.environ, "PATH": paths.SEARCH_PATH},
         timeout=_HANG_SECONDS,
     )
-    if check and done.returncode != 0:
+    # A crash that the compiler survived must not pass for a refusal.
+    crashed = "error: the compiler failed on this input" in done.stderr
+    if crashed or (check and done.returncode != 0):
         raise ToolError(
             f"exit status {done.returncode}: {shlex.join(words)}\n"
             f"{done.stdout[-2000:]}{done.stderr[:4000]}"
