@@ -14,6 +14,7 @@ static const uint8_t* file_bytes;
 static size_t file_size;
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's name for it.
+__attribute__((visibility("default")))  // ASan's library refers to it too.
 FILE* __wrap_fopen(const char* path, const char* mode);
 FILE* __real_fopen(const char* path, const char* mode);
 FILE* __wrap_fopen(const char* path, const char* mode) {
