@@ -1,3 +1,5 @@
+// It counts calls of memmove, which ASan renames.
+// REQUIRES: no-sanitizer
 // RUN: tc-compile %s -o %t.tcm
 // RUN: runtime-memory-test %t.tcm
 
