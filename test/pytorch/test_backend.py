@@ -249,6 +249,28 @@ def test_strides_aliases_and_mutation(torch):
     torch.testing.assert_close((got, ours), (want, theirs), check_stride=True)
 
 
+def test_updates_in_place(torch):
+    def step(cache, sliced, at, row):
+        before = cache.sum(0)
+        cache.index_copy_(0, at, row)
+        sliced.mul_(2)
+        return before, cache @ row.T
+
+    ours = [torch.randn(5, 3), torch.randn(4, 6)]
+    theirs, compiled = copy.deepcopy(ours), torch.compile(step, backend="tc")
+    for at in torch.tensor([[1], [4]]):
+        row, version = torch.randn(1, 3), ours[0]._version
+        got, want = (
+            function(cache, wide[:, ::2], at, row)
+            for function, (cache, wide) in [(compiled, ours), (step, theirs)]
+        )
+        torch.testing.assert_close((got, ours), (want, theirs))
+        assert ours[0]._version > version
+    dense = torch.ones(4, 3)
+    compiled(ours[0], dense, at, row)
+    assert not ops_in_pytorch(torch, lambda: compiled(ours[0], dense, at, row))[1]
+
+
 def test_element_types(torch):
     def function(half, brain, double, flags, wide, byte):
         floats = half * 1e5, brain + 0.1, brain.mean(), double * 0.1, flags + flags

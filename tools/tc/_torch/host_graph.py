@@ -1,7 +1,7 @@
 """Makes what a compiled model calls: segments, with PyTorch's ops between."""
 
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -50,7 +50,7 @@ def _find_culprits(
         inside = set(half)
         results = [x for x in made if not x.users.keys() <= inside]
         try:
-            Segment(partition, half, results).compile((), options)
+            Segment(partition, Stage(True, half, results)).compile((), options)
         except FAILURES as narrower:
             return _find_culprits(partition, half, options, narrower)
     return nodes, failure
@@ -63,8 +63,8 @@ def _compile_stages(
     done: dict[object, Compiled] = {}
 
     def compile_stage(stage: Stage) -> Compiled:
-        if (key := (*stage.nodes, None, *stage.results)) not in done:
-            segment = Segment(partition, stage.nodes, stage.results)
+        if (key := (*stage.nodes, None, *stage.results, *stage.updates)) not in done:
+            segment = Segment(partition, stage)
             done[key] = segment.compile(weights, options)
         return done[key]
 
@@ -129,7 +129,7 @@ class _Builder:
             torch.empty_strided, layout, {"dtype": x.dtype, "device": x.device}
         )
 
-    def call(self, compiled: Compiled, results: Sequence[Node]) -> None:
+    def call(self, compiled: Compiled, stage: Stage) -> None:
         def operand(source: Any) -> Any:
             return (
                 self.copy(source) if isinstance(source, Node) else self._number(source)
@@ -138,11 +138,13 @@ class _Builder:
         def order(source: Any) -> list[int] | None:
             return memory_order(value_of(source)) if isinstance(source, Node) else None
 
-        for node in results:
+        for node in stage.results:
             self._allocate(node)
-        groups = (compiled.arguments, compiled.weights, results)
+        for copy in stage.updates:
+            self._copies[copy] = self.copy(copy.args[0])
+        groups = (compiled.arguments, compiled.weights, stage.results)
         orders = ([*map(order, group)] for group in groups)
-        runner = Runner(compiled.module, self._partition.device, self._options, *orders)
+        runner = Runner(compiled, self._partition.device, self._options, *orders)
         self.graph.call_function(runner.run, tuple([*map(operand, x)] for x in groups))
 
 
@@ -162,7 +164,7 @@ def compile_graph(
         builder.copy(node)
     for stage, compiled in stages:
         if compiled:
-            builder.call(compiled, stage.results)
+            builder.call(compiled, stage)
         else:
             for node in stage.nodes:
                 builder.copy(node)

@@ -13,7 +13,15 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tc._torch.expansion import Expansions, Refusal, signature_of
-from tc._torch.nodes import is_empty, is_item, is_number, is_view, tensors_in, value_of
+from tc._torch.nodes import (
+    is_empty,
+    is_item,
+    is_number,
+    is_static,
+    is_view,
+    tensors_in,
+    value_of,
+)
 from tc._torch.operators import aten, overloads
 from tc._torch.sizes import Sizes
 
@@ -29,6 +37,8 @@ class Stage:
     is_for_tc: bool
     nodes: list[Node]  # in order; for tc, with the views that they read
     results: list[Node] = dataclasses.field(default_factory=list)  # for tc
+    # The copies into inputs that tc makes needless, by writing there itself.
+    updates: list[Node] = dataclasses.field(default_factory=list)
 
 
 def _maker(node: Node) -> Node:
@@ -154,4 +164,25 @@ class Partition:
             stages.append(stage := Stage(depth % 2 == 1, sorted(group)))
             if stage.is_for_tc:
                 stage.results = sorted(x for x in handed_over if _maker(x) in group)
-        return [x for x in stages if x.results or not x.is_for_tc]
+        stages = [x for x in stages if x.results or not x.is_for_tc]
+        if len(stages) > 1 and stages[-2].is_for_tc:
+            self._update_in_place(*stages[-2:])
+        return stages
+
+    def _update_in_place(self, stage: Stage, last: Stage) -> None:
+        """So that a step of a KV cache costs its new rows, and not two whole copies."""
+        on_host = [*self._refused, self._graph.output_node()]
+        readers = collections.Counter(
+            self._under_views(x)[-1] for node in on_host for x in node.all_input_nodes
+        )
+        for copy in [x for x in last.nodes if x.target is aten.copy_.default]:
+            old, new = copy.args[:2]
+            if old.op != "placeholder" or new not in stage.results:
+                continue
+            x, y = value_of([old, new])
+            is_alike = is_static(x) and is_static(y) and x.shape == y.shape
+            is_alike = is_alike and (x.dtype, x.device) == (y.dtype, y.device)
+            if is_alike and readers[old] == readers[new] == 1:
+                last.nodes.remove(copy)
+                stage.results.remove(new)
+                stage.updates.append(copy)

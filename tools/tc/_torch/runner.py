@@ -8,6 +8,7 @@ from torch import Tensor
 
 import tc
 from tc._torch.options import Options, device_name
+from tc._torch.segment import Compiled
 from tc._torch.weights import PreparedModules, borrow
 
 Order = list[int] | None
@@ -23,14 +24,15 @@ def _as_tc_reads_it(x: Tensor, order: Order) -> Tensor:
 class Runner:
     def __init__(
         self,
-        module: bytes,
+        compiled: Compiled,
         device: torch.device,
         options: Options,
         arguments: Sequence[Order],
         weights: Sequence[Order],
         results: Sequence[Order],
     ) -> None:
-        self._module, self._device, self._threads = module, device, options.threads
+        self._module, self._updated_count = compiled.module, compiled.updated_count
+        self._device, self._threads = device, options.threads
         self._arguments, self._weights, self._results = arguments, weights, results
         self._prepared = PreparedModules()
 
@@ -58,7 +60,12 @@ class Runner:
         module = self._prepared.get(weights, threads, self._prepare)
         views = [*map(_as_tc_reads_it, results, self._results)]
         dense = tuple(x if x.is_contiguous() else x.new_empty(x.shape) for x in views)
-        module(*map(self._argument, arguments, self._arguments), out=dense)
+        operands = [*map(self._argument, arguments, self._arguments)]
+        module(*operands, out=dense)
+        for i in range(self._updated_count):
+            view = _as_tc_reads_it(arguments[i], self._arguments[i])
+            if not view.is_contiguous():
+                view.copy_(operands[i])
         for view, written in zip(views, dense, strict=True):
             if view is not written:
                 view.copy_(written)

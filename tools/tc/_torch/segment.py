@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from tc._torch.nodes import (
 )
 from tc._torch.operators import aten
 from tc._torch.options import Options
-from tc._torch.partition import Partition
+from tc._torch.partition import Partition, Stage
 from tc_export.entry import Entry
 from tc_export.lowering import ExportError, Lowered
 from tc_export.weights import Parameter
@@ -38,6 +38,7 @@ class Compiled:
     module: bytes
     arguments: list[Any]  # as in Segment.inputs
     weights: list[Node]  # each is named by its position
+    updated_count: int  # of the first arguments
 
 
 class Segment:
@@ -46,18 +47,20 @@ class Segment:
     `inputs` has a node for each tensor, and a symbolic value for each number.
     """
 
-    def __init__(
-        self, partition: Partition, nodes: Sequence[Node], results: Sequence[Node]
-    ) -> None:
+    def __init__(self, partition: Partition, stage: Stage) -> None:
         self.inputs: list[Any] = []
         self._partition = partition
         self._graph = Graph()
         self._copies: dict[object, Any] = {}  # by a node, or by an op and a position
         self._extents: dict[Any, tuple[Node, int]] = {}  # by formula
-        self._members = set(nodes)
-        for node in nodes:
+        self._members = set(stage.nodes)
+        self._updated = [copy.args[0] for copy in stage.updates]
+        for node in self._updated:
+            self._tensor(node)
+        for node in stage.nodes:
             self._inline(node)
-        self._graph.output(tuple(map(self._result, results)))
+        pairs = [(x, x) for x in stage.results] + [x.args[:2] for x in stage.updates]
+        self._graph.output(tuple(self._result(*pair) for pair in pairs))
 
     def _placeholder(self, source: Any, value: Any) -> Node:
         first = next((x for x in self._graph.nodes if x.op != "placeholder"), None)
@@ -86,8 +89,8 @@ class Segment:
             self._copies[node] = copy
         return self._copies[node]
 
-    def _result(self, node: Node) -> Node:
-        copy, order = self._tensor(node), memory_order(value_of(node))
+    def _result(self, place: Node, node: Node) -> Node:
+        copy, order = self._tensor(node), memory_order(value_of(place))
         return (
             add_call(self._graph, aten.permute.default, copy, order) if order else copy
         )
@@ -154,11 +157,18 @@ class Segment:
                 operands.append(entry.load(Parameter(str(len(held)), kind, value)))
                 held.append(source)
             else:
-                operands.append(entry.argument(kind, is_updated=False))
+                operands.append(
+                    entry.argument(kind, len(operands) < len(self._updated))
+                )
                 arguments.append(source)
         results = entry.call(operands, str(signature), len(signature.results))
-        for result, kind in zip(results, signature.results, strict=True):
-            entry.give(result, kind)
+        given = [*zip(results, signature.results, strict=True)]
+        first_update = len(given) - len(self._updated)
+        for result in given[:first_update]:
+            entry.give(*result)
+        # What is updated comes first among the inputs.
+        for old, result in zip(operands, given[first_update:], strict=False):
+            entry.update(old, *result)
         folder = options.dump_dir and Path(options.dump_dir, str(next(_dump_numbers)))
         module = tc.compile(
             lowered.text(entry),
@@ -167,4 +177,4 @@ class Segment:
             cache=options.cache,
             dump_dir=folder,
         )
-        return Compiled(bytes(module), arguments, held)
+        return Compiled(bytes(module), arguments, held, len(self._updated))
