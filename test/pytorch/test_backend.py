@@ -121,6 +121,7 @@ def test_gpt2_generates(torch):
 def test_everyday_modules(torch, subtests):
     from pytorch.everyday import CASES
 
+    warnings.filterwarnings("ignore", r"tc leaves.*\s+aten._embedding_bag.*$")
     for name, case in CASES.items():
         torch.compiler.reset()
         function, make = case()

@@ -11,7 +11,7 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from tc._torch import layers  # noqa: F401 - adds to the table
+from tc._torch import arithmetic, layers  # noqa: F401 - they add to the table
 from tc._torch.checks import CHECKS
 from tc._torch.decompositions import TABLE
 from tc._torch.nodes import is_empty, is_item, is_number, tensors_in, value_of
@@ -110,6 +110,8 @@ def _expand(node: Node) -> Graph:
         raise Refusal("a tensor is empty")
     graph = _trace(node)
     _simplify(graph)
+    if graph.find_nodes(op="call_function", target=aten._local_scalar_dense.default):
+        raise Refusal("its decomposition reads a tensor's value")
     for each in graph.nodes:
         is_op = each.op == "call_function" and not (is_item(each) or is_number(each))
         if is_op and (reason := why_not_native(each)):

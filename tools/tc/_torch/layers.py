@@ -1,5 +1,6 @@
 """Decompositions of the ops that are whole layers."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch._decomp import decomposition_table
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
-from tc._torch.decompositions import rewrites, widened
+from tc._torch.decompositions import TABLE, rewrites, widened
 from tc._torch.operators import aten
 
 # A longer recurrence takes longer to compile than it is worth.
@@ -23,6 +24,16 @@ def _batch_norm(*arguments: Any) -> Any:
     *tensors, momentum, epsilon = arguments
     rule = decomposition_table[aten._native_batch_norm_legit.default]
     return rule(*tensors, False, momentum, epsilon)
+
+
+def _pool_in_a_batch(op: Any, rank: int, x: Tensor, *rest: Any) -> Any:
+    return [y[0] for y in op(x[None], *rest)] if x.ndim < rank else NotImplemented
+
+
+for _rank, _op in enumerate(
+    [aten.max_pool2d_with_indices, aten.max_pool3d_with_indices], 4
+):
+    TABLE[_op.default] = functools.partial(_pool_in_a_batch, _op.default, _rank)
 
 
 def _normalized(x: Tensor, last: int, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:

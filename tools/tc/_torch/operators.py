@@ -89,6 +89,9 @@ _LIMITS: dict[Any, tuple[Callable[..., bool], str]] = {
     aten.index.Tensor: (_has_mask, "it takes a mask"),
     aten.index_put.default: (_has_mask, "it takes a mask"),
 }
+_ALONG_A_DIMENSION = (
+    REDUCTIONS | SELECTIONS | overloads("gather scatter.src scatter_add")
+)
 _POOLS = overloads("max_pool2d_with_indices max_pool3d_with_indices")
 
 
@@ -103,7 +106,9 @@ def why_not_native(node: Node) -> str | None:
             else why_not_tensor(tensor)
         ):
             return reason
-    if node.target in REDUCTIONS | SELECTIONS and arguments[0].ndim == 0:
+    if node.target in _ALONG_A_DIMENSION and not all(
+        x.ndim for x in tensors_in(arguments)
+    ):
         return "it takes a tensor of no dimensions"
     if node.target in _POOLS and any(x.args[1] == 1 for x in node.users):
         return "its indices are used"
