@@ -165,7 +165,7 @@ CASES: dict[str, Case] = {
     "scatters": indexed(
         lambda x, at: [
             x[:, 0].scatter(1, at, 2.0),
-            x[:, 0].scatter_add(1, at, x[:, 1]),
+            x[:, 0].scatter_add(-1, at, x[:, 1]),
             x.index_add(1, at[0], x[:, :4]),
         ]
     ),

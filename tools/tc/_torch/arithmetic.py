@@ -171,6 +171,11 @@ rewrites("min")(lambda x: x.amin(_all_of(x)))
 rewrites("any")(lambda x: x.flatten().any(0))
 
 
+@rewrites("any.dim")
+def _any(x: Tensor, *rest: Any) -> Any:
+    return x.bool().any(*rest).byte() if x.dtype == torch.uint8 else NotImplemented
+
+
 @rewrites("var_mean.correction")
 def _var_mean(
     x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False

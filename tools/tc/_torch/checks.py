@@ -35,7 +35,8 @@ def _along(
     op: Any, x: Tensor, dim: int, index: Tensor, *rest: Any, **named: Any
 ) -> Any:
     size, is_fill = x.shape[dim] if x.ndim else 1, op.overloadpacket is aten.index_fill
-    return op(x, dim, _checked(index, size, is_fill), *rest, **named)
+    # A negative dimension crashes torch-mlir's scatter_add.
+    return op(x, dim % max(x.ndim, 1), _checked(index, size, is_fill), *rest, **named)
 
 
 def _nan_as(x: Tensor, number: float) -> Tensor:

@@ -4,7 +4,6 @@ It takes many more, but lowers some wrongly without a word. test/pytorch/sweep.p
 compares these with PyTorch.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -66,8 +65,14 @@ def why_not_tensor(tensor: torch.Tensor) -> str | None:
     return None
 
 
-def _has_mask(_: object, indices: Any, *rest: object) -> bool:
+def _has_mask(indices: Any) -> bool:
     return any(x.dtype in (torch.bool, torch.uint8) for x in tensors_in(indices))
+
+
+def _accumulates(node: Node) -> bool:
+    if node.target is aten.index_put.default:
+        return any(node.args[3:])
+    return node.target is aten.scatter_add.default
 
 
 def _broadcasts_dynamic_extent(node: Node) -> bool:
@@ -84,11 +89,7 @@ _BROADCASTING = ARITHMETIC | COMPARISONS
 _BROADCASTING |= overloads(
     "expand index.Tensor index_put logical_and logical_or logical_xor where.self"
 )
-# For an op, what it must not be given.
-_LIMITS: dict[Any, tuple[Callable[..., bool], str]] = {
-    aten.index.Tensor: (_has_mask, "it takes a mask"),
-    aten.index_put.default: (_has_mask, "it takes a mask"),
-}
+_INDEXING = overloads("index.Tensor index_put")
 _ALONG_A_DIMENSION = (
     REDUCTIONS | SELECTIONS | overloads("gather scatter.src scatter_add")
 )
@@ -117,7 +118,10 @@ def why_not_native(node: Node) -> str | None:
         torch.uint8,
     ):
         return f"it takes {arguments[0].dtype}"
+    if _accumulates(node) and arguments[0].dtype == torch.bool:
+        return "it adds booleans"
     if _broadcasts_dynamic_extent(node):
         return "it broadcasts a dynamic extent"
-    applies, reason = _LIMITS.get(node.target, (None, None))
-    return reason if applies and applies(*arguments) else None
+    if node.target in _INDEXING and _has_mask(arguments[1]):
+        return "it takes a mask"
+    return None
