@@ -97,16 +97,6 @@ def lit() -> Tally:
     return _run_tests(command, "--xunit-xml-output")
 
 
-def _sanitize_python() -> list[str]:
-    """For the tests that load tc's libraries. Python itself leaks by design."""
-    asking = ["clang", "-print-file-name=libclang_rt.asan-x86_64.so"]
-    return [
-        f"LD_PRELOAD={subprocess.check_output(asking, text=True).strip()}",
-        f"ASAN_OPTIONS={paths.SANITIZER_SETTINGS['ASAN_OPTIONS']}:detect_leaks=0",
-        f"UBSAN_OPTIONS={paths.SANITIZER_SETTINGS['UBSAN_OPTIONS']}",
-    ]
-
-
 def _take_sanitizer_reports() -> Tally:
     reports = sorted(paths.SANITIZER_REPORTS.glob("*"))
     for report in reports:
@@ -116,9 +106,14 @@ def _take_sanitizer_reports() -> Tally:
 
 
 def pytest() -> Tally:
-    command = ["pytest", "--quiet", f"--numprocesses={_CORES}", "--dist=worksteal"]
-    if paths.SANITIZER_SETTINGS:
-        command = ["env", *_sanitize_python(), *command]
+    command = [
+        *paths.PYTHON,
+        "-m",
+        "pytest",
+        "--quiet",
+        f"--numprocesses={_CORES}",
+        "--dist=worksteal",
+    ]
     return _run_tests(command, "--junitxml")
 
 

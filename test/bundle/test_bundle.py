@@ -42,7 +42,7 @@ def bundle(original, tmp_path):
 
 
 def run(bundle, *flags, **environment):
-    command = [sys.executable, bundle / "run.py", *flags]
+    command = [*paths.PYTHON, bundle / "run.py", *flags]
     return subprocess.run(
         command, env=environment, cwd="/", capture_output=True, text=True
     )

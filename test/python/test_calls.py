@@ -276,7 +276,7 @@ def test_a_gpu_tensor_is_given_the_stream(target, arch, dlpack_type, tmp_path):
     tc.compile(identity("main", ["2xi32"]), target).save(tmp_path / "m.tcm")
     settings = [f"LD_LIBRARY_PATH={paths.BUILD / 'test/runtime/stand-ins'}"]
     settings += [f"STAND_IN_ARCH={arch}", f"PYTHONPATH={paths.PYTHON_PACKAGES}"]
-    done = call("env", *settings, sys.executable, "-c", ON_A_GPU, tmp_path / "m.tcm")
+    done = call("env", *settings, *paths.PYTHON, "-c", ON_A_GPU, tmp_path / "m.tcm")
     assert done.stdout.splitlines() == [
         "(1, 0) None",
         f"({dlpack_type}, 0) a stream",

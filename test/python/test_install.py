@@ -5,7 +5,6 @@ tools/check_install.sh runs pip itself.
 
 import re
 import shutil
-import sys
 import tomllib
 
 import pytest
@@ -49,7 +48,7 @@ def site(tmp_path_factory):
 
 
 def python(site, *arguments, check=True):
-    return call("env", f"PYTHONPATH={site}", sys.executable, *arguments, check=check)
+    return call("env", f"PYTHONPATH={site}", *paths.PYTHON, *arguments, check=check)
 
 
 def command(site, name, *arguments):

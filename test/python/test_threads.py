@@ -141,6 +141,6 @@ cycle.append(cycle)
 
 def test_fork_and_exit(calls_file):
     path = f"PYTHONPATH={paths.PYTHON_PACKAGES}"
-    python = [sys.executable, "-Wignore::DeprecationWarning"]
+    python = [*paths.PYTHON, "-Wignore::DeprecationWarning"]
     done = call("env", path, *python, "-c", FORK_AND_EXIT, calls_file, PROGRAM)
     assert done.stderr == ""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -66,6 +67,19 @@ SANITIZER_SETTINGS = (
     if _is_sanitized()
     else {}
 )
+
+
+def _python_command() -> list[str]:
+    if not SANITIZER_SETTINGS:
+        return [sys.executable]
+    (asan,) = LLVM_BIN.parent.glob("lib/clang/22/lib/*/libclang_rt.asan-x86_64.so")
+    settings = SANITIZER_SETTINGS | {"LD_PRELOAD": str(asan)}
+    settings["ASAN_OPTIONS"] += ":detect_leaks=0"  # Python leaks by design.
+    return ["/usr/bin/env", *map("=".join, settings.items()), sys.executable]
+
+
+# Starts a Python that can load the build's libraries.
+PYTHON = _python_command()
 
 # What a test may require, and whether this machine has it.
 FEATURES = {
