@@ -158,6 +158,7 @@ CASES: dict[str, Case] = {
         lambda x, at: [
             *(x[:, at[0]], x[:, -at[0], at[1]], x[:, 0].gather(1, at), x.flip(1)),
             *(x.index_select(2, at[0]), x.roll(2, 1), x[0].diagonal() + 1, x.tril()),
+            *(x[torch.arange(len(x)), at[:, 0]], x[:, at, -at], x[at % 2, :, at]),
             F.one_hot(at, 5),
         ]
     ),

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from tc._torch.nodes import is_empty
+from tc._torch.nodes import is_empty, is_static
 from tc._torch.operators import (
     CONVERT,
     NATIVE,
@@ -209,6 +209,23 @@ def _roll(x: Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()) -> Tensor:
         size = x.shape[dim]
         x = x.index_select(dim, (torch.arange(size, device=x.device) - shift) % size)
     return x
+
+
+@rewrites("index.Tensor")
+def _index(x: Tensor, indices: Any) -> Any:
+    """torch-mlir cannot pair the dynamic extents of indices, so they become one."""
+    dims = [i for i, at in enumerate(indices) if at is not None]
+    if sum(not is_static(indices[i]) for i in dims) < 2:
+        return NotImplemented
+    flat: Any = 0
+    for i in dims:
+        at, size = indices[i].long(), x.shape[i]
+        flat = flat * size + torch.where(at < 0, at + size, at)
+    # Where the indexed dimensions lie apart, the result has theirs first.
+    first = dims[0] if dims[-1] - dims[0] < len(dims) else 0
+    places = range(first, first + len(dims))
+    merged = x.movedim(dims, [*places]).flatten(first, places[-1])
+    return aten.index(merged, [None] * first + [flat])
 
 
 rewrites("_unsafe_index.Tensor")(aten.index.Tensor)
