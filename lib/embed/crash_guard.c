@@ -27,10 +27,26 @@ typedef struct {
   Crash* crash;
 } Guard;
 
-// In any other model, a thread's first access may allocate.
-static _Thread_local Guard* guard __attribute__((tls_model("initial-exec")));
+// Each thread's Guard. A handler's first access to a _Thread_local may allocate,
+// unless that is initial-exec; but then dlopen fails once other libraries have
+// taken the little room that glibc keeps for those.
+static pthread_key_t guard_key;
+static bool has_key;
+
+__attribute__((constructor)) static void create_key(void) {
+  has_key = pthread_key_create(&guard_key, NULL) == 0;
+}
+
+static Guard* get_guard(void) {
+  return has_key ? pthread_getspecific(guard_key) : NULL;
+}
+
+static void set_guard(const Guard* guard) {
+  if (has_key) pthread_setspecific(guard_key, guard);
+}
 
 static void abandon_if_guarded(const char* reason) {
+  Guard* guard = get_guard();
   if (!guard) return;
   char* kept = guard->crash->reason;
   size_t length = 0;
@@ -108,7 +124,7 @@ void end_catching_crashes(void) {
 
 static bool run_until_crash(void (*body)(void* data), void* data, Guard* own) {
   if (sigsetjmp(own->landing, true)) return false;
-  guard = own;
+  set_guard(own);
   body(data);
   return true;
 }
@@ -118,9 +134,9 @@ bool run_guarded(void (*body)(void* data), void* data, Crash* crash) {
                    .ss_size = HANDLER_STACK_BYTES};
   stack_t outer_stack;
   bool has_stack = stack.ss_sp && sigaltstack(&stack, &outer_stack) == 0;
-  Guard* outer = guard;
+  Guard* outer = get_guard();
   bool finished = run_until_crash(body, data, &(Guard){.crash = crash});
-  guard = outer;
+  set_guard(outer);
   if (has_stack) sigaltstack(&outer_stack, NULL);
   free(stack.ss_sp);
   return finished;

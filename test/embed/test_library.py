@@ -114,6 +114,12 @@ def test_a_plugin_in_cpp_loads(tmp_path):
     assert "marked" in call("tc-opt", f"--load-pass-plugin={plugin}", pipeline).stderr
 
 
+def test_it_loads_after_any_libraries():
+    """One with static TLS does not, once others have used up the room for that."""
+    flags = call("llvm-readelf", "--dynamic", paths.BUILD / "lib/libtc_compiler.so")
+    assert "NODELETE" in flags.stdout and "STATIC_TLS" not in flags.stdout
+
+
 def test_the_guide():
     guide = (paths.ROOT / "docs/compiler-api.md").read_text()
     runs = re.findall(r"(?m)^\$ \./compile_source (.*)\n(.*)\n", guide)
