@@ -90,12 +90,21 @@ static void call_lld(void* data) {
                             append_callback, &link->messages);
 }
 
-// lld keeps its state in globals. A crash must not leave them locked.
+// lld keeps its state in globals. Neither a crash nor a fork must leave them
+// locked.
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_turn(void) { pthread_mutex_lock(&turn); }
+static void end_turn(void) { pthread_mutex_unlock(&turn); }
+
+__attribute__((constructor)) static void let_forks_take_turns(void) {
+  pthread_atfork(take_turn, end_turn, end_turn);
+}
+
 static void call_lld_in_turn(Link* link) {
-  static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-  pthread_mutex_lock(&turn);
+  take_turn();
   run_guarded(call_lld, link, &(Crash){0});
-  pthread_mutex_unlock(&turn);
+  end_turn();
 }
 
 static bool run_lld(const ScratchFile* objects, const ScratchFile* archive,
