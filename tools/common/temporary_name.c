@@ -9,7 +9,9 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+// Only for the handler, so that a program without it shares nothing.
 static tc_temporary_name* _Atomic names;
+static bool lists_names;
 // The handler may be walking the names, on any thread.
 static _Atomic bool is_ending;
 
@@ -21,16 +23,20 @@ tc_temporary_name* tc_temporary_name_new(const char* folder) {
   tc_temporary_name* name = malloc(sizeof *name + size);
   if (!name) return NULL;
   snprintf(name->path, size, "%s/.tc-%016" PRIx64, folder, number);
-  name->next = names;
-  names = name;
+  if (lists_names) {
+    name->next = names;
+    names = name;
+  }
   return name;
 }
 
 void tc_temporary_name_free(tc_temporary_name* name) {
   if (!name) return;
-  tc_temporary_name* _Atomic* link = &names;
-  while (*link != name) link = &(*link)->next;
-  *link = name->next;
+  if (lists_names) {
+    tc_temporary_name* _Atomic* link = &names;
+    while (*link != name) link = &(*link)->next;
+    *link = name->next;
+  }
   if (!is_ending) free(name);
 }
 
@@ -45,6 +51,7 @@ static void remove_files_and_end(int number) {
 void tc_remove_temporaries_on_signals(void) {
   static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE,
                                 SIGALRM, SIGTERM, SIGXCPU};
+  lists_names = true;
   for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
     struct sigaction action;
     sigaction(numbers[i], NULL, &action);
