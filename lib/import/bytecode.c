@@ -212,10 +212,14 @@ BytecodeSurvey survey_bytecode(MlirStringRef bytecode) {
   Cursor c = {.at = start + strlen(magic), .end = start + bytecode.length};
   BytecodeSurvey survey = {.most_attempts = SPARE_ATTEMPTS};
   c.version = read_number(&c);
-  if (c.version > NEWEST_VERSION) return survey;  // as MLIR will say
+  const char* producer = (const char*)c.at;
   while (read_byte(&c) != '\0') {
-    // The name of the producer.
+    // Its name, such as "MLIR22.1.8".
   }
+  if (!c.problem && strncmp(producer, "MLIR", strlen("MLIR")) == 0) {
+    survey.major_version = strtol(producer + strlen("MLIR"), NULL, 10);
+  }
+  if (c.version > NEWEST_VERSION) return survey;  // as MLIR will say
   while (c.at < c.end) {
     unsigned kind = 0;
     Cursor section = read_section(&c, &kind);

@@ -12,6 +12,8 @@ typedef struct {
   // MLIR puts off a deep attribute or type and tries it again, for ever where
   // it holds itself. This is more tries than it needs within the limits.
   uint64_t most_attempts;
+  // Of the MLIR that wrote it; 0 where it does not say.
+  long major_version;
 } BytecodeSurvey;
 
 BytecodeSurvey survey_bytecode(MlirStringRef bytecode);

@@ -12,6 +12,7 @@
 #include "import/limits.h"
 #include "import/old_ops.h"
 #include "import/repair.h"
+#include "llvm/Config/llvm-config.h"
 
 typedef struct {
   MlirContext context;
@@ -23,6 +24,7 @@ typedef struct {
   // The first error of any step, held back so that it can be reworded.
   MlirLocation error_location;
   Text error;
+  long failed_writer;  // the major version of bytecode that did not parse
 } Reader;
 
 static const char mid_op[] = "the text stops in the middle of an op";
@@ -107,11 +109,15 @@ static MlirModule parse(const Reader* r, MlirStringRef source,
   return keep_within_limits(module);
 }
 
-static MlirModule parse_bytecode(const Reader* r) {
+static MlirModule parse_bytecode(Reader* r) {
   BytecodeSurvey survey = survey_bytecode(r->source);
-  if (!survey.problem) return parse(r, r->source, survey.most_attempts);
-  error_at(start_of_file(r), "%s", survey.problem);
-  return (MlirModule){0};
+  if (survey.problem) {
+    error_at(start_of_file(r), "%s", survey.problem);
+    return (MlirModule){0};
+  }
+  MlirModule module = parse(r, r->source, survey.most_attempts);
+  if (!module.ptr) r->failed_writer = survey.major_version;
+  return module;
 }
 
 static bool check_text(const Reader* r) {
@@ -304,6 +310,11 @@ static void report_error(const Reader* r) {
   const char* unknown = unknown_custom_op(message);
   if (is_cut(r) && !is_before(loc, r->end)) {
     error_at(r->end, mid_op);
+  } else if (r->failed_writer > LLVM_VERSION_MAJOR) {
+    error_at(loc,
+             "%s; MLIR %ld wrote this bytecode, and tc has MLIR %d: give it "
+             "the program as text",
+             message, r->failed_writer, LLVM_VERSION_MAJOR);
   } else if (unknown) {
     refuse_unknown_op(loc, unknown, (int)strcspn(unknown, "'"));
   } else if (strstr(message, "redefinition of symbol")) {

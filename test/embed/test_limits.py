@@ -202,3 +202,16 @@ def test_damaged_bytecode(tmp_path):
         whole[:element] + bytes([whole[element] - 2]) + whole[element + 1 :]
     )
     assert "holds itself" in refusal(path)
+
+
+def test_bytecode_of_a_later_mlir(tmp_path):
+    path = tmp_path / "later.mlir"
+    whole = as_bytecode(function(attribute="[unit]"), path)
+    # The unit becomes of a kind that this MLIR does not have.
+    unknown = re.sub(rb"(\x01\x03[\x05-\x0d])\x0f", rb"\1" + b"\x7f", whole)
+    path.write_bytes(unknown)
+    assert refusal(path).rstrip().endswith("unknown attribute code: 63")
+    path.write_bytes(unknown.replace(b"MLIR22", b"MLIR24"))
+    assert "63; MLIR 24 wrote this bytecode" in refusal(path)
+    path.write_bytes(whole.replace(b"MLIR22", b"MLIR24"))
+    call("tc-compile", path, "--emit=linalg")
