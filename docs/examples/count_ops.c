@@ -20,7 +20,7 @@ static bool count_ops(MlirOperation module) {
 }
 
 static void register_passes(void) {
-  tc_register_pass("count-ops", "Count the ops", "", count_ops);
+  tc_register_pass("count-ops", "Count the ops", NULL, count_ops);
 }
 
 // What MLIR asks of every plugin, laid out as its PassPluginLibraryInfo.

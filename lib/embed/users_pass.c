@@ -20,9 +20,9 @@ bool tc_register_pass(const char* name, const char* summary,
   // MLIR's table keeps it for good.
   UsersPass* pass = NEW(UsersPass, 1);
   *pass = (UsersPass){{.name = format_string("%s", name),
-                       .summary = format_string("%s", summary),
+                       .summary = format_string("%s", summary ? summary : ""),
                        .run = run_users_pass,
-                       .dialects = format_string("%s", dialects)},
+                       .dialects = format_string("%s", dialects ? dialects : "")},
                       run};
   bridge_register_pass(&pass->definition);
   return true;

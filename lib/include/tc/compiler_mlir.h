@@ -1,6 +1,7 @@
 // The compiler, for programs that use MLIR's C API. They link their own copy of
 // that API, over the same shared libMLIR as tc. IR from any other build of MLIR
-// has to come as text or bytecode, through tc/compiler.h.
+// has to come through tc/compiler.h: as text, or as bytecode if that MLIR is no
+// later than tc's.
 #ifndef TC_COMPILER_MLIR_H_
 #define TC_COMPILER_MLIR_H_
 
@@ -25,7 +26,7 @@ tc_compile_mlir(const tc_compile_options* options, MlirModule module,
 
 // Adds a pass to MLIR's table, for the whole process, so that a pipeline can
 // name it. No other thread may be using MLIR. `dialects` lists those that it
-// builds ops of, as in "arith scf". `run` returns false after emitting an
+// builds ops of, as in "arith scf"; it and `summary` may be NULL. `run` returns false after emitting an
 // error. False where the name is taken.
 TC_COMPILER_API bool tc_register_pass(const char* name, const char* summary,
                                       const char* dialects,
