@@ -27,9 +27,9 @@ typedef struct {
   Crash* crash;
 } Guard;
 
-// Each thread's Guard. A handler's first access to a _Thread_local may allocate,
-// unless that is initial-exec; but then dlopen fails once other libraries have
-// taken the little room that glibc keeps for those.
+// Each thread's Guard. A handler's first access to a _Thread_local may
+// allocate, unless that is initial-exec; but then dlopen fails once other
+// libraries have taken the little room that glibc keeps for those.
 static pthread_key_t guard_key;
 static bool has_key;
 

@@ -19,11 +19,12 @@ bool tc_register_pass(const char* name, const char* summary,
   if (!*name || bridge_knows_pass(name)) return false;
   // MLIR's table keeps it for good.
   UsersPass* pass = NEW(UsersPass, 1);
-  *pass = (UsersPass){{.name = format_string("%s", name),
-                       .summary = format_string("%s", summary ? summary : ""),
-                       .run = run_users_pass,
-                       .dialects = format_string("%s", dialects ? dialects : "")},
-                      run};
+  *pass =
+      (UsersPass){{.name = format_string("%s", name),
+                   .summary = format_string("%s", summary ? summary : ""),
+                   .run = run_users_pass,
+                   .dialects = format_string("%s", dialects ? dialects : "")},
+                  run};
   bridge_register_pass(&pass->definition);
   return true;
 }

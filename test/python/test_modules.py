@@ -1,5 +1,6 @@
 """Compiling, saving, loading and inspecting."""
 
+import copy
 import json
 import os
 import pickle
@@ -197,3 +198,29 @@ def test_a_module_keeps_its_parameters_and_then_lets_go():
     assert module(9) == 9 and kept() is not None
     del module
     assert kept() is None
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_pickling(duplicate, calls_file, counter):
+    for device in "sim", tc.Device("sim"):
+        other = duplicate(tc.load(calls_file, device)["négatif 负"])
+        assert np.asarray(other(X[None])).tolist() == [[0, -1, -2, -3]]
+        assert isinstance(other(X[None]), tc.Buffer)
+    for options in {"threads": 3}, {"device": tc.Device("cpu", 3)}:
+        assert duplicate(tc.load(calls_file, **options)).device.threads == 3
+    with pytest.raises(TypeError, match="would lose its mutable globals"):
+        duplicate(counter.fresh())
+    assert duplicate(tc.load(bytes(counter), prepare=False))(1) == 11
+
+
+def test_pickling_parameters():
+    both = tc.compile(WITH_PARAMETER, "cpu,sim:sm_80", params={"w": WEIGHT})
+    assert copy.deepcopy(both)(9) == copy.deepcopy(both.fresh())(9) == 9
+    on_gpu = tc.load(bytes(both), "sim", params={"w": WEIGHT})
+    for module in on_gpu, on_gpu.fresh():
+        with pytest.raises(TypeError, match="would lose the weights on its GPU"):
+            pickle.dumps(module)
+    random = tc.load(bytes(both), "sim", params="random")
+    assert np.asarray(copy.deepcopy(random)(9)) == np.asarray(random(9))

@@ -16,7 +16,8 @@ tc_temporary_name* tc_temporary_name_new(const char* folder);
 void tc_temporary_name_free(tc_temporary_name* name);
 
 // Sets the handlers of those signals, except where they are ignored. Call it
-// before any name is made. From then on, only one thread may make and free them.
+// before any name is made. From then on, only one thread may make and free
+// them.
 void tc_remove_temporaries_on_signals(void);
 
 #endif  // TC_TOOLS_COMMON_TEMPORARY_NAME_H_

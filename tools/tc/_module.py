@@ -1,5 +1,6 @@
 """Modules and their functions."""
 
+import copyreg
 import os
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from tc._errors import ArgumentError, NotFoundError
 from tc._parameters import Parameters, Params, Path, sort_parameters
 from tc._runtime import Buffer, Device
 from tc._types import TensorType
+
+copyreg.pickle(Device, lambda x: (Device, (x.name, x.threads)))
+copyreg.pickle(_runtime.ModuleFile, lambda x: (_runtime.open_bytes, (bytes(x),)))
 
 
 class Module:
@@ -33,6 +37,7 @@ class Module:
         self._file = file
         self._device = device
         self._parameters = parameters
+        self._has_dropped_tensors = False
         self._threads = threads
         self._signatures = file.functions()
         self._positions = {x[0]: i for i, x in enumerate(self._signatures)}
@@ -50,7 +55,10 @@ class Module:
                 if not isinstance(device, Device):
                     device = shared_device(self._file, device, self._threads)
                 self._session = self._file.prepare(device, *self._parameters)
-                self._parameters = Parameters((), ())
+                # Only the CPU goes on reading them.
+                if self._parameters.tensors and device.name != "cpu":
+                    self._parameters = self._parameters._replace(tensors=())
+                    self._has_dropped_tensors = True
             return self._session
 
     def prepare(self) -> "Module":
@@ -63,9 +71,24 @@ class Module:
 
     def fresh(self) -> "Module":
         """The same code and weights, with mutable globals that start anew."""
-        other = Module(self._file, self.device, Parameters((), ()), None)
-        other._session = self._prepared().fresh()
+        session = self._prepared().fresh()
+        other = Module(self._file, self._device, self._parameters, self._threads)
+        other._session = session
+        other._has_dropped_tensors = self._has_dropped_tensors
         return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What `tc.load` was given. The copy is prepared by its first call."""
+        if self._session and self._session.has_state:
+            lost = "its mutable globals"
+        elif self._has_dropped_tensors:
+            lost = "the weights on its GPU"
+        else:
+            return Module, (self._file, self._device, self._parameters, self._threads)
+        raise ArgumentError(
+            f"cannot pickle or copy this module, which would lose {lost}; "
+            "tc.load(bytes(module), ...) starts another"
+        )
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
         """Calls the main function, as `Function.__call__` does."""

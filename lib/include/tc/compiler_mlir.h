@@ -26,8 +26,8 @@ tc_compile_mlir(const tc_compile_options* options, MlirModule module,
 
 // Adds a pass to MLIR's table, for the whole process, so that a pipeline can
 // name it. No other thread may be using MLIR. `dialects` lists those that it
-// builds ops of, as in "arith scf"; it and `summary` may be NULL. `run` returns false after emitting an
-// error. False where the name is taken.
+// builds ops of, as in "arith scf"; it and `summary` may be NULL. `run` returns
+// false after emitting an error. False where the name is taken.
 TC_COMPILER_API bool tc_register_pass(const char* name, const char* summary,
                                       const char* dialects,
                                       bool (*run)(MlirOperation op));

@@ -88,6 +88,10 @@ static PyObject* get_target(Session* self, void* Py_UNUSED(closure)) {
   return decode_text(tc_prepared_module_target(self->prepared->handle));
 }
 
+static PyObject* get_has_state(Session* self, void* Py_UNUSED(closure)) {
+  return PyBool_FromLong(self->has_state);
+}
+
 static PyMethodDef methods[] = {
     {"call", METHOD(call_function), METH_FASTCALL, NULL},
     {"start", METHOD(start_call), METH_VARARGS, NULL},
@@ -96,6 +100,7 @@ static PyMethodDef methods[] = {
 
 static PyGetSetDef properties[] = {{"device", .get = (getter)get_device},
                                    {"target", .get = (getter)get_target},
+                                   {"has_state", .get = (getter)get_has_state},
                                    {0}};
 
 PyTypeObject session_type = {.ob_base = {PyObject_HEAD_INIT(NULL) 0},
