@@ -49,6 +49,8 @@ set_target_properties(stream-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
 add_executable(failing-test failing/faults.c failing/main.c failing/tour.c)
 target_include_directories(failing-test PRIVATE ${runtime_source})
 target_link_libraries(failing-test PRIVATE tc_runtime ${CMAKE_DL_LIBS})
+# A sanitizer calls its malloc while it is still starting.
+set_source_files_properties(failing/faults.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_target_properties(failing-test PROPERTIES ENABLE_EXPORTS ON)
 
 add_executable(call-module-example ${PROJECT_SOURCE_DIR}/docs/examples/call_module.c)

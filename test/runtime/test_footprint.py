@@ -78,6 +78,7 @@ def test_dynamic_tensors_of_different_sizes_share_memory(tmp_path):
     assert widest <= json.loads(printed)["working_bytes"] < 1.15 * widest
 
 
+@pytest.mark.requires("no-sanitizer")
 @pytest.mark.parametrize("limit", ["-v", "-d"])
 def test_spare_room_does_not_use_up_a_limit(limit, tmp_path):
     """32 times the 2 MiB intermediate would fit, and leave no room for the result."""

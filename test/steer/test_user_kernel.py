@@ -180,6 +180,7 @@ def test_refusals(tmp_path, host_object, hsaco):
         assert re.search(message, refusal(tmp_path, program, target))
 
 
+@pytest.mark.requires("no-sanitizer")  # lld jumps out of a fatal error, and leaks.
 def test_the_linker_reports_a_damaged_object(tmp_path, host_object):
     damaged = bytearray(host_object.read_bytes())
     damaged[62:64] = (999).to_bytes(2, "little")  # The section of the sections' names.

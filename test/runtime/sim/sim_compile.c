@@ -8,32 +8,49 @@
 
 #include "link/simulator_rewrite.h"
 
+static LLVMTargetMachineRef create_host_machine(void) {
+  LLVMInitializeNativeTarget();
+  LLVMInitializeNativeAsmPrinter();
+  char* triple = LLVMGetDefaultTargetTriple();
+  char* cpu = LLVMGetHostCPUName();
+  char* features = LLVMGetHostCPUFeatures();
+  LLVMTargetRef target;
+  LLVMGetTargetFromTriple(triple, &target, NULL);
+  LLVMTargetMachineRef host = LLVMCreateTargetMachine(
+      target, triple, cpu, features, LLVMCodeGenLevelNone, LLVMRelocPIC,
+      LLVMCodeModelDefault);
+  LLVMDisposeMessage(features);
+  LLVMDisposeMessage(cpu);
+  LLVMDisposeMessage(triple);
+  return host;
+}
+
+static bool is_invalid(LLVMModuleRef module) {
+  return LLVMVerifyModule(module, LLVMPrintMessageAction, NULL);
+}
+
 int main(int argc, char** argv) {
   if (argc != 4) {
     fputs("usage: sim-compile IN.ll ARCH OUT.o\n", stderr);
     return 2;
   }
-  LLVMInitializeNativeTarget();
-  LLVMInitializeNativeAsmPrinter();
-  char* triple = LLVMGetDefaultTargetTriple();
-  char* error = NULL;
-  LLVMTargetRef target;
-  LLVMGetTargetFromTriple(triple, &target, &error);
-  LLVMTargetMachineRef host = LLVMCreateTargetMachine(
-      target, triple, LLVMGetHostCPUName(), LLVMGetHostCPUFeatures(),
-      LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelDefault);
-
-  LLVMMemoryBufferRef text;
+  LLVMTargetMachineRef host = create_host_machine();
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMMemoryBufferRef text = NULL;
   LLVMModuleRef module;
-  if (LLVMCreateMemoryBufferWithContentsOfFile(argv[1], &text, &error) ||
-      LLVMParseIRInContext2(LLVMContextCreate(), text, &module, &error) ||
-      LLVMVerifyModule(module, LLVMReturnStatusAction, &error) ||
+  char* error = NULL;
+  bool failed =
+      LLVMCreateMemoryBufferWithContentsOfFile(argv[1], &text, &error) ||
+      LLVMParseIRInContext2(context, text, &module, &error) ||
+      is_invalid(module) ||
       !tc_rewrite_for_simulator(module, host, argv[2], &error) ||
-      LLVMVerifyModule(module, LLVMReturnStatusAction, &error) ||
+      is_invalid(module) ||
       LLVMTargetMachineEmitToFile(host, module, argv[3], LLVMObjectFile,
-                                  &error)) {
-    fprintf(stderr, "error: %s\n", error);
-    return 1;
-  }
-  return 0;
+                                  &error);
+  if (error) fprintf(stderr, "error: %s\n", error);
+  LLVMDisposeMessage(error);
+  LLVMDisposeMemoryBuffer(text);
+  LLVMContextDispose(context);
+  LLVMDisposeTargetMachine(host);
+  return failed;
 }
