@@ -21,6 +21,8 @@ def refuse_each(target, folder, *driver):
     arch = target.partition(":")[2].removeprefix("sm_")
     done = call(
         *("env", f"LD_LIBRARY_PATH={STAND_INS}", f"STAND_IN_ARCH={arch}"),
+        # The test finds leaks itself, and hides from LSan which are the loader's.
+        "LSAN_OPTIONS=detect_leaks=0",
         *("failing-test", module, file, device_of(target), *driver),
         check=False,
     )
