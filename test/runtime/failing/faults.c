@@ -26,6 +26,8 @@ enum {
 static fault plan;
 static void* driver;
 static atomic_bool is_watching, is_failing;
+// Before that, what a thread allocates is a sanitizer's.
+static _Thread_local bool has_started;
 static atomic_long request_count;
 static atomic_long mapped_bytes;
 static int first_descriptor_count;
@@ -43,7 +45,7 @@ static bool is_in(void* code, const char* library) {
 
 // The stand-in's memory is the driver's, which has faults of its own.
 static bool refuses(void* taker) {
-  if (!is_failing || is_in(taker, "stand-ins/")) return false;
+  if (!is_failing || !has_started || is_in(taker, "stand-ins/")) return false;
   long number = ++request_count;
   if (number < plan.first || (number > plan.first && !plan.is_permanent)) {
     return false;
@@ -74,9 +76,10 @@ static void let_go(void* memory) {
 
 #define TAKER __builtin_return_address(0)
 
-#define REPLACED(X)                                                           \
-  X(malloc)                                                                   \
-  X(calloc) X(aligned_alloc) X(realloc) X(free) X(mmap) X(munmap) X(mprotect) \
+#define REPLACED(X)                                                 \
+  X(malloc)                                                         \
+  X(calloc)                                                         \
+  X(aligned_alloc) X(realloc) X(free) X(mmap) X(munmap) X(mprotect) \
       X(memfd_create) X(pthread_create)
 #define DECLARE_ORIGINAL(name) __typeof__(name)* name;
 #define FIND_ORIGINAL(name) \
@@ -149,11 +152,24 @@ TC_API int memfd_create(const char* name, unsigned flags) {
   return refuses(TAKER) ? -1 : original()->memfd_create(name, flags);
 }
 
+typedef struct {
+  void* (*run)(void*);
+  void* argument;
+} thread_start;
+
+static void* run_thread(void* data) {
+  thread_start start = *(thread_start*)data;
+  original()->free(data);
+  has_started = true;
+  return start.run(start.argument);
+}
+
 TC_API int pthread_create(pthread_t* newthread, const pthread_attr_t* attr,
                           void* (*start_routine)(void*), void* arg) {
-  return refuses(TAKER)
-             ? EAGAIN
-             : original()->pthread_create(newthread, attr, start_routine, arg);
+  if (refuses(TAKER)) return EAGAIN;
+  thread_start* start = original()->malloc(sizeof *start);
+  *start = (thread_start){start_routine, arg};
+  return original()->pthread_create(newthread, attr, run_thread, start);
 }
 
 #define STAND_IN(name) ((__typeof__(name)*)dlsym(driver, #name))
