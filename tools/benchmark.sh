@@ -21,12 +21,12 @@ esac
   case ${suites[-1]} in
     kernels | calls) install_python_packages torch ;;
     models) install_model_packages && install_python_packages peers ;;
-    torch) install_python_packages export && build tc_python_{compiler,runtime} ;;
+    torch) install_python_packages export ;;
     compile) install_model_packages && install_python_packages iree ;;
     gpu) install_triton && install_nvdisasm && install_python_packages iree ;;
   esac
   build tc-compile tc-dump tc-run tc_sim fma-peak parallel-copy call-cost \
-    tc_python_runtime
+    tc_python_{compiler,runtime}
 } >&2
 # These would hold NumPy to kernels for an older CPU.
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE

@@ -5,18 +5,15 @@ Everything is allocated beforehand, aligned to a cache line.
 
 import dataclasses
 import functools
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import threadpoolctl
 
+import tc as tc_package
 from racing import Contender, aligned
 from tctest.builder import plain_matmul
-from tctest.in_process import Call, Context, Device
 from tctest.tensors import Array, TensorType
-from tctest.tools import compile_program
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,8 +67,7 @@ def tc(problem: Problem) -> Contender:
         problem.result.element,
         weights=problem.b if problem.constant_weights else None,
     )
-    with tempfile.TemporaryDirectory() as folder:
-        path = compile_program(program, Path(folder)).path
-        context = Context(path, Device("cpu", problem.threads))
-    call = Call(context, "main", problem.inputs)
-    return Contender([call], lambda _: call.read())
+    main = tc_package.compile(program, threads=problem.threads, cache=False).main
+    out = _new_result(problem)
+    call = functools.partial(main, *map(aligned, problem.inputs), out=out)
+    return Contender([call], lambda _: [out])
