@@ -6,7 +6,7 @@
 
 static tc_status perform_call(tc_operation* call) {
   tc_context* context = call->context;
-  if (context->own_stream) {
+  if (context->shares_streams) {
     TC_TRY(tc_context_begin_on(context, context->own_stream, call->marker));
   }
   return tc_context_run(context, call->function, call->buffers,
@@ -16,10 +16,10 @@ static tc_status perform_call(tc_operation* call) {
 // A worker cannot use the caller's stream itself: by then it may be capturing
 // or destroyed, and the per-thread one would be another.
 static tc_status mark_callers_stream(tc_operation* call) {
-  void* stream = call->context->stream;
-  if (stream == call->context->own_stream) return NULL;
-  tc_device* device = call->context->call.device;
-  return device->ops->mark(device, stream, &call->marker);
+  const tc_context* context = call->context;
+  if (!context->shares_streams) return NULL;
+  tc_device* device = context->call.device;
+  return device->ops->mark(device, context->stream, &call->marker);
 }
 
 // The results exist from the start, so that later calls can take them.

@@ -162,6 +162,7 @@ tc_status tc_buffer_data(tc_buffer* buffer, void** out) {
     TC_TRY(tc_buffer_reserve(buffer, tc_buffer_bytes(buffer)));
   }
   TC_TRY(tc_device_finish_writes(buffer->heap.device));
+  atomic_store_explicit(&buffer->is_exposed, true, memory_order_relaxed);
   *out = tc_host_pointer(buffer->memory.address);
   return NULL;
 }

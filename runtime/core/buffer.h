@@ -14,6 +14,8 @@ struct tc_buffer {
   tc_tensor_type type;
   // Once this is set, it is what gives the memory back.
   _Atomic(tc_shared_memory*) shared;
+  // Work that is not tc's may know its address.
+  atomic_bool is_exposed;
 
   // For the caller's memory, which never grows. It may have no address.
   bool is_wrapped;

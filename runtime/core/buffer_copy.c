@@ -20,7 +20,7 @@ static tc_status begin_writing(tc_buffer* buffer, size_t size) {
 
 // Only tc's own work knows to follow a write that is on its way.
 static tc_status end_writing(const tc_buffer* buffer) {
-  if (!buffer->is_wrapped && !buffer->shared) return NULL;
+  if (!buffer->is_wrapped && !buffer->is_exposed) return NULL;
   return tc_device_finish_writes(buffer->heap.device);
 }
 

@@ -17,6 +17,15 @@ static tc_status choose_stream(tc_context* context,
   return tc_context_begin_on(context, options->stream, NULL);
 }
 
+// So that any thread can ask at any time.
+static void note_working_bytes(tc_context* context) {
+  const tc_host_call* call = &context->call;
+  atomic_store_explicit(&context->working_bytes,
+                        call->arena.size + tc_block_pool_bytes(&call->pool) +
+                            context->staging_bytes,
+                        memory_order_relaxed);
+}
+
 static tc_status initialize(tc_context* context) {
   for (size_t i = 0;; i++) {
     tc_host_function_fn code =
@@ -46,6 +55,7 @@ tc_status tc_context_create(const tc_prepared_module* prepared,
     tc_context_free(context);
     return status;
   }
+  note_working_bytes(context);
   *out = context;
   return NULL;
 }
@@ -66,16 +76,14 @@ void tc_context_destroy(tc_context* context) {
 }
 
 size_t tc_context_memory_bytes(const tc_context* context, tc_memory_kind kind) {
-  const tc_host_call* call = &context->call;
-  const tc_constant_pool* constants = &call->prepared->constant_pool;
+  const tc_constant_pool* constants = &context->call.prepared->constant_pool;
   switch (kind) {
     case TC_MEMORY_PREPARED:
       return tc_constant_list_bytes(constants->allocated);
     case TC_MEMORY_MAPPED:
       return tc_constant_list_bytes(constants->mapped);
     case TC_MEMORY_WORKING:
-      return call->arena.size + tc_block_pool_bytes(&call->pool) +
-             tc_operands_staging_bytes(&context->operands);
+      return context->working_bytes;
   }
   return 0;
 }
@@ -92,14 +100,19 @@ tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes) {
   TC_REQUIRE(context);
   const tc_device_ops* ops = context->call.device->ops;
   if (!ops->time_calls) return no_device_clock();
+  TC_TRY(tc_turns_take(&context->turns));
   tc_status status = ops->time_calls(context->call.queue, flush_bytes);
   context->call.has_device_clock = status == NULL;
+  tc_turns_end(&context->turns);
   return status;
 }
 
 tc_status tc_context_observe(tc_context* context, const tc_observer* observer) {
   TC_REQUIRE(context);
-  return tc_observer_copy(observer, &context->call.observer);
+  TC_TRY(tc_turns_take(&context->turns));
+  tc_status status = tc_observer_copy(observer, &context->call.observer);
+  tc_turns_end(&context->turns);
+  return status;
 }
 
 tc_status tc_context_last_call_ms(tc_context* context, double* out_ms) {
@@ -108,7 +121,10 @@ tc_status tc_context_last_call_ms(tc_context* context, double* out_ms) {
   const tc_device_ops* ops = context->call.device->ops;
   *out_ms = 0;
   if (!ops->last_call_ms) return no_device_clock();
-  return ops->last_call_ms(context->call.queue, out_ms);
+  TC_TRY(tc_turns_take(&context->turns));
+  tc_status status = ops->last_call_ms(context->call.queue, out_ms);
+  tc_turns_end(&context->turns);
+  return status;
 }
 
 static tc_status check_count(const char* what, size_t expected, size_t got) {
@@ -145,12 +161,20 @@ tc_status tc_context_run(tc_context* context, const tc_function* function,
   tc_host_call* call = &context->call;
   tc_operands* operands = &context->operands;
   const tc_prepared_module* prepared = call->prepared;
-  TC_TRY(tc_operands_bind(operands, call, function, arguments, results));
-  if (operands->has_staged) call->out_marker = NULL;  // copying back must wait
-  tc_status status = tc_host_call_run(
-      call, prepared->functions[function - prepared->module->functions],
-      operands->arguments);
-  return tc_operands_deliver(operands, call, status, arguments, results);
+  tc_status status =
+      tc_operands_bind(operands, call, function, arguments, results);
+  if (!status) {
+    if (operands->has_staged) call->out_marker = NULL;  // copying back waits
+    status = tc_host_call_run(
+        call, prepared->functions[function - prepared->module->functions],
+        operands->arguments);
+    status = tc_operands_deliver(operands, call, status, arguments, results);
+  }
+  if (operands->has_staged) {
+    context->staging_bytes = tc_operands_staging_bytes(operands);
+  }
+  note_working_bytes(context);
+  return status;
 }
 
 tc_status tc_context_call(tc_context* context, const tc_function* function,
@@ -159,7 +183,7 @@ tc_status tc_context_call(tc_context* context, const tc_function* function,
   TC_TRY(tc_context_check_call(context, function, arguments, argument_count,
                                results, result_count));
   TC_TRY(tc_turns_take(&context->turns));
-  tc_status status = context->own_stream
+  tc_status status = context->shares_streams
                          ? tc_context_begin_on(context, context->stream, NULL)
                          : NULL;
   if (!status) status = tc_context_run(context, function, arguments, results);

@@ -12,11 +12,15 @@ struct tc_context {
   tc_turns completions;  // of the calls that are enqueued
   void* own_stream;      // NULL on the CPU
   _Atomic(void*) stream;
+  // Set for good once the caller has given a stream, asked for one or enqueued.
+  // Until then, the only work on its stream is that of the call that is running.
+  atomic_bool shares_streams;
+  atomic_size_t working_bytes;  // as the last call left them
 
   // The rest is for whoever has the turn.
-  bool has_enqueued;
   tc_host_call call;
   tc_operands operands;
+  size_t staging_bytes;
 };
 
 // For its last owner.
@@ -28,7 +32,7 @@ tc_status tc_context_check_call(const tc_context* context,
                                 tc_buffer* const* arguments,
                                 size_t argument_count,
                                 tc_buffer* const* results, size_t result_count);
-// On a GPU alone. `after` may be NULL.
+// Where it shares streams. `after` may be NULL.
 tc_status tc_context_begin_on(tc_context* context, void* stream,
                               tc_marker* after);
 tc_status tc_context_run(tc_context* context, const tc_function* function,

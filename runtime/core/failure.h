@@ -50,7 +50,8 @@ tc_status tc_first_failure(tc_status first, tc_status second);
 // Refuses options that have no size or that set a field past `known_size`.
 tc_status tc_check_options(const void* options, size_t known_size);
 // Copies options of any release, whose first had `least_size` bytes, and zeroes
-// the fields that they lack.
+// the fields that they lack. A struct's padding may hold anything, so a new
+// field must start at or past the size that the struct had.
 tc_status tc_read_options(const void* options, size_t least_size, void* out,
                           size_t size);
 

@@ -1,4 +1,5 @@
 // Calls on the caller's stream, and calls that do not wait for the device.
+#include "core/buffer.h"
 #include "core/failure.h"
 #include "core/operation.h"
 
@@ -7,6 +8,7 @@ tc_status tc_context_set_stream(tc_context* context, void* stream) {
   if (!context->call.device->ops->use_stream) {
     return tc_fail(TC_STATUS_UNAVAILABLE, "only a GPU has streams");
   }
+  context->shares_streams = true;
   context->stream = stream;
   return NULL;
 }
@@ -15,13 +17,15 @@ void tc_context_use_own_stream(tc_context* context) {
   context->stream = context->own_stream;
 }
 
-void* tc_context_stream(const tc_context* context) { return context->stream; }
+void* tc_context_stream(const tc_context* context) {
+  if (context->own_stream) ((tc_context*)context)->shares_streams = true;
+  return context->stream;
+}
 
 static tc_status use_stream(tc_context* context, void* stream,
                             tc_marker* after) {
   tc_host_call* call = &context->call;
-  call->follows_other_work =
-      stream != context->own_stream || after || context->has_enqueued;
+  call->follows_other_work = true;
   return call->device->ops->use_stream(call->queue, stream, after,
                                        &call->is_captured);
 }
@@ -33,7 +37,8 @@ tc_status tc_context_begin_on(tc_context* context, void* stream,
                                    : NULL;
 }
 
-// A call that has had to wait, or that is only captured, leaves no marker.
+// This is in no lane, where one stream would hold up the events of another. A
+// call that has had to wait, or that is only captured, leaves no marker.
 static tc_status await_device(tc_operation* completion) {
   tc_device* device = completion->context->call.device;
   if (!completion->marker) return NULL;
@@ -44,8 +49,8 @@ static tc_status enqueue(tc_operation* completion, tc_buffer* const* arguments,
                          tc_buffer** results) {
   tc_context* context = completion->context;
   const tc_function* function = completion->function;
+  context->shares_streams = true;
   TC_TRY(use_stream(context, context->stream, NULL));
-  context->has_enqueued = true;
   context->call.out_marker = &completion->marker;
   tc_status status = tc_context_run(context, function, arguments, results);
   context->call.out_marker = NULL;
@@ -53,6 +58,10 @@ static tc_status enqueue(tc_operation* completion, tc_buffer* const* arguments,
   tc_operation_keep(completion, 0, arguments, function->argument_count);
   tc_operation_keep(completion, function->argument_count, results,
                     function->result_count);
+  if (!context->call.is_captured) return NULL;
+  for (size_t i = 0; i < completion->buffer_count; i++) {
+    completion->buffers[i]->is_exposed = true;  // to the caller's graph
+  }
   return NULL;
 }
 
@@ -65,7 +74,6 @@ static tc_status enqueue_on_gpu(tc_context* context,
   TC_TRY(tc_operation_create(function->argument_count + function->result_count,
                              NULL, 0, &completion));
   completion->perform = await_device;
-  completion->task.lane = tc_lane_of(TC_WAITING_LANE);
   completion->context = context;
   completion->turns = &context->completions;
   completion->function = function;

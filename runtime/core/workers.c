@@ -163,8 +163,8 @@ bool tc_workers_wait(tc_latch* latch, int64_t deadline) {
   for (;;) {
     int64_t retry = tc_nanoseconds_now() + RETRY_NS;
     if (tc_latch_wait(latch, MIN(retry, deadline))) return true;
-    if (deadline <= retry) return false;
     tc_lock();
     tc_workers_unlock();
+    if (deadline <= retry) return false;
   }
 }

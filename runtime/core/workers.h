@@ -28,8 +28,7 @@ typedef struct tc_task {
 typedef STAILQ_HEAD(, tc_task) tc_task_list;
 
 // A lane limits how many of its tasks run at once. There is one for each
-// tc_driver_kind, and one for tasks that only wait for a GPU. Needs no lock.
-enum { TC_WAITING_LANE = 0 };
+// tc_driver_kind. Needs no lock.
 tc_lane* tc_lane_of(unsigned kind);
 
 // Promises a thread for one task, which must then come to run. Needs no lock.

@@ -103,7 +103,10 @@ tc_status tc_gpu_launch(tc_queue* handle, size_t kernel, const int64_t* grid,
                         const uint64_t* arguments) {
   gpu_queue* queue = (gpu_queue*)handle;
   const tc_file_kernel* record = queue->launcher.set->kernels[kernel].record;
-  queue->may_have_failed |= !(record->flags & TC_KERNEL_NEVER_FAILS);
+  if (!(record->flags & TC_KERNEL_NEVER_FAILS)) {
+    if (queue->is_captured) return tc_cannot_capture("waits for the device");
+    queue->may_have_failed = true;
+  }
   return enqueue(queue, (tc_gpu_command){TC_GPU_LAUNCH, (uint32_t)kernel},
                  (const uint64_t*)grid, arguments);
 }
@@ -166,12 +169,10 @@ tc_status tc_gpu_use_stream(tc_queue* handle, void* stream, tc_marker* after,
   const char* action = "ordering the streams";
   gpu_queue* queue = (gpu_queue*)handle;
   const tc_gpu* gpu = queue->launcher.gpu;
-  bool is_own = stream == queue->launcher.own_stream;
   queue->launcher.stream = stream;
   *out_is_captured = queue->is_captured = false;
-  if (is_own && !after && !queue->has_tail) return NULL;
   GPU_ENTER(gpu);
-  if (!is_own) TC_TRY(tc_gpu_is_capturing(gpu, stream, &queue->is_captured));
+  TC_TRY(tc_gpu_is_capturing(gpu, stream, &queue->is_captured));
   *out_is_captured = queue->is_captured;
   if (queue->is_captured) return NULL;
   if (queue->has_tail) {
@@ -186,10 +187,10 @@ tc_status tc_gpu_flush(tc_queue* handle, tc_marker** out) {
   gpu_queue* queue = (gpu_queue*)handle;
   const tc_gpu* gpu = queue->launcher.gpu;
   queue->timer.has_ended = false;
+  if (queue->is_captured) return NULL;
   if (queue->may_have_failed) {
     return tc_device_wait((tc_device*)&gpu->base, handle);
   }
-  if (queue->is_captured) return NULL;
   GPU_ENTER(gpu);
   TC_TRY(follow_writes(queue));
   if (!queue->tail) {

@@ -96,21 +96,17 @@ static bool forgive_changes(tc_gpu_replay* replay) {
 
 // NULL where the driver refuses, as when another library waits for the whole
 // device meanwhile. Nothing has run then, and the launches go one by one.
-static tc_gpu_executable capture(const tc_gpu_launcher* original,
+static tc_gpu_executable capture(tc_gpu_launcher* launcher,
                                  const tc_gpu_recording* call, size_t first,
                                  size_t end) {
-  // The caller's stream may be one that cannot capture, or that other threads
-  // put work on.
-  tc_gpu_launcher launcher = *original;
-  launcher.stream = launcher.own_stream;
-  const tc_gpu_api* api = &launcher.gpu->api;
-  if (api->StreamBeginCapture(launcher.stream, TC_GPU_CAPTURE_THREAD_LOCAL)) {
+  const tc_gpu_api* api = &launcher->gpu->api;
+  if (api->StreamBeginCapture(launcher->stream, TC_GPU_CAPTURE_THREAD_LOCAL)) {
     return NULL;
   }
-  tc_status refusal = tc_gpu_submit_entries(&launcher, call, first, end);
+  tc_status refusal = tc_gpu_submit_entries(launcher, call, first, end);
   tc_gpu_graph graph = NULL;
   tc_gpu_executable executable = NULL;
-  if (api->StreamEndCapture(launcher.stream, &graph) == TC_GPU_SUCCESS) {
+  if (api->StreamEndCapture(launcher->stream, &graph) == TC_GPU_SUCCESS) {
     if (refusal || api->GraphInstantiateWithFlags(&executable, graph, 0)) {
       executable = NULL;
     }
@@ -123,7 +119,13 @@ static tc_gpu_executable capture(const tc_gpu_launcher* original,
 // Graphs hold only kernels. To a driver a kernel's addresses are mere numbers,
 // but a copy's name allocations, which may since have been freed and made anew.
 static void capture_steady_runs(tc_gpu_replay* replay,
-                                tc_gpu_launcher* launcher) {
+                                const tc_gpu_launcher* original) {
+  replay->is_captured = true;
+  // The call's stream may be one that cannot capture, or that other threads
+  // put work on.
+  tc_gpu_launcher aside = *original;
+  const tc_gpu_api* api = &aside.gpu->api;
+  if (api->StreamCreate(&aside.stream, TC_GPU_STREAM_NON_BLOCKING)) return;
   const tc_gpu_recording* call = &replay->last;
   size_t first = 0;
   for (size_t end = 0; end <= call->count; end++) {
@@ -132,12 +134,12 @@ static void capture_steady_runs(tc_gpu_replay* replay,
       continue;
     }
     if (end - first >= SHORTEST_GRAPH) {
-      replay->steps[first].graph = capture(launcher, call, first, end);
+      replay->steps[first].graph = capture(&aside, call, first, end);
       replay->steps[first].graph_end = end;
     }
     first = end + 1;
   }
-  replay->is_captured = true;
+  api->StreamDestroy(aside.stream);
 }
 
 static tc_status submit_steps(const tc_gpu_replay* replay,

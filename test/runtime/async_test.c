@@ -57,6 +57,45 @@ static void test_synchronous_calls_start_no_thread(void) {
   REQUIRE(process_status("Threads:") <= threads);
 }
 
+// No thread can start with the stack that this asks for.
+static void allow_threads(bool is_allowed) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, is_allowed ? 8 << 20 : SIZE_MAX / 4);
+  REQUIRE(pthread_setattr_default_np(&attributes) == 0);
+  pthread_attr_destroy(&attributes);
+}
+
+static void hold_thread(void* barrier, tc_status status) {
+  REQUIRE_OK(status);
+  pthread_barrier_wait(barrier);
+  pthread_barrier_wait(barrier);
+}
+
+// Comes before any worker has started.
+static void test_a_thread_cannot_start(void) {
+  static pthread_barrier_t barrier;
+  pthread_barrier_init(&barrier, NULL, 2);
+  job j = new_job();
+  REQUIRE_OK(tc_event_signal(j.done, NULL));
+  allow_threads(false);
+  REQUIRE(fails_with(tc_event_add_callback(j.done, hold_thread, &barrier),
+                     TC_STATUS_SYSTEM_ERROR, "cannot start a thread"));
+  allow_threads(true);
+  REQUIRE_OK(tc_event_add_callback(j.done, hold_thread, &barrier));
+  pthread_barrier_wait(&barrier);
+  allow_threads(false);
+  j.event = submit(&f, j.context, "twice", j.x, &j.y, NULL);
+  REQUIRE(stays_pending(j.event));
+  allow_threads(true);
+  while (!tc_event_is_done(j.event)) {
+    tc_status_free(tc_event_wait(j.event, MOMENT_NS));
+  }
+  REQUIRE(holds(j.y, 4, 2));
+  pthread_barrier_wait(&barrier);
+  free_job(&j);
+}
+
 static void test_idle_threads_leave(void) {
   job j = new_job();
   j.event = submit(&f, j.context, "twice", j.x, &j.y, j.done);
@@ -291,6 +330,37 @@ static void test_a_call_within_a_call_is_refused(void) {
   free_job(&j);
 }
 
+static bool count_launch(void* data, const tc_launch* launch) {
+  (void)launch;
+  ((job*)data)->count++;
+  return true;
+}
+
+// Each call's misaligned argument needs more of the context's memory.
+static void test_a_busy_context_is_inspected(void) {
+  enum { COUNT = 30 };
+  job j = new_job();
+  tc_observer observer = {sizeof observer, count_launch, .data = &j};
+  size_t at_first = tc_context_memory_bytes(j.context, TC_MEMORY_WORKING);
+  for (size_t i = 1; i <= COUNT; i++) {
+    static int32_t zeros[COUNT + 1];
+    tc_tensor_type type = vector_type(i);
+    tc_buffer* x = NULL;
+    REQUIRE_OK(tc_buffer_wrap(NULL, &type, (char*)zeros + 1, NULL, &x));
+    tc_event_free(submit(&f, j.context, "twice", x, &j.y, j.done));
+    tc_buffer_free(x);
+  }
+  REQUIRE(tc_context_memory_bytes(j.context, TC_MEMORY_WORKING) == at_first);
+  REQUIRE_OK(tc_event_signal(j.done, NULL));
+  while (tc_context_memory_bytes(j.context, TC_MEMORY_WORKING) == at_first) {
+    sched_yield();
+  }
+  REQUIRE_OK(tc_context_observe(j.context, &observer));
+  REQUIRE_OK(call(&f, j.context, "twice", j.x, &j.y));
+  REQUIRE(j.count == 1);
+  free_job(&j);
+}
+
 static void test_many_contexts_share_few_threads(void) {
   enum { COUNT = 1000 };
   static tc_event* events[COUNT];
@@ -317,6 +387,7 @@ int main(int argc, char** argv) {
   device_name = argv[2];
   f = open_fixture(module_path, device_name, (tc_device_options){0});
   test_synchronous_calls_start_no_thread();
+  test_a_thread_cannot_start();
   if (!strcmp(device_name, "cpu")) test_many_contexts_share_few_threads();
   test_calls_keep_their_order();
   test_a_pipeline_across_devices();
@@ -328,6 +399,7 @@ int main(int argc, char** argv) {
   test_a_callback_frees_everything(false);
   test_a_callback_frees_everything(true);
   test_a_call_within_a_call_is_refused();
+  test_a_busy_context_is_inspected();
   if (!strcmp(device_name, "cpu")) test_idle_threads_leave();
   free_fixture(&f);
   return 0;

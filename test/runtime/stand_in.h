@@ -24,6 +24,8 @@ TC_GPU_COMMON_ENTRIES(DECLARE)
 TC_API void stand_in_fail_call(long number, tc_gpu_result error);
 TC_API bool stand_in_has_failed(void);
 TC_API int stand_in_live_objects(void);
+// By this thread.
+TC_API tc_gpu_stream stand_in_last_captured(void);
 
 // As the simulator's.
 TC_API tc_gpu_result tcsimStreamPause(tc_gpu_stream stream);

@@ -10,8 +10,10 @@
 enum { CAPTURE_UNSUPPORTED = 900 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local tc_gpu_stream capturing;
+static _Thread_local tc_gpu_stream capturing, last_captured;
 static _Thread_local int captured_count;
+
+tc_gpu_stream stand_in_last_captured(void) { return last_captured; }
 
 static bool is_capturing(tc_gpu_stream stream) {
   return stream && stream == capturing;
@@ -182,7 +184,7 @@ tc_gpu_result StreamBeginCapture(tc_gpu_stream stream,
   if (sim_is_implicit_stream(stream) || capturing) return CAPTURE_UNSUPPORTED;
   if (mode != TC_GPU_CAPTURE_THREAD_LOCAL) return INVALID_VALUE;
   tc_gpu_result result = result_on_device();
-  if (!result) capturing = stream;
+  if (!result) capturing = last_captured = stream;
   captured_count = 0;
   return result;
 }

@@ -3,6 +3,7 @@
 // A paused stream stands for one that is in a long kernel. So a call that waits
 // where it must not hangs, and one that fails to wait gives wrong data.
 #include <dlfcn.h>
+#include <sys/param.h>
 
 #include "async_fixture.h"
 #include "gpu/gpu_api.h"
@@ -14,6 +15,7 @@ static fixture f;
 static tc_gpu_api api;
 static tc_gpu_result (*pause_stream)(tc_gpu_stream);
 static tc_gpu_result (*resume_stream)(tc_gpu_stream);
+static tc_gpu_stream (*last_captured)(void);  // NULL on the simulator
 static bool runs_kernels;
 
 static void load_driver(void) {
@@ -23,6 +25,8 @@ static void load_driver(void) {
   void* library = dlopen(info.dli_fname, RTLD_NOW);
   pause_stream = (__typeof__(pause_stream))dlsym(library, "tcsimStreamPause");
   resume_stream = (__typeof__(pause_stream))dlsym(library, "tcsimStreamResume");
+  last_captured =
+      (__typeof__(last_captured))dlsym(library, "stand_in_last_captured");
 }
 
 static tc_gpu_stream new_stream(void) {
@@ -73,6 +77,14 @@ static void pause_and_feed(const scene* s) {
 static scene new_scene(tc_gpu_stream stream) {
   return (scene){stream, context_on(stream), new_vector(f.device, 4, 5),
                  new_vector(f.device, 4, 1), .z = new_vector(f.device, 4, 0)};
+}
+
+static scene new_scene_on_the_contexts_stream(void) {
+  scene s = new_scene(NULL);
+  tc_context_free(s.context);
+  s.context = new_context(&f);
+  s.stream = tc_context_stream(s.context);
+  return s;
 }
 
 static void free_scene(const scene* s) {
@@ -196,8 +208,8 @@ static void enqueue_on_host_buffers(scene* s) {
   REQUIRE_OK(finish(event));
 }
 
-static void test_a_host_argument_follows(tc_gpu_stream stream) {
-  scene s = new_scene(stream);
+static void test_a_host_argument_follows(scene s, void (*blocked)(scene*)) {
+  tc_gpu_stream stream = s.stream;
   void* pinned = NULL;
   tc_tensor_type type = vector_type(4);
   DRIVER(MemHostAlloc(&pinned, 4 * sizeof(int32_t), 0));
@@ -207,17 +219,69 @@ static void test_a_host_argument_follows(tc_gpu_stream stream) {
   REQUIRE(pause_stream(stream) == 0);
   DRIVER(MemcpyDtoHAsync(pinned, address_of(s.source), 4 * sizeof(int32_t),
                          stream));
-  run_blocked(&s, enqueue_on_host_buffers);
+  run_blocked(&s, blocked);
   free_scene(&s);
   DRIVER(MemFreeHost(pinned));
+}
+
+static void write_multiples(tc_buffer* buffer, int32_t step) {
+  int32_t* values = multiples(4, step);
+  REQUIRE_OK(tc_buffer_write(buffer, values, 4 * sizeof *values));
+  free(values);
+}
+
+static void test_a_known_address_sees_later_writes(tc_gpu_stream stream) {
+  scene s = new_scene(stream);
+  tc_gpu_address from = address_of(s.x);
+  tc_gpu_address to = address_of(s.z);
+  write_multiples(s.x, 7);
+  DRIVER(MemcpyDtoDAsync(to, from, 4 * sizeof(int32_t), stream));
+  DRIVER(StreamSynchronize(stream));
+  REQUIRE(holds(s.z, 4, 7));
+  free_scene(&s);
+}
+
+// However many contexts there are whose streams are held up.
+static void test_an_event_waits_for_its_own_stream(tc_gpu_stream stream) {
+  scene s = new_scene(new_stream());
+  tc_buffer* x = new_vector(f.device, 4, 1);
+  tc_event* events[256];
+  long count = MIN(sysconf(_SC_NPROCESSORS_ONLN) + 8, 256);
+  tc_context* contexts[256];
+  for (long i = 0; i < count; i++) contexts[i] = context_on(stream);
+  REQUIRE(pause_stream(stream) == 0);
+  for (long i = 0; i < count; i++) {
+    tc_buffer* y = NULL;
+    REQUIRE_OK(enqueue(contexts[i], "copy", x, &y, &events[i]));
+    tc_buffer_free(y);
+    tc_context_free(contexts[i]);
+  }
+  tc_event* event = NULL;
+  REQUIRE_OK(enqueue(s.context, "copy", s.x, &s.y, &event));
+  REQUIRE_OK(finish(event));
+  REQUIRE(resume_stream(stream) == 0);
+  for (long i = 0; i < count; i++) REQUIRE_OK(finish(events[i]));
+  tc_buffer_free(x);
+  free_scene(&s);
+  DRIVER(StreamDestroy(s.stream));
+}
+
+// The caller's other threads may be putting work on it.
+static void test_tc_captures_on_no_stream_that_it_shares(void) {
+  scene s = new_scene_on_the_contexts_stream();
+  for (int i = 0; i < 2; i++) {
+    REQUIRE_OK(call(&f, s.context, "four_times", s.x, &s.y));
+  }
+  REQUIRE(last_captured() && last_captured() != s.stream);
+  free_scene(&s);
 }
 
 static bool is_refused(tc_status status, const char* words) {
   return fails_with(status, TC_STATUS_INVALID_ARGUMENT, words);
 }
 
-static void test_the_caller_captures(tc_gpu_stream stream) {
-  scene s = new_scene(stream);
+static void test_the_caller_captures(scene s) {
+  tc_gpu_stream stream = s.stream;
   REQUIRE_OK(call(&f, s.context, "four_times", s.x, &s.y));
   DRIVER(StreamBeginCapture(stream, TC_GPU_CAPTURE_THREAD_LOCAL));
   REQUIRE(is_refused(call(&f, s.context, "four_times", s.x, &s.y),
@@ -235,6 +299,10 @@ static void test_the_caller_captures(tc_gpu_stream stream) {
   tc_gpu_executable executable = NULL;
   DRIVER(StreamEndCapture(stream, &graph));
   DRIVER(GraphInstantiateWithFlags(&executable, graph, 0));
+  write_multiples(s.x, 7);
+  DRIVER(GraphLaunch(executable, stream));
+  DRIVER(StreamSynchronize(stream));
+  REQUIRE(!runs_kernels || holds(s.y, 4, 28));
   copy_on(stream, s.x, s.source);
   DRIVER(GraphLaunch(executable, stream));
   DRIVER(StreamSynchronize(stream));
@@ -247,6 +315,37 @@ static void test_the_caller_captures(tc_gpu_stream stream) {
                      "waits for the device"));
   DRIVER(StreamEndCapture(stream, &graph));
   DRIVER(GraphDestroy(graph));
+  free_scene(&s);
+}
+
+static void enqueue_failing_kernels(scene* s) {
+  tc_event* event = NULL;
+  REQUIRE(fails_with(enqueue(s->context, "four_times", s->x, &s->y, &event),
+                     TC_STATUS_ASSERT_FAILED, "assert number 7"));
+  REQUIRE(!event && !s->y);
+}
+
+// On a stand-in with STAND_IN_ASSERT, and a module that says that they can.
+static void test_kernels_that_can_fail(tc_gpu_stream stream) {
+  scene s = new_scene(stream);
+  pause_and_feed(&s);
+  run_blocked(&s, enqueue_failing_kernels);
+  unsetenv("STAND_IN_ASSERT");
+  tc_event* event = NULL;
+  REQUIRE_OK(enqueue(s.context, "four_times", s.x, &s.y, &event));
+  REQUIRE_OK(finish(event));
+
+  // A refusal leaves nothing behind for the next call to wait for.
+  tc_gpu_graph graph = NULL;
+  DRIVER(StreamBeginCapture(stream, TC_GPU_CAPTURE_THREAD_LOCAL));
+  REQUIRE(is_refused(enqueue(s.context, "four_times", s.x, &s.y, NULL),
+                     "waits for the device"));
+  DRIVER(StreamEndCapture(stream, &graph));
+  DRIVER(GraphDestroy(graph));
+  pause_and_feed(&s);
+  REQUIRE_OK(enqueue(s.context, "copy", s.x, &s.y, &event));
+  REQUIRE(resume_stream(stream) == 0);
+  REQUIRE_OK(finish(event));
   free_scene(&s);
 }
 
@@ -280,13 +379,7 @@ static void test_the_current_device(const char* path, const char* device) {
   REQUIRE(!is_elsewhere());
 }
 
-int main(int argc, char** argv) {
-  REQUIRE(argc == 3);
-  alarm(60);
-  f = open_fixture(argv[1], argv[2], (tc_device_options){0});
-  runs_kernels = tc_device_kind(f.device) == TC_DRIVER_SIM;
-  load_driver();
-  tc_gpu_stream created = new_stream();
+static void test_streams(tc_gpu_stream created) {
   tc_gpu_stream streams[] = {created, NULL, PER_THREAD_STREAM};
   for (size_t i = 0; i < 3; i++) {
     test_an_enqueued_call_lies_between_the_callers(streams[i]);
@@ -295,9 +388,29 @@ int main(int argc, char** argv) {
     if (streams[i] == PER_THREAD_STREAM) break;  // no callback can resume it
     test_a_synchronous_call_follows(streams[i]);
     test_memory_in_use_is_not_replaced(streams[i]);
-    test_a_host_argument_follows(streams[i]);
+    test_a_host_argument_follows(new_scene(streams[i]),
+                                 enqueue_on_host_buffers);
   }
-  test_the_caller_captures(created);
+  test_a_host_argument_follows(new_scene_on_the_contexts_stream(), call_copy);
+  test_a_known_address_sees_later_writes(created);
+  test_an_event_waits_for_its_own_stream(created);
+  if (last_captured) test_tc_captures_on_no_stream_that_it_shares();
+  test_the_caller_captures(new_scene(created));
+  test_the_caller_captures(new_scene_on_the_contexts_stream());
+}
+
+int main(int argc, char** argv) {
+  REQUIRE(argc == 3);
+  alarm(60);
+  f = open_fixture(argv[1], argv[2], (tc_device_options){0});
+  runs_kernels = tc_device_kind(f.device) == TC_DRIVER_SIM;
+  load_driver();
+  tc_gpu_stream created = new_stream();
+  if (getenv("STAND_IN_ASSERT")) {
+    test_kernels_that_can_fail(created);
+  } else {
+    test_streams(created);
+  }
   test_the_current_device(argv[1], argv[2]);
   DRIVER(StreamDestroy(created));
   free_fixture(&f);

@@ -71,6 +71,19 @@ def test_launch_and_error_word(target, arch, module_for, tmp_path):
     assert "error: a kernel failed assert number 7" in log
 
 
+def test_enqueuing_kernels_that_set_the_error_word(tmp_path):
+    program = paths.ROOT / "test/runtime/Inputs/async.mlir"
+    editor = ModuleEditor(compile_program(program, tmp_path, "rocm:gfx942").path)
+    for kernel in editor.records(Section.KERNELS):
+        editor.set("H", kernel + FLAGS, 0)
+    done = call(
+        *("env", f"LD_LIBRARY_PATH={paths.BUILD}/test/runtime/stand-ins"),
+        *("STAND_IN_ARCH=gfx942", "STAND_IN_NULL_STREAM=1", "STAND_IN_ASSERT=2"),
+        *(paths.BUILD / "lib/stream-test", editor.save(tmp_path / "m.tcm"), "rocm:1"),
+    )
+    assert ", 0 leaks" in done.stderr
+
+
 @pytest.mark.parametrize(("target", "arch"), VENDORS)
 def test_each_driver_call_failing(target, arch, module_for):
     module = module_for(target)
@@ -111,8 +124,8 @@ def test_a_refused_capture_falls_back(module_for):
         if done.returncode == 0 and "replay" not in done.stderr:
             assert done.stderr.count("stand-in: launch") == 4
             fell_back += 1
-    # Beginning, each launch, ending and instantiating.
-    assert fell_back == 5
+    # Making a stream, beginning, each launch, ending and instantiating.
+    assert fell_back == 6
 
 
 def test_the_device_clock(module_for):

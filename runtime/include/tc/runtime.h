@@ -53,7 +53,7 @@ TC_API const char* tc_runtime_version(void);
 typedef struct {
   size_t size;  // of this struct
   // Returns a multiple of `alignment`, or NULL if there is no memory. `bytes`
-  // is not 0.
+  // is not 0. On a GPU, no stream's work may still be using the memory.
   void* (*allocate)(void* data, const tc_device* device, size_t bytes,
                     size_t alignment);
   // No work of tc's still uses the memory. `bytes` is what was asked for.
@@ -248,7 +248,8 @@ TC_API tc_status tc_buffer_data(tc_buffer* buffer, void** out);
 
 // These copy the whole buffer, whose size `size` must be, and are done with
 // `data` when they return. A write to a GPU may still be on its way then,
-// unless the buffer is wrapped or exported; later calls and reads follow it.
+// and later calls and reads follow it. It has arrived if others may know the
+// address: the buffer is wrapped, exported or captured, or has been asked for it.
 TC_API tc_status tc_buffer_write(tc_buffer* buffer, const void* data,
                                  size_t size);
 TC_API tc_status tc_buffer_read(const tc_buffer* buffer, void* data,
@@ -306,7 +307,8 @@ typedef enum {
   TC_MEMORY_WORKING = 2
 } tc_memory_kind;
 
-// What the context holds now, between calls. 0 for a kind that is not known.
+// What the context held when its last call ended. Any thread may ask at any
+// time. 0 for a kind that is not known.
 TC_API size_t tc_context_memory_bytes(const tc_context* context,
                                       tc_memory_kind kind);
 
@@ -330,7 +332,7 @@ TC_API tc_status tc_context_call(tc_context* context,
 // On a GPU: from now on, each call is timed by the device's own clock, from the
 // start of its first kernel to the end of its last. Before that it overwrites
 // `flush_bytes` of spare memory, which empties the caches and hides the time
-// that launching takes.
+// that launching takes. Both of these take a turn, as a call does.
 TC_API tc_status tc_context_time_calls(tc_context* context, size_t flush_bytes);
 TC_API tc_status tc_context_last_call_ms(tc_context* context, double* out_ms);
 
@@ -366,8 +368,9 @@ TC_API tc_status tc_event_signal(tc_event* event, const char* failure);
 // failed, the work is skipped, and its event fails with the same code.
 //
 // Until its event is done, the work keeps its buffers and its context alive,
-// though they be freed. Only events order the uses of a buffer: until then, do
-// not touch what it writes, even for its type, nor write what it reads.
+// though they be freed. Until then, do not touch what it writes, even for its
+// type, nor write what it reads, except in work that follows it: by an event,
+// or as a later call of the same context.
 
 // As tc_context_call. A context's calls, of any kind, run in the order that
 // they were made, and go on after one has failed. A NULL entry of `results`
@@ -401,13 +404,14 @@ TC_API tc_status tc_buffer_copy_async(tc_buffer* to, const tc_buffer* from,
 // Copies of buffers use none of them.
 TC_API tc_status tc_context_set_stream(tc_context* context, void* stream);
 TC_API void tc_context_use_own_stream(tc_context* context);
-// The caller's or the context's own. NULL on the CPU.
+// The caller's, or the context's own, which the caller may then use like any
+// other until it frees the context. NULL on the CPU.
 TC_API void* tc_context_stream(const tc_context* context);
 
 // As tc_context_call, but it returns when the work is on the context's stream,
 // so that the caller's next work there follows it. The results then have their
 // extents and addresses. The event and the buffers are as an asynchronous
-// call's.
+// call's, except that work which follows on the stream needs no event.
 //
 // It does wait for earlier asynchronous calls; and for the device where the
 // program reads a tensor's element, where memory must be replaced, or for an
@@ -470,7 +474,7 @@ TC_API tc_status tc_launch_read(const tc_launch* launch, size_t operand,
 
 // Replaces the observer that the context has from tc_prepare_options. It is
 // copied; NULL is none. On a GPU, tc_context_time_calls applies to each launch
-// of an observed call.
+// of an observed call. It takes a turn, as a call does.
 TC_API tc_status tc_context_observe(tc_context* context,
                                     const tc_observer* observer);
 
