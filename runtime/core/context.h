@@ -13,7 +13,8 @@ struct tc_context {
   void* own_stream;      // NULL on the CPU
   _Atomic(void*) stream;
   // Set for good once the caller has given a stream, asked for one or enqueued.
-  // Until then, the only work on its stream is that of the call that is running.
+  // Until then, the only work on its stream is that of the call that is
+  // running.
   atomic_bool shares_streams;
   atomic_size_t working_bytes;  // as the last call left them
 

@@ -249,7 +249,8 @@ TC_API tc_status tc_buffer_data(tc_buffer* buffer, void** out);
 // These copy the whole buffer, whose size `size` must be, and are done with
 // `data` when they return. A write to a GPU may still be on its way then,
 // and later calls and reads follow it. It has arrived if others may know the
-// address: the buffer is wrapped, exported or captured, or has been asked for it.
+// address: the buffer is wrapped, exported or captured, or has been asked for
+// it.
 TC_API tc_status tc_buffer_write(tc_buffer* buffer, const void* data,
                                  size_t size);
 TC_API tc_status tc_buffer_read(const tc_buffer* buffer, void* data,
