@@ -36,6 +36,10 @@ static tc_status open_library(tc_host_code* code) {
   if (libm) dlclose(libm);
   code->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (code->library) return NULL;
+  // It needs one more descriptor, and the lack of that is no fault of the code.
+  int spare = fcntl(code->descriptor, F_DUPFD_CLOEXEC, 0);
+  if (spare < 0) return tc_system_failure("cannot load the host code");
+  close(spare);
   return tc_fail(TC_STATUS_BAD_MODULE, "cannot load the host code: %s",
                  dlerror());
 }

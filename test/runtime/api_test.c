@@ -1,6 +1,7 @@
 // Takes two modules whose `main` maps a vector of f32: to x + x, and to x * x.
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 #include "count_allocations.h"
 #include "require.h"
@@ -214,6 +215,23 @@ static void test_prepare_options_of_an_earlier_release(const program* loaded) {
       TC_STATUS_SYSTEM_ERROR);
 }
 
+static void test_running_out_of_descriptors(const program* loaded) {
+  enum { LIMIT = 32 };
+  struct rlimit original;
+  REQUIRE(getrlimit(RLIMIT_NOFILE, &original) == 0);
+  struct rlimit few = {LIMIT, original.rlim_max};
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &few) == 0);
+  tc_prepared_module* made[LIMIT] = {0};
+  tc_status status = NULL;
+  for (int i = 0; i < LIMIT && !status; i++) {
+    status = tc_module_prepare(loaded->module, loaded->device, NULL, &made[i]);
+  }
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &original) == 0);
+  REQUIRE(tc_status_get_code(status) == TC_STATUS_SYSTEM_ERROR);
+  tc_status_free(status);
+  for (int i = 0; i < LIMIT; i++) tc_prepared_module_free(made[i]);
+}
+
 int main(int argc, char** argv) {
   REQUIRE(argc == 3);
   tc_device* device = NULL;
@@ -234,6 +252,7 @@ int main(int argc, char** argv) {
   test_options_of_the_first_release(&first);
   test_prepare_options_of_an_earlier_release(&first);
   test_an_observer_ends_a_call(&first);
+  test_running_out_of_descriptors(&first);
   unload(&first);
   unload(&second);
   tc_device_free(device);
