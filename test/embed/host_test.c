@@ -63,6 +63,7 @@ static void test_settings(const char* targets) {
   require_same(compiled(&options, dividing), module);
   require_same(compiled(&for_text, dividing), text);
   REQUIRE(fegetround() == FE_UPWARD);
+  signal(SIGCHLD, SIG_DFL);  // LeakSanitizer waits for a child.
   tc_compile_output_free(&module);
   tc_compile_output_free(&text);
 }
