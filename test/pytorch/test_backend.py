@@ -166,6 +166,7 @@ def test_weights_that_change(torch, events):
         step,
         lambda: step(fused=True),
         lambda: weight.data.mul_(0.5),
+        lambda: weight.data[77, 3].add_(1),
         lambda: model[0].bias.detach().numpy().put(5, 9),
         lambda: (model.train()(x), model.eval()),
         lambda: setattr(weight, "data", torch.randn(160, 128) / 16),
@@ -188,7 +189,7 @@ def test_weights_that_change(torch, events):
 def test_weights_as_arguments_and_from_inference_mode(torch):
     x = torch.randn(2, 128)
     with torch.inference_mode():
-        model = torch.nn.Linear(128, 128)
+        model = torch.nn.Linear(128, 1024)
         packed = torch.compile(model, backend="tc")
         assert_same(torch, packed, model, x)
         model.weight.mul_(2)
@@ -197,6 +198,12 @@ def test_weights_as_arguments_and_from_inference_mode(torch):
         assert_same(torch, plain, model, x)
         model.weight[5, 7] = 3
         assert_same(torch, plain, model, x)
+        cache = model.weight.clone()
+        del model.weight
+        model.register_buffer("weight", cache)
+        for _ in range(2):
+            assert_same(torch, packed, model, x)
+            cache[5, 7] += 1
 
 
 @pytest.mark.parametrize("is_training", [False, True])
@@ -230,6 +237,35 @@ def test_dynamic_shapes_and_numbers(torch, events):
     for n in range(2, 6):
         assert_same(torch, compiled, function, torch.randn(n + 1, 4), n, n / 8)
     assert len(events["compile"]) == 2
+
+
+def test_sizes_that_come_from_floats(torch):
+    def function(x):
+        return x[: int(len(x) * 0.7)] * round(len(x) / 3)
+
+    compiled = torch.compile(function, backend="tc", dynamic=True)
+    for n in 5, 9:
+        assert_same(torch, compiled, function, torch.randn(n))
+
+
+def test_pools_and_their_indices(torch):
+    def function(x):
+        pools = torch.nn.functional
+        uneven = pools.max_pool2d_with_indices(x, (2, 3), (1, 2), 1, (2, 1), True)
+        return uneven, pools.avg_pool2d(x[0], [2]), pools.max_pool2d(x, [2, 2], [], [1])
+
+    x = torch.randn(2, 3, 5, 6).sign().relu().log()  # ties, at 0 and at -inf
+    assert_same(torch, torch.compile(function, backend="tc"), function, x)
+
+
+def test_inputs_that_come_to_overlap(torch, tc):
+    def function(changed, other):
+        return changed.add_(1) * other
+
+    compiled, x = torch.compile(function, backend="tc"), torch.zeros(4)
+    assert compiled(x[:2], x[2:]).tolist() == [0, 0]
+    with pytest.warns(tc.CompileWarning, match="overlaps another"):
+        assert compiled(x[:2], x[1:3]).tolist() == [4, 0]
 
 
 def test_strides_aliases_and_mutation(torch):

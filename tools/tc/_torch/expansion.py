@@ -4,6 +4,7 @@ The model's own graph keeps its ops, so that PyTorch runs and messages name thos
 its strides stay eager mode's. Equal ops, as in a model's layers, are traced once.
 """
 
+import functools
 from typing import Any
 
 import torch
@@ -15,7 +16,14 @@ from tc._torch import arithmetic, layers  # noqa: F401 - they add to the table
 from tc._torch.checks import CHECKS
 from tc._torch.decompositions import TABLE
 from tc._torch.nodes import is_empty, is_item, is_number, tensors_in, value_of
-from tc._torch.operators import CONVERT, aten, overloads, why_not_native, why_not_tensor
+from tc._torch.operators import (
+    CONVERT,
+    MAX_POOLS,
+    aten,
+    overloads,
+    why_not_native,
+    why_not_tensor,
+)
 from tc._torch.promotion import promote
 
 # Of a single element, these give that element.
@@ -60,6 +68,8 @@ def _trace(node: Node) -> Graph:
         args, kwargs = torch.fx.map_arg((node.args, node.kwargs), lambda _: next(each))
         # Called directly, a rule may leave out the last results.
         rule = CHECKS.get(node.target) or TABLE.get(node.target)
+        if node.target in MAX_POOLS and used != [0]:
+            rule = functools.partial(layers.max_pool_with_indices, node.target)
         if not rule or (results := rule(*args, **kwargs)) is NotImplemented:
             results = node.target(*args, **kwargs)
         return [results] if used is None else [results[i] for i in used]

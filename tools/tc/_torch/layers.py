@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
 from tc._torch.decompositions import TABLE, rewrites, widened
-from tc._torch.operators import aten
+from tc._torch.operators import MAX_POOLS, aten, overloads
 
 # A longer recurrence takes longer to compile than it is worth.
 _MOST_STEPS = 64
@@ -26,14 +27,74 @@ def _batch_norm(*arguments: Any) -> Any:
     return rule(*tensors, False, momentum, epsilon)
 
 
-def _pool_in_a_batch(op: Any, rank: int, x: Tensor, *rest: Any) -> Any:
-    return [y[0] for y in op(x[None], *rest)] if x.ndim < rank else NotImplemented
+def _rank_of_pool(op: Any) -> int:
+    return int(op._schema.arguments[1].N)
 
 
-for _rank, _op in enumerate(
-    [aten.max_pool2d_with_indices, aten.max_pool3d_with_indices], 4
-):
-    TABLE[_op.default] = functools.partial(_pool_in_a_batch, _op.default, _rank)
+def _spelled_out(arguments: Sequence[Any], rank: int) -> list[Any]:
+    """One number may stand for all dimensions, but torch-mlir would read past it."""
+    return [
+        [*x] * rank if isinstance(x, list | tuple) and len(x) == 1 else x
+        for x in arguments
+    ]
+
+
+def _is_spelled_out(arguments: Sequence[Any], rank: int) -> bool:
+    return all(len(x) == rank for x in arguments if isinstance(x, list | tuple))
+
+
+@rewrites("convolution")
+def _convolution(x: Tensor, *rest: Any) -> Any:
+    rank = x.ndim - 2
+    if _is_spelled_out(rest, rank):
+        return NotImplemented
+    return aten.convolution.default(x, *_spelled_out(rest, rank))
+
+
+def _pool(op: Any, x: Tensor, kernel: Any, stride: Any = (), *rest: Any) -> Any:
+    rank = _rank_of_pool(op)
+    if not _is_spelled_out([kernel, stride, *rest], rank):
+        return op(x, *_spelled_out([kernel, stride or kernel, *rest], rank))
+    if x.ndim == rank + 2:
+        return NotImplemented
+    batch = op(x[None], kernel, stride, *rest)
+    return [y[0] for y in batch] if op in MAX_POOLS else batch[0]
+
+
+for _op in MAX_POOLS | overloads("avg_pool2d avg_pool3d"):
+    TABLE[_op] = functools.partial(_pool, _op)
+
+
+def max_pool_with_indices(
+    op: Any,
+    x: Tensor,
+    kernel: Any,
+    stride: Any = (),
+    padding: Any = (0,),
+    dilation: Any = (1,),
+    ceil_mode: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """Each index is the least of those in its window that hold the maximum."""
+    largest = op(x, kernel, stride, padding, dilation, ceil_mode)[0]
+    rank = _rank_of_pool(op)
+    count = functools.partial(torch.arange, device=x.device)
+    flat: Any = 0
+    is_inside: Any = True
+    for i in range(rank):
+        width, step, margin, gap = (
+            each[i % len(each)]
+            for each in (kernel, stride or kernel, padding, dilation)
+        )
+        size, starts = x.shape[i - rank], count(largest.shape[i - rank]) * step - margin
+        # The result's dimensions, and then the window's.
+        at = starts.view(-1, *[1] * (2 * rank - i - 1))
+        at = at + count(width).view(-1, *[1] * (rank - i - 1)) * gap
+        flat, is_inside = flat * size + at, (at >= 0) & (at < size) & is_inside
+    planes = x.flatten(-rank)
+    windows = aten.index(planes, [None] * (x.ndim - rank) + [flat * is_inside])
+    is_largest = (windows == largest[..., *[None] * rank]) | windows.isnan()
+    found = torch.where(is_inside & is_largest, flat, torch.iinfo(torch.int64).max)
+    return largest, found.amin([*range(-rank, 0)])
 
 
 def _normalized(x: Tensor, last: int, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:

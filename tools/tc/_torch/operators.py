@@ -93,7 +93,7 @@ _INDEXING = overloads("index.Tensor index_put")
 _ALONG_A_DIMENSION = (
     REDUCTIONS | SELECTIONS | overloads("gather scatter.src scatter_add")
 )
-_POOLS = overloads("max_pool2d_with_indices max_pool3d_with_indices")
+MAX_POOLS = overloads("max_pool2d_with_indices max_pool3d_with_indices")
 
 
 def why_not_native(node: Node) -> str | None:
@@ -111,7 +111,7 @@ def why_not_native(node: Node) -> str | None:
         x.ndim for x in tensors_in(arguments)
     ):
         return "it takes a tensor of no dimensions"
-    if node.target in _POOLS and any(x.args[1] == 1 for x in node.users):
+    if node.target in MAX_POOLS and any(x.args[1] == 1 for x in node.users):
         return "its indices are used"
     if node.target in SELECTIONS | PRODUCTS and arguments[0].dtype in (
         torch.bool,

@@ -4,10 +4,11 @@ no tensor has to leave tc only to be measured."""
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import sympy
 import torch
-from torch.fx import Graph, Node, Proxy
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.utils._sympy.printers import PythonPrinter
 
 from tc._torch.nodes import SYMBOLIC, add_call, is_number, tensors_in, value_of
 
@@ -22,6 +23,19 @@ def symbols_of(node: Node) -> set[Any]:
     value = value_of(node)
     dense = (x for x in tensors_in(value) if x.layout == torch.strided)
     return _symbols([value, *(n for x in dense for n in (*x.shape, *x.stride()))])
+
+
+class _Formula:
+    """Is evaluated as Dynamo evaluates its guards."""
+
+    def __init__(self, number: Any, symbols: list[Any]) -> None:
+        self._type = number.node.pytype
+        self._function = sympy.lambdify(
+            symbols, number.node.expr, [SYMPY_INTERP], PythonPrinter()
+        )
+
+    def evaluate(self, *values: Any) -> Any:
+        return self._type(self._function(*values))
 
 
 class Sizes:
@@ -67,7 +81,9 @@ class Sizes:
         """A constant, or a new node in `graph`, into which `copy` takes a source."""
         if not isinstance(number, SYMBOLIC):
             return number
-        tracer = torch.fx.proxy.GraphAppendingTracer(graph)
-        known = {x: Proxy(copy(self._sources[x]), tracer) for x in _symbols([number])}
-        result = sympy_interp(PythonReferenceAnalysis, known, number.node.expr)
-        return result.node if isinstance(result, Proxy) else number.node.pytype(result)
+        symbols = [*_symbols([number])]
+        sources = tuple(copy(self._sources[x]) for x in symbols)
+        if number.node.expr.is_Symbol:
+            return sources[0]
+        evaluate = _Formula(number, symbols).evaluate
+        return graph.call_function(evaluate, sources) if sources else evaluate()

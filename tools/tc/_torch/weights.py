@@ -5,6 +5,7 @@ Dynamo shares a graph among a class's instances, and passes it the weights in ea
 
 import ctypes
 import dataclasses
+import operator
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -16,7 +17,8 @@ import tc
 
 # A write through `.data` or NumPy counts no version, and nor does batch norm's to its
 # statistics. So each call also compares small weights, and samples of the others.
-_MOST_BYTES_COMPARED = 16 << 10
+_MOST_BYTES_OF_SMALL = 16 << 10
+_MOST_BYTES_OF_LARGER = 256 << 10  # of those that are compared too, in all
 _SAMPLES = 32
 
 
@@ -35,13 +37,40 @@ def borrow(x: Tensor) -> Tensor:
     return torch.frombuffer(_memory(x), dtype=x.dtype).as_strided(x.shape, x.stride())
 
 
-def _watched_part(x: Tensor) -> memoryview:
-    memory = _memory(x)
-    if len(memory) <= _MOST_BYTES_COMPARED:
-        return memory
-    words = memory[: len(memory) // 8 * 8].cast("Q")
-    # An odd step meets different columns.
-    return words[:: len(words) // _SAMPLES | 1]
+def is_unwatchable(x: object) -> bool:
+    """A buffer, such as a cache, that ordinary ops could change in part and unseen."""
+    return (
+        isinstance(x, Tensor)
+        and not isinstance(x, torch.nn.Parameter)
+        and x.is_inference()
+        and x.numel() * x.element_size() > _MOST_BYTES_OF_SMALL
+    )
+
+
+class _Snapshot:
+    """Of the weights that are on the CPU: the smallest whole, and samples of others."""
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        self._whole: list[memoryview] = []
+        self._sampled: list[memoryview] = []
+        larger = 0
+        for memory in sorted((_memory(x) for x in weights if x.is_cpu), key=len):
+            larger += len(memory) if len(memory) > _MOST_BYTES_OF_SMALL else 0
+            if larger <= _MOST_BYTES_OF_LARGER:
+                self._whole.append(memory)
+            else:
+                words = memory[: len(memory) // 8 * 8].cast("Q")
+                # An odd step meets different columns.
+                self._sampled.append(words[:: len(words) // _SAMPLES | 1])
+        # A bytearray compares with memcmp, where a memoryview goes by element.
+        self._copies = [*map(bytearray, self._whole)]
+        self._samples = [*map(memoryview.tobytes, self._sampled)]
+
+    def is_current(self) -> bool:
+        samples = [*map(memoryview.tobytes, self._sampled)]
+        return samples == self._samples and all(
+            map(operator.eq, self._copies, self._whole)
+        )
 
 
 def _version(x: Tensor) -> int:
@@ -67,15 +96,14 @@ class _Entry:
     module: tc.Module
     threads: int | None
     versions: list[int]
-    watched: list[memoryview]
-    seen: list[bytes]
+    snapshot: _Snapshot
     watchers: list[object]  # weak references, which remove the entry
 
     def is_current(self, weights: Sequence[Tensor], threads: int | None) -> bool:
         return (
             self.threads == threads
             and self.versions == _versions(weights)
-            and self.seen == [*map(memoryview.tobytes, self.watched)]
+            and self.snapshot.is_current()
         )
 
 
@@ -120,11 +148,10 @@ class PreparedModules:
             entries.pop(key, None)
 
         versions = _versions(weights)
-        watched = [_watched_part(x) for x in weights if x.is_cpu]
-        seen = [x.tobytes() for x in watched]
+        snapshot = _Snapshot(weights)
         watchers: list[object] = [
             weakref.ref(x.untyped_storage(), forget) for x in weights
         ]
         module = prepare(weights, threads)
-        entries[key] = _Entry(module, threads, versions, watched, seen, watchers)
+        entries[key] = _Entry(module, threads, versions, snapshot, watchers)
         return module
