@@ -76,25 +76,35 @@ static void let_go(void* memory) {
 
 #define TAKER __builtin_return_address(0)
 
-#define REPLACED(X)                                                 \
-  X(malloc)                                                         \
-  X(calloc)                                                         \
-  X(aligned_alloc) X(realloc) X(free) X(mmap) X(munmap) X(mprotect) \
-      X(memfd_create) X(pthread_create)
-#define DECLARE_ORIGINAL(name) __typeof__(name)* name;
-#define FIND_ORIGINAL(name) \
-  found.name = (__typeof__(name)*)dlsym(RTLD_NEXT, #name);
-
 typedef struct {
-  REPLACED(DECLARE_ORIGINAL)
+  __typeof__(malloc)* malloc;
+  __typeof__(calloc)* calloc;
+  __typeof__(aligned_alloc)* aligned_alloc;
+  __typeof__(realloc)* realloc;
+  __typeof__(free)* free;
+  __typeof__(mmap)* mmap;
+  __typeof__(munmap)* munmap;
+  __typeof__(mprotect)* mprotect;
+  __typeof__(memfd_create)* memfd_create;
+  __typeof__(pthread_create)* pthread_create;
 } originals;
+
+#define FIND(name) found.name = (__typeof__(name)*)dlsym(RTLD_NEXT, #name)
 
 // All at once: a later dlsym would disturb the loader's report of an error.
 static const originals* original(void) {
   static originals found;
-  if (!found.malloc) {
-    REPLACED(FIND_ORIGINAL)
-  }
+  if (found.malloc) return &found;
+  FIND(malloc);
+  FIND(calloc);
+  FIND(aligned_alloc);
+  FIND(realloc);
+  FIND(free);
+  FIND(mmap);
+  FIND(munmap);
+  FIND(mprotect);
+  FIND(memfd_create);
+  FIND(pthread_create);
   return &found;
 }
 
