@@ -7,13 +7,13 @@
 seconds=600
 [[ ${1-} =~ ^[0-9]+$ ]] && seconds=$1 && shift
 source "$(dirname "$0")/setup.sh"
-(($#)) || set -- safetensors module npy input repair
+(($#)) || set -- safetensors module npy input repair bytecode
 for name; do
   [[ -f test/fuzz/fuzz_$name.c ]] || { echo "error: no fuzzer is named '$name'" >&2 && exit 2; }
 done
 install_toolchain
 install_python_packages test
-build tc-compile
+build tc-compile tc-opt
 CC=clang-22 cmake -S . -B build/fuzz --log-level=WARNING \
   -DCMAKE_C_FLAGS_RELEASE=-O1 -DTC_SANITIZE=address,undefined,fuzzer-no-link
 cmake --build build/fuzz --target "${@/#/fuzz-}"

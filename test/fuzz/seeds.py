@@ -16,7 +16,7 @@ from tctest import paths
 from tctest.module_editor import ModuleEditor, Section
 from tctest.module_file import ELEMENT_NAMES
 from tctest.runtime import ADD_WEIGHT
-from tctest.tools import compile_program
+from tctest.tools import call, compile_program
 
 Seeds = Iterator[bytes]
 _ELEMENT_NUMBERS = {name: number for number, name in ELEMENT_NAMES.items()}
@@ -104,6 +104,16 @@ def repair_seeds() -> Seeds:
     yield b"!t = tensor<2xindex>\nlinalg.batch_matmul ins(%a : !t) outs(%b : 2xf32)"
 
 
+def bytecode_seeds() -> Seeds:
+    program = paths.ROOT / "test/runtime/memory.mlir"
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "bytecode"
+        for version in (0, 2, 4, 6):
+            flags = ["--emit-bytecode", f"--emit-bytecode-version={version}"]
+            call("tc-opt", program, *flags, "-o", file)
+            yield file.read_bytes()
+
+
 def _strings_in(*sources: str) -> list[str]:
     """The readers' own short string literals, which are what they look for."""
     text = "".join((paths.ROOT / source).read_text() for source in sources)
@@ -125,6 +135,7 @@ FUZZERS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "npy": (npy_seeds, _NPY),
     "input": (input_seeds, [*_INPUT, "runtime/include/tc/element_type.h"]),
     "repair": (repair_seeds, [f"lib/import/{each}.c" for each in _SCAN]),
+    "bytecode": (bytecode_seeds, ["lib/import/bytecode.c"]),
 }
 
 
