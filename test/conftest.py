@@ -25,3 +25,8 @@ def pytest_runtest_setup(item):
         for feature in marker.args:
             if not paths.FEATURES[feature]:
                 pytest.skip(f"needs {feature}")
+
+
+@pytest.fixture
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
-#include <time.h>
 
 #include "core/buffer.h"
 #include "core/failure.h"
+#include "core/threads.h"
 
 typedef struct {
   tc_launch launch;  // first, since callbacks hand its address back
@@ -97,12 +97,6 @@ static double count_operations(const tc_module* module, size_t kernel,
   }
 }
 
-static double now_ms(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return ((double)now.tv_sec * 1e3) + ((double)now.tv_nsec * 1e-6);
-}
-
 // To a GPU it is a call of its own, which is too short to become a graph.
 static tc_status run_on_gpu(tc_host_call* call, size_t kernel,
                             const int64_t* grid, const uint64_t* arguments,
@@ -122,9 +116,9 @@ static tc_status run_on_gpu(tc_host_call* call, size_t kernel,
 static tc_status run_on_cpu(tc_host_call* call, size_t kernel,
                             const int64_t* grid, const uint64_t* arguments,
                             double* out_ms) {
-  double start = now_ms();
+  int64_t start = tc_nanoseconds_now();
   TC_TRY(call->device->ops->launch(call->queue, kernel, grid, arguments));
-  *out_ms = now_ms() - start;
+  *out_ms = (double)(tc_nanoseconds_now() - start) * 1e-6;
   return NULL;
 }
 

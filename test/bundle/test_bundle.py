@@ -118,8 +118,9 @@ def test_cuda_runs_under_the_sanitizer_too(tmp_path):
     flags = ["--targets", CUDA, "--problems", "--kinds", "transpose_1000x*"]
     bundle = make(tmp_path / "bundle", *flags, "--cases=0")
     write_script(tmp_path / "compute-sanitizer", 'shift 6; exec "$@"')
-    drivers = paths.BUILD / "test/runtime/stand-ins"
-    done = run(bundle, PATH=tmp_path, LD_LIBRARY_PATH=drivers, STAND_IN_ARCH="90")
+    done = run(
+        bundle, PATH=tmp_path, LD_LIBRARY_PATH=paths.STAND_INS, STAND_IN_ARCH="90"
+    )
     assert f"FAILED {CUDA} transpose_1000x2008_f16 under compute-san" in done.stdout
     assert done.stdout.endswith("\n0 passed, 2 failed\n")
 

@@ -274,7 +274,7 @@ print(y, y.numpy())
 )
 def test_a_gpu_tensor_is_given_the_stream(target, arch, dlpack_type, tmp_path):
     tc.compile(identity("main", ["2xi32"]), target).save(tmp_path / "m.tcm")
-    settings = [f"LD_LIBRARY_PATH={paths.BUILD / 'test/runtime/stand-ins'}"]
+    settings = [f"LD_LIBRARY_PATH={paths.STAND_INS}"]
     settings += [f"STAND_IN_ARCH={arch}", f"PYTHONPATH={paths.PYTHON_PACKAGES}"]
     done = call("env", *settings, *paths.PYTHON, "-c", ON_A_GPU, tmp_path / "m.tcm")
     assert done.stdout.splitlines() == [

@@ -8,7 +8,6 @@ import pytest
 from tctest import parameter_file, paths
 from tctest.tools import call, compile_program, device_of
 
-STAND_INS = paths.BUILD / "test/runtime/stand-ins"
 CUDA = pytest.param("cuda:sm_80", marks=pytest.mark.requires("ptxas"))
 DRIVERS = {"cuda:sm_80": "libcuda.so.1", "rocm:gfx942": "libamdhip64.so.7"}
 
@@ -20,7 +19,7 @@ def refuse_each(target, folder, *driver):
     file = parameter_file.save(folder / "p", {"scale": np.full(4, 2, np.float32)})
     arch = target.partition(":")[2].removeprefix("sm_")
     done = call(
-        *("env", f"LD_LIBRARY_PATH={STAND_INS}", f"STAND_IN_ARCH={arch}"),
+        *("env", f"LD_LIBRARY_PATH={paths.STAND_INS}", f"STAND_IN_ARCH={arch}"),
         # The test finds leaks itself, and hides from LSan which are the loader's.
         "LSAN_OPTIONS=detect_leaks=0",
         *("failing-test", module, file, device_of(target), *driver),

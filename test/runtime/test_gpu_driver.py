@@ -43,7 +43,7 @@ def tc_run(module, *flags, **settings):
     """A command that runs the module on the stand-ins."""
     return [
         "env",
-        f"LD_LIBRARY_PATH={paths.BUILD / 'test/runtime/stand-ins'}",
+        f"LD_LIBRARY_PATH={paths.STAND_INS}",
         *(f"STAND_IN_{name.upper()}={value}" for name, value in settings.items()),
         *("tc-run", module, *(flags or ["--input=random"])),
     ]
@@ -77,7 +77,7 @@ def test_enqueuing_kernels_that_set_the_error_word(tmp_path):
     for kernel in editor.records(Section.KERNELS):
         editor.set("H", kernel + FLAGS, 0)
     done = call(
-        *("env", f"LD_LIBRARY_PATH={paths.BUILD}/test/runtime/stand-ins"),
+        *("env", f"LD_LIBRARY_PATH={paths.STAND_INS}"),
         *("STAND_IN_ARCH=gfx942", "STAND_IN_NULL_STREAM=1", "STAND_IN_ASSERT=2"),
         *(paths.BUILD / "lib/stream-test", editor.save(tmp_path / "m.tcm"), "rocm:1"),
     )

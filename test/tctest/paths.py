@@ -8,6 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TC_BUILD_DIR", ROOT / "build")).resolve()
 PYTHON_PACKAGES = BUILD / "python"
+STAND_INS = BUILD / "test/runtime/stand-ins"
 SHARED = ROOT.parent / "shared"
 LLVM_BIN = Path(os.environ.get("TC_LLVM_BIN", "/usr/lib/llvm-22/bin"))
 # Off Python's path, where PyTorch would find it and import it.

@@ -47,6 +47,10 @@ def write_zeros(path: Path, shapes: dict[str, tuple[int, int]]) -> int:
     return end
 
 
+def tc_run(module: Path, function: str, *flags: str | Path) -> list[str | Path]:
+    return ["tc-run", module, "--function", function, *flags]
+
+
 def refusal(*command: str | Path, status: int = 1) -> str:
     """The one error of a command that must fail."""
     done = call(*command, check=False)

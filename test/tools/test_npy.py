@@ -14,9 +14,11 @@ import numpy as np
 import pytest
 
 from tctest import paths
-from tctest.runtime import identity, refusal
+from tctest.runtime import identity, refusal, tc_run
 from tctest.tensors import to_bytes
 from tctest.tools import call, compile_program
+
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 DTYPES = {
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -48,15 +50,6 @@ def module(tmp_path_factory):
         types = ["x".join([*map(str, shape), element]) for shape in SHAPES]
         functions.append(identity(element, types))
     return compile_program("".join(functions), tmp_path_factory.mktemp("module")).path
-
-
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def tc_run(module, function, *flags):
-    return ["tc-run", module, "--function", function, *flags]
 
 
 def npy_bytes(array, version=None):

@@ -11,8 +11,10 @@ import pytest
 from tctest import paths
 from tctest.module_editor import ModuleEditor, Section
 from tctest.module_file import ELEMENT_NAMES
-from tctest.runtime import identity, refusal
+from tctest.runtime import identity, refusal, tc_run
 from tctest.tools import call, compile_program
+
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 ARRAY_TYPES = ["2x3x4xi8", "f32", "5xf32"]
 LITERAL_TYPES = ["2x3xf32", "2xf16", "2xbf16", "2xi8", "2xi64", "2xi1", "i32"]
@@ -28,15 +30,6 @@ def module(tmp_path_factory):
         identity("größe \\22x\\22\\5C\\0A", ["f32"]),
     ]
     return compile_program("".join(functions), tmp_path_factory.mktemp("module")).path
-
-
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def tc_run(module, function, *flags):
-    return ["tc-run", module, "--function", function, *flags]
 
 
 def echo(module, function, spec):
